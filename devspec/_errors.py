@@ -1,0 +1,96 @@
+"""The errors for bad names, and their wording.
+
+A message opens with TensorFlow's own sentence, so that code and tests that match on it keep working.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from devspec._suggest import Parser
+
+NAME_FORM = "/job:NAME/replica:N/task:N/device:TYPE:N"
+
+
+class DeviceSpecError(ValueError):
+    """A bad device name.
+
+    `spec` is the input, and `suggestion` the valid name that was probably meant, or None.
+    From `devspec.batch`, `index` is the position of the bad row.
+
+    >>> try:
+    ...     devspec.canonical_name("cuda:1")
+    ... except DeviceSpecError as error:
+    ...     error.spec, error.suggestion
+    ('cuda:1', '/device:GPU:1')
+    """
+
+    __module__ = "devspec"
+
+    def __init__(self, message: str, spec: object = None, suggestion: str | None = None) -> None:
+        super().__init__(message)
+        self.spec = spec
+        self.suggestion = suggestion
+        self.index: int | None = None
+
+
+def shorten(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def wrong_type(value: object, expected: str) -> TypeError:
+    return TypeError(f"expected {expected}, got {type(value).__name__}: {shorten(value)}")
+
+
+def too_long(text: str, limit: int) -> DeviceSpecError:
+    return DeviceSpecError(
+        f"The device name {shorten(text)} is over the limit of {limit:,} characters.", text
+    )
+
+
+def bad_device_type(name: str) -> DeviceSpecError:
+    reason = "use letters, digits and underscores, and none of job, replica, task and device"
+    return DeviceSpecError(f"{name!r} cannot be a device type: {reason}.", name)
+
+
+def bad_argument(field: str, value: object, error: Exception) -> Exception:
+    message = f"{error}. The {field} must be a whole number, not {shorten(value)}."
+    return TypeError(message) if isinstance(error, TypeError) else DeviceSpecError(message, value)
+
+
+def unknown_field(text: str, word: str, parser: "Parser") -> DeviceSpecError:
+    forms = {"job": "/job:NAME", "replica": "/replica:N", "task": "/task:N", "device": "/device:TYPE:N"}
+    form = forms.get(word, f"/{word}:N" if parser(word) else None)
+    reason = f"must have the form {form}" if form else "is not a field or a known device type"
+    return _with_advice(
+        f"Unknown attribute '{word}' is encountered while parsing the device spec: '{text}'. "
+        f"Unknown attribute: '{word}' {reason}.",
+        text,
+        parser,
+    )
+
+
+def second_device(text: str, parser: "Parser") -> DeviceSpecError:
+    return _with_advice(
+        f"Multiple device types are not allowed while parsing the device spec: {text}. "
+        "Cannot specify multiple device types.",
+        text,
+        parser,
+    )
+
+
+def bad_number(text: str, field: str, error: Exception, parser: "Parser") -> DeviceSpecError:
+    expected = "a whole number or *" if field == "device_index" else "a whole number, or be left out"
+    return _with_advice(f"{error}. The {field} of the device spec '{text}' must be {expected}.", text, parser)
+
+
+def _with_advice(message: str, text: str, parser: "Parser") -> DeviceSpecError:
+    from devspec import _suggest  # it needs `re` and `difflib`, which a valid name never pays for
+
+    suggestion = _suggest.suggest(text, parser)
+    if suggestion is not None:
+        advice = f"Write {suggestion} instead." if suggestion else 'For any device, write "" instead.'
+    elif choices := _suggest.listed_devices(text, parser):
+        advice = f"A name holds one device: write {' or '.join(choices[:4])}."
+    else:
+        advice = f"A name has the form {NAME_FORM}, and any part can be left out."
+    return DeviceSpecError(f"{message} {advice}", text, suggestion)

@@ -1,0 +1,575 @@
+"""The core: the grammar of TensorFlow's Python side, `DeviceSpec`, and merging.
+
+A name is a list of parts between slashes, and a part is a list of pieces between colons:
+
+    job:NAME   replica:N   task:N     the last of each wins
+    device:TYPE:N   TYPE:N   TYPE     at most one; N may be *; the short forms need a known TYPE
+    :anything, or nothing             ignored
+"""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.number cimport PyNumber_Index
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_FromObject, PyUnicode_New
+from libc.string cimport memset
+
+from devspec._lru cimport InternCache
+from devspec._span cimport (
+    PyUnicode_IS_ASCII, Span, ascii_span, bytes_span, decode, encode, equal, is_ascii, literal, put, span,
+    starts_with,
+)
+
+from devspec import _errors
+
+cdef enum:
+    MAX_LENGTH = 4096
+    NO_KEYWORD = -1
+
+FIELD_NAMES = ("job", "replica", "task", "device_type", "device_index")
+MAX_NAME_LENGTH = MAX_LENGTH
+
+cdef set _device_types = {"CPU", "GPU", "TPU", "EPU", "CUSTOM"}
+cdef InternCache _cache = InternCache()
+_cache.resize(16384)
+
+
+# Scanning
+
+cdef enum Outcome:
+    DONE
+    RARE_TYPE  # `word` stands where a short type can, and is none that the scanner knows
+    UNKNOWN_FIELD
+    SECOND_DEVICE
+
+
+cdef struct Scanner:
+    const char* at
+    const char* end
+    Span word  # the first piece of the part that stopped the scan
+    Span index  # and its second
+
+
+cdef inline bint _take(Scanner* scanner, const char* text) noexcept nogil:
+    cdef Span prefix = literal(text)
+    if not starts_with(span(scanner.at, scanner.end - scanner.at), prefix):
+        return False
+    scanner.at += prefix.size
+    return True
+
+
+cdef inline int _take_keyword(Scanner* scanner) noexcept nogil:
+    if _take(scanner, "job:"):
+        return JOB
+    if _take(scanner, "task:"):
+        return TASK
+    if _take(scanner, "replica:"):
+        return REPLICA
+    return TYPE if _take(scanner, "device:") else NO_KEYWORD
+
+
+cdef inline Span _take_piece(Scanner* scanner) noexcept nogil:
+    cdef const char* start = scanner.at
+    cdef const char* at = start
+    while at < scanner.end and at[0] != c"/" and at[0] != c":":
+        at += 1
+    scanner.at = at
+    return span(start, at - start)
+
+
+cdef inline Span _common_type(Span word) noexcept nogil:
+    """CPU, GPU or TPU if `word` is one of them in any case, and else no value."""
+    if word.size == 3 and word.start[1] | 32 == c"p" and word.start[2] | 32 == c"u":
+        if word.start[0] | 32 == c"g":
+            return literal("GPU")
+        if word.start[0] | 32 == c"c":
+            return literal("CPU")
+        if word.start[0] | 32 == c"t":
+            return literal("TPU")
+    return span(NULL, 0)
+
+
+cdef inline Span _spec_type(Span word) noexcept nogil:
+    """A type as a spec holds it: only `cpu` and `gpu`, in just that case, are put in capitals."""
+    return _common_type(word) if equal(word, literal("gpu")) or equal(word, literal("cpu")) else word
+
+
+cdef inline bint _set_device(Fields* fields, Span device_type, Span index) noexcept nogil:
+    if fields.of[TYPE].start:
+        return False
+    fields.of[TYPE] = device_type
+    if not equal(index, literal("*")):
+        fields.of[INDEX] = index
+    return True
+
+
+cdef inline Outcome _scan(Scanner* scanner, Fields* fields) noexcept nogil:
+    """Read parts into `fields`, numbers as they are written. After RARE_TYPE the scan can go on."""
+    cdef const char* part
+    cdef int keyword
+    cdef Span first, second, device_type
+    while scanner.at < scanner.end:
+        if _take(scanner, "/"):
+            continue
+        part = scanner.at
+        keyword = _take_keyword(scanner)
+        first = _take_piece(scanner)
+        if keyword == NO_KEYWORD and not first.size:
+            while scanner.at < scanner.end and scanner.at[0] != c"/":
+                scanner.at += 1
+            continue
+        second = _take_piece(scanner) if _take(scanner, ":") else span(NULL, 0)
+        if _take(scanner, ":") or (keyword != NO_KEYWORD and (second.start != NULL) != (keyword == TYPE)):
+            scanner.at = part
+            scanner.word = _take_piece(scanner)
+            return UNKNOWN_FIELD
+        if keyword == NO_KEYWORD or keyword == TYPE:
+            device_type = _spec_type(first) if keyword == TYPE else _common_type(first)
+            if not device_type.start:
+                scanner.word, scanner.index = first, second
+                return RARE_TYPE
+            if not _set_device(fields, device_type, second):
+                return SECOND_DEVICE
+        else:
+            fields.of[keyword] = first
+    return DONE
+
+
+cdef inline void _start_scan(Scanner* scanner, Span text, Fields* fields) noexcept nogil:
+    scanner.at, scanner.end = text.start, text.start + text.size
+    memset(fields, 0, sizeof(Fields))
+
+
+cdef inline bint _is_plain_number(Span number) noexcept nogil:
+    """Whether a field is unset, or digits that Python would print the same way."""
+    cdef Py_ssize_t at
+    for at in range(number.size):
+        if not c"0" <= number.start[at] <= c"9":
+            return False
+    return not number.start or number.size == 1 or (number.size > 1 and number.start[0] != c"0")
+
+
+cdef bint scan_plain(Span text, Fields* fields) noexcept nogil:
+    """Read an ordinary valid name. False means that only `parse` can tell what `text` is."""
+    cdef Scanner scanner
+    _start_scan(&scanner, text, fields)
+    return (
+        text.size <= MAX_LENGTH
+        and _scan(&scanner, fields) == DONE
+        and _is_plain_number(fields.of[REPLICA])
+        and _is_plain_number(fields.of[TASK])
+        and _is_plain_number(fields.of[INDEX])
+        and is_ascii(text)
+    )
+
+
+cdef DeviceSpec parse(str text, bint explain):
+    """Parse without the cache. A bad name raises if `explain` is set, and else gives None."""
+    cdef Fields fields
+    if PyUnicode_IS_ASCII(text) and scan_plain(ascii_span(text), &fields):
+        return _new_spec(&fields)
+    return _parse_odd(text, explain)
+
+
+cdef DeviceSpec _parse_odd(str text, bint explain):
+    """The same scan, with Python's `upper` and `int` for what needs them.
+
+    Faults are found in TensorFlow's order: the index, the parts after it, the replica, the task.
+    """
+    cdef Scanner scanner
+    cdef Fields fields
+    cdef Outcome outcome
+    cdef int field
+    if len(text) > MAX_LENGTH:
+        return _refuse(explain, _errors.too_long, (text, MAX_LENGTH))
+    cdef list owners = []
+    _start_scan(&scanner, _kept(text, owners), &fields)
+    outcome = _scan(&scanner, &fields)
+    while outcome == RARE_TYPE and (device_type := decode(scanner.word).upper()) in _device_types:
+        if _set_device(&fields, _kept(device_type, owners), scanner.index):
+            outcome = _scan(&scanner, &fields)
+        else:
+            outcome = SECOND_DEVICE
+    for field in [INDEX, REPLICA, TASK] if outcome == DONE else [INDEX]:
+        if fields.of[field].start:
+            try:
+                fields.of[field] = _kept(str(int(decode(fields.of[field]))), owners)
+            except ValueError as error:
+                return _refuse(explain, _errors.bad_number, (text, FIELD_NAMES[field], error, _name_or_none))
+    if outcome == SECOND_DEVICE:
+        return _refuse(explain, _errors.second_device, (text, _name_or_none))
+    if outcome != DONE:
+        return _refuse(explain, _errors.unknown_field, (text, decode(scanner.word), _name_or_none))
+    return _new_spec(&fields)
+
+
+cdef Span _kept(str text, list owners) except *:
+    data = encode(text)
+    owners.append(data)
+    return bytes_span(data)
+
+
+cdef object _refuse(bint explain, make_error, tuple arguments):
+    # Finding a suggestion costs far more than parsing, so it is done only for errors that are shown.
+    if explain:
+        raise make_error(*arguments) from None
+
+
+def _name_or_none(str text not None):
+    spec = parse(text, False)
+    return None if spec is None else spec.name
+
+
+# Printing and merging
+
+cdef Py_ssize_t printed_size(const Fields* fields) noexcept nogil:
+    cdef Py_ssize_t size = 0
+    if fields.of[JOB].start:
+        size += literal("/job:").size + fields.of[JOB].size
+    if fields.of[REPLICA].start:
+        size += literal("/replica:").size + fields.of[REPLICA].size
+    if fields.of[TASK].start:
+        size += literal("/task:").size + fields.of[TASK].size
+    if fields.of[TYPE].start:
+        size += literal("/device::").size + fields.of[TYPE].size + max(fields.of[INDEX].size, 1)
+    return size
+
+
+cdef inline char* _print_field(char* out, const char* label, Span value, Span* printed) noexcept nogil:
+    if not value.start:
+        printed[0] = value
+        return out
+    out = put(out, literal(label))
+    printed[0] = span(out, value.size)
+    return put(out, value)
+
+
+cdef char* print_fields(const Fields* fields, char* out, Fields* printed) noexcept nogil:
+    """Write the canonical name and return its end. `printed` gets the fields that it shows."""
+    out = _print_field(out, "/job:", fields.of[JOB], &printed.of[JOB])
+    out = _print_field(out, "/replica:", fields.of[REPLICA], &printed.of[REPLICA])
+    out = _print_field(out, "/task:", fields.of[TASK], &printed.of[TASK])
+    out = _print_field(out, "/device:", fields.of[TYPE], &printed.of[TYPE])
+    if fields.of[TYPE].start and fields.of[INDEX].start:
+        return _print_field(out, ":", fields.of[INDEX], &printed.of[INDEX])
+    printed.of[INDEX] = span(NULL, 0)
+    return put(out, literal(":*")) if fields.of[TYPE].start else out
+
+
+cdef void overlay(Fields* outer, const Fields* inner) noexcept nogil:
+    cdef int field
+    for field in range(FIELD_COUNT):
+        if inner.of[field].start:
+            outer.of[field] = inner.of[field]
+
+
+cdef DeviceSpec merged(DeviceSpec outer, DeviceSpec inner):
+    cdef Fields fields = outer.fields
+    overlay(&fields, &inner.fields)
+    return _new_spec(&fields)
+
+
+cdef inline DeviceSpec _new_spec(const Fields* fields):
+    cdef DeviceSpec spec = DeviceSpec.__new__(DeviceSpec)
+    _fill(spec, fields)
+    return spec
+
+
+cdef int _fill(DeviceSpec spec, const Fields* fields) except -1:
+    """Give a blank spec its value. An ordinary spec's fields are spans of its own name."""
+    cdef Py_ssize_t size = printed_size(fields)
+    cdef Fields printed
+    # An index without a type is not printed, but it is kept, and it takes part in merges.
+    cdef Span hidden = span(NULL, 0) if fields.of[TYPE].start else fields.of[INDEX]
+    if not hidden.start and is_ascii(fields.of[JOB]) and is_ascii(fields.of[TYPE]):
+        name = storage = PyUnicode_New(size, 127)
+        print_fields(fields, <char*>PyUnicode_DATA(name), &printed)
+    else:
+        storage = PyBytes_FromStringAndSize(NULL, size + hidden.size)
+        end = print_fields(fields, PyBytes_AS_STRING(storage), &printed)
+        if hidden.start:
+            _print_field(end, "", hidden, &printed.of[INDEX])
+        name = decode(span(PyBytes_AS_STRING(storage), size))
+    spec.name, spec.storage, spec.fields = <str>name, storage, printed
+    return 0
+
+
+# Specs and Python values
+
+cdef inline object _text_value(Span text):
+    return decode(text) if text.start else None
+
+
+cdef object _number_value(Span number):
+    cdef long long value = 0
+    cdef Py_ssize_t at
+    if not number.start:
+        return None
+    if number.size > 18 or number.start[0] == c"-":
+        return int(decode(number))
+    for at in range(number.size):
+        value = value * 10 + (number.start[at] - c"0")
+    return value
+
+
+cdef tuple field_values(DeviceSpec spec):
+    cdef Span* of = spec.fields.of
+    return (
+        _text_value(of[JOB]), _number_value(of[REPLICA]), _number_value(of[TASK]),
+        _text_value(of[TYPE]), _number_value(of[INDEX]),
+    )
+
+
+cdef int _fill_from_values(DeviceSpec spec, tuple values) except -1:
+    cdef Fields fields
+    cdef list owners = []
+    cdef int field
+    memset(&fields, 0, sizeof(Fields))
+    for field, value in enumerate(values):
+        if value is None:
+            continue
+        if field != JOB and field != TYPE:
+            try:
+                value = int(value)
+            except (TypeError, ValueError) as error:
+                raise _errors.bad_argument(FIELD_NAMES[field], value, error) from None
+        fields.of[field] = _kept(PyUnicode_FromObject(str(value)), owners)
+    fields.of[TYPE] = _spec_type(fields.of[TYPE])
+    # A spec gets its value once. This is tested last, because `int` and `str` can run any code.
+    return _fill(spec, &fields) if spec.storage is None else 0
+
+
+cdef tuple _attributes(object device, str expected):
+    try:
+        return device.job, device.replica, device.task, device.device_type, device.device_index
+    except AttributeError:
+        raise _errors.wrong_type(device, expected) from None
+
+
+cdef inline DeviceSpec _snapshot(object device, str expected):
+    """`device` as a plain spec. Subclasses are read through their attributes, which they may override."""
+    if type(device) is DeviceSpec:
+        return <DeviceSpec>device
+    cdef DeviceSpec spec = DeviceSpec.__new__(DeviceSpec)
+    _fill_from_values(spec, _attributes(device, expected))
+    return spec
+
+
+cdef inline DeviceSpec _interned(str text):
+    spec = _cache.get(text)
+    if spec is None:
+        parsed = parse(text, True)
+        spec = _cache.put(text, parsed.name, parsed)
+    return <DeviceSpec>spec
+
+
+cdef inline DeviceSpec _from_text(object text):
+    if type(text) is str:
+        return _interned(<str>text)
+    if text is None:
+        return _interned("")
+    if isinstance(text, str):
+        return _interned(PyUnicode_FromObject(text))
+    raise _errors.wrong_type(text, "a device name (str) or None")
+
+
+cdef DeviceSpec as_spec(object device):
+    if isinstance(device, str) or device is None:
+        return _from_text(device)
+    return _snapshot(device, "a device name (str), a DeviceSpec or None")
+
+
+cdef inline object _as_class(object cls, DeviceSpec spec):
+    return spec if cls is DeviceSpec else cls(*field_values(spec))
+
+
+@cython.no_gc
+cdef class DeviceSpec:
+    """An immutable, possibly partial, device name, as `tf.DeviceSpec`.
+
+    >>> DeviceSpec(job="ps", device_type="gpu", device_index=0).to_string()
+    '/job:ps/device:GPU:0'
+    """
+
+    def __cinit__(self):
+        self.name = ""
+
+    def __init__(self, job=None, replica=None, task=None, device_type=None, device_index=None):
+        _fill_from_values(self, (job, replica, task, device_type, device_index))
+
+    @classmethod
+    def from_string(cls, spec):
+        """Parse a device name.
+
+        >>> DeviceSpec.from_string("/task:2/gpu:0").task
+        2
+        """
+        return _as_class(cls, _from_text(spec))
+
+    def parse_from_string(self, spec):
+        """Parse a device name into a new spec. The fields of this one play no part.
+
+        >>> DeviceSpec(job="ps").parse_from_string("/gpu:0").to_string()
+        '/device:GPU:0'
+        """
+        return self.from_string(spec)
+
+    def to_string(self):
+        """The canonical name.
+
+        >>> DeviceSpec.from_string("/gpu:*/job:ps").to_string()
+        '/job:ps/device:GPU:*'
+        """
+        return self.name
+
+    def make_merged_spec(self, dev):
+        """A spec with the fields of `dev`, and those of this one where `dev` has none.
+
+        >>> DeviceSpec(job="ps", task=0).make_merged_spec(DeviceSpec(task=1)).to_string()
+        '/job:ps/task:1'
+        """
+        spec = merged(_snapshot(self, "a DeviceSpec"), _snapshot(dev, "a DeviceSpec"))
+        return _as_class(type(self), spec)
+
+    def replace(self, **kwargs):
+        """A spec with some fields changed. None unsets a field.
+
+        >>> DeviceSpec(job="ps", task=0).replace(job=None, task=3).to_string()
+        '/task:3'
+        """
+        return type(self)(**dict(zip(FIELD_NAMES, _attributes(self, "a DeviceSpec")), **kwargs))
+
+    @property
+    def job(self):
+        return _text_value(self.fields.of[JOB])
+
+    @property
+    def replica(self):
+        return _number_value(self.fields.of[REPLICA])
+
+    @property
+    def task(self):
+        return _number_value(self.fields.of[TASK])
+
+    @property
+    def device_type(self):
+        return _text_value(self.fields.of[TYPE])
+
+    @property
+    def device_index(self):
+        return _number_value(self.fields.of[INDEX])
+
+    def __eq__(self, other):
+        return isinstance(other, type(self)) and _name_of(self) == _name_of(other)
+
+    def __ne__(self, other):
+        return not self == other
+
+    def __hash__(self):
+        return hash(_name_of(self))
+
+    def __repr__(self):
+        fields = ", ".join([f"{name}={getattr(self, name)}" for name in FIELD_NAMES])
+        return f"<DeviceSpec({fields})>"
+
+    def __reduce__(self):
+        return _restore, (type(self), *_attributes(self, "a DeviceSpec")), self.__getstate__()
+
+
+def _restore(cls, *values):
+    """Unpickle a spec without its subclass's `__init__`. Stored pickles name this function."""
+    spec = cls.__new__(cls)
+    DeviceSpec.__init__(spec, *values)
+    return spec
+
+
+cdef inline object _name_of(object spec):
+    return (<DeviceSpec>spec).name if type(spec) is DeviceSpec else spec.to_string()
+
+
+def to_spec(device):
+    """A name, None or anything with the five fields, as an immutable spec."""
+    return as_spec(device)
+
+
+def canonical_name(device):
+    """The canonical name of a device name or spec; "" for None.
+
+    >>> canonical_name("/gpu:0")
+    '/device:GPU:0'
+    """
+    if type(device) is str:
+        return _interned(<str>device).name
+    return _name_of(device) if isinstance(device, DeviceSpec) else as_spec(device).name
+
+
+def merge(outer, inner):
+    """The canonical name of two merged devices. A field that is set in `inner` wins.
+
+    >>> merge("/job:worker/gpu:1", "/cpu:*")
+    '/job:worker/device:CPU:1'
+    """
+    return merged(as_spec(outer), as_spec(inner)).name
+
+
+def check_valid(spec):
+    """Raise `DeviceSpecError` unless `spec` is a valid device name.
+
+    >>> check_valid("/job:ps/cpu:0")
+    """
+    as_spec(spec)
+
+
+def is_device_spec(obj):
+    """Whether `obj` is one of devspec's own specs.
+
+    >>> is_device_spec(DeviceSpec()), is_device_spec("/cpu:0")
+    (True, False)
+    """
+    return isinstance(obj, DeviceSpec)
+
+
+def register_device_type(name):
+    """Accept a type in the short form `/TYPE:N` from now on, as a TensorFlow device plug-in does.
+
+    >>> register_device_type("NPU")
+    >>> canonical_name("/npu:0")
+    '/device:NPU:0'
+    """
+    if not isinstance(name, str):
+        raise _errors.wrong_type(name, "a device type (str)")
+    device_type = str.upper(name)
+    if not device_type.isidentifier() or device_type in ("JOB", "REPLICA", "TASK", "DEVICE"):
+        raise _errors.bad_device_type(name)
+    # Only valid names are cached, and a new type changes the meaning of none of them.
+    _device_types.add(device_type)
+
+
+def cache_info():
+    """The intern cache's `hits`, `misses`, `maxsize` and `currsize`, as `functools.lru_cache` gives them.
+
+    >>> cache_info().maxsize
+    16384
+    """
+    from devspec._cache_info import CacheInfo
+    return CacheInfo(*_cache.info())
+
+
+def cache_clear():
+    """Empty the intern cache and reset its counters.
+
+    >>> cache_clear()
+    >>> cache_info().currsize
+    0
+    """
+    _cache.clear()
+
+
+def cache_configure(maxsize=16384):
+    """Set how many spellings the intern cache holds. The most recent ones stay; 0 turns it off.
+
+    >>> cache_configure(maxsize=16384)
+    """
+    size = PyNumber_Index(maxsize)
+    if size < 0:
+        raise ValueError(f"maxsize must be 0 or more, not {size}")
+    _cache.resize(size)

@@ -1,0 +1,84 @@
+"""Borrowed runs of bytes: the currency of every native module. Inline only, so nothing is imported."""
+
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DATA, PyUnicode_DecodeUTF8
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy, strlen
+
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object text) noexcept
+    Py_ssize_t PyUnicode_GET_LENGTH(object text) noexcept
+
+
+cdef struct Span:
+    const char* start  # NULL means "no value", which is not the same as empty
+    Py_ssize_t size
+
+
+cdef inline Span span(const char* start, Py_ssize_t size) noexcept nogil:
+    cdef Span result
+    result.start = start
+    result.size = size
+    return result
+
+
+cdef inline Span literal(const char* text) noexcept nogil:
+    return span(text, strlen(text))
+
+
+cdef inline uint64_t load64(const char* at) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, at, 8)
+    return word
+
+
+cdef inline uint32_t load32(const char* at) noexcept nogil:
+    cdef uint32_t word
+    memcpy(&word, at, 4)
+    return word
+
+
+cdef inline bint equal(Span left, Span right) noexcept nogil:
+    return left.size == right.size and memcmp(left.start, right.start, right.size) == 0
+
+
+cdef inline bint starts_with(Span text, Span prefix) noexcept nogil:
+    return text.size >= prefix.size and memcmp(text.start, prefix.start, prefix.size) == 0
+
+
+cdef inline bint is_ascii(Span text) noexcept nogil:
+    cdef uint64_t seen = 0
+    cdef Py_ssize_t at = 0
+    if text.size < 8:
+        for at in range(text.size):
+            seen |= <unsigned char>text.start[at]
+    else:
+        while at + 8 < text.size:
+            seen |= load64(text.start + at)
+            at += 8
+        seen |= load64(text.start + text.size - 8)
+    return seen & 0x8080808080808080ULL == 0
+
+
+cdef inline char* put(char* out, Span text) noexcept nogil:
+    """Copy `text` to `out` and return the end of the copy."""
+    memcpy(out, text.start, text.size)
+    return out + text.size
+
+
+cdef inline Span bytes_span(object data) noexcept:
+    return span(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+
+
+cdef inline Span ascii_span(object text) noexcept:
+    return span(<const char*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
+
+
+# TensorFlow takes any str as a name, lone surrogates included, so they must survive the trip.
+cdef inline bytes encode(str text):
+    return PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass")
+
+
+cdef inline str decode(Span text):
+    return PyUnicode_DecodeUTF8(text.start, text.size, "surrogatepass")

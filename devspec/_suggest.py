@@ -1,0 +1,78 @@
+"""Guesses at the name that somebody meant. The parser has the last word on every guess."""
+
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+
+Parser = Callable[[str], str | None]
+"""Gives a canonical name, or None for a bad one."""
+
+_FIELDS = ("job", "replica", "task", "device")
+_FOREIGN_TYPES = {"CUDA": "GPU"}
+_PACKAGING = re.compile(r"""^\s*b(?=["'])|[\s"'`\ufeff\u200b\u2018\u2019\u201c\u201d]""")
+_PROFILER_SUFFIX = re.compile(r"/(?:stream|memcpy)\b.*", re.DOTALL)
+_TYPE_AND_INDEX = re.compile(r"([A-Za-z]\w*)[:=]+(\d+|\*)|([A-Za-z_]*[A-Za-z])[-_]?(\d+)", re.ASCII)
+
+
+def suggest(text: str, parser: Parser) -> str | None:
+    """The one valid name that `text` probably stands for."""
+    parts = _parts(text)
+    if "," in "".join(parts):
+        return None
+    return parser("/".join(_mend(part, parser) for part in parts))
+
+
+def listed_devices(text: str, parser: Parser) -> list[str]:
+    """The separate names in a list such as `gpu:0,1` or `/cpu:0/gpu:2`."""
+    address: list[str] = []
+    devices: list[str] = []
+    for item in _parts(text.replace(",", "/")):
+        if item.isdigit() and devices:
+            item = f"{devices[-1].rpartition(':')[0]}:{item}"
+        part = parser(_mend(item, parser))
+        if part is None:
+            return []
+        (devices if part.startswith("/device:") else address).append(part)
+    names = dict.fromkeys(parser("".join(address) + device) for device in devices[:8])
+    return [name for name in names if name]
+
+
+def _parts(text: str) -> list[str]:
+    bare = _PROFILER_SUFFIX.sub("", _PACKAGING.sub("", text).replace("\\", "/"))
+    return [part for part in bare.strip(",;.()[]").split("/") if part]
+
+
+def _mend(part: str, parser: Parser) -> str:
+    if parser(part) is not None:
+        return part
+    word, _, rest = part.replace("=", ":").strip(":").partition(":")
+    if not rest and (joined := re.fullmatch(r"(task|replica)[-_]?(\d+)", word, re.IGNORECASE)):
+        word, rest = joined.groups()
+    field = "device" if word.lower().endswith("_device") else _closest_field(word)
+    if field is None:
+        return _device(part.strip(":"), parser, needs_index=True) or part
+    if field == "device":
+        return _device(rest, parser, needs_index=False) or part
+    if field == "job" and (job_and_task := re.fullmatch(r"(\w+):(\d+)", rest)):
+        return job_and_task.expand(r"job:\1/task:\2")
+    if field != "job" and rest == "*":
+        return ""  # the runtime's way to leave a number open; Python's is to leave the field out
+    return f"{field}:{rest}" if rest else part
+
+
+def _closest_field(word: str) -> str | None:
+    word = word.lower()
+    swapped = [field for field in _FIELDS if sorted(field) == sorted(word)]
+    return next(iter(swapped or get_close_matches(word, _FIELDS, n=1, cutoff=0.74)), None)
+
+
+def _device(text: str, parser: Parser, needs_index: bool) -> str | None:
+    """`text` as a `device:TYPE:N` part. With `needs_index`, a bare word must look like a type."""
+    is_type = text.isupper() or text.upper() in _FOREIGN_TYPES or parser(text)
+    if found := _TYPE_AND_INDEX.fullmatch(text):
+        device_type, index = (group.upper() for group in found.groups() if group)
+    elif text.isidentifier() and (is_type or not needs_index):
+        device_type, index = text.upper(), "*"
+    else:
+        return None
+    return f"device:{_FOREIGN_TYPES.get(device_type, device_type)}:{index}"

@@ -1,0 +1,34 @@
+cimport cython
+from libc.stdint cimport uint32_t
+
+from devspec._hash cimport HashKey, hash_span
+from devspec._span cimport Span, equal
+
+
+cdef struct Slot:
+    uint32_t hash
+    uint32_t number  # the key's number plus one; 0 in an empty slot
+
+
+@cython.final
+cdef class Table:
+    cdef HashKey _key
+    cdef Slot* _slots
+    cdef size_t _mask
+    cdef Span* keys  # by number
+    cdef Py_ssize_t count
+
+    cdef int reserve(self, Py_ssize_t count) except -1 nogil
+    cdef void clear(self) noexcept nogil
+    cdef Py_ssize_t _insert(self, Span key, uint32_t hash) except -1 nogil
+
+
+cdef inline Py_ssize_t number_of(Table table, Span key) except -1 nogil:
+    """The number of `key`, which is added if it is new: its number is then the former `count`."""
+    cdef uint32_t hash = <uint32_t>hash_span(key, &table._key)
+    cdef size_t at = hash & table._mask
+    while table._slots[at].number:
+        if table._slots[at].hash == hash and equal(table.keys[table._slots[at].number - 1], key):
+            return table._slots[at].number - 1
+        at = (at + 1) & table._mask
+    return table._insert(key, hash)

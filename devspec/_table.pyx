@@ -1,0 +1,67 @@
+"""Numbers distinct byte strings 0, 1, 2... in the order in which they come.
+
+A table borrows its keys, belongs to one call, and needs no GIL. The look-up is inline in the `.pxd`.
+"""
+
+cimport cython
+from libc.stdint cimport INT32_MAX, uint32_t
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memset
+
+from devspec._hash cimport HashKey, random_key
+from devspec._span cimport Span
+
+cdef enum:
+    SLOTS_PER_KEY = 4  # a second probe is a mispredicted branch, which costs more than the empty slots
+
+cdef HashKey _process_key = random_key()
+
+
+cdef inline void _place(Slot* slots, size_t mask, Slot slot) noexcept nogil:
+    cdef size_t at = slot.hash & mask
+    while slots[at].number:
+        at = (at + 1) & mask
+    slots[at] = slot
+
+
+@cython.final
+cdef class Table:
+    def __cinit__(self):
+        self._key = _process_key
+        self.reserve(16)
+
+    def __dealloc__(self):
+        free(self._slots)
+        free(self.keys)
+
+    cdef int reserve(self, Py_ssize_t count) except -1 nogil:
+        """Make room for `count` keys."""
+        cdef size_t at, size = self._mask + 1
+        while size < <size_t>count * SLOTS_PER_KEY:
+            size *= 2
+        if size == self._mask + 1:
+            return 0
+        cdef Span* keys = <Span*>realloc(self.keys, size // SLOTS_PER_KEY * sizeof(Span))
+        if keys:
+            self.keys = keys
+        cdef Slot* slots = <Slot*>calloc(size, sizeof(Slot)) if keys and count <= INT32_MAX else NULL
+        if not slots:
+            raise MemoryError
+        for at in range(self._mask + 1 if self._slots else 0):
+            if self._slots[at].number:
+                _place(slots, size - 1, self._slots[at])
+        free(self._slots)
+        self._slots, self._mask = slots, size - 1
+        return 0
+
+    cdef void clear(self) noexcept nogil:
+        memset(self._slots, 0, (self._mask + 1) * sizeof(Slot))
+        self.count = 0
+
+    cdef Py_ssize_t _insert(self, Span key, uint32_t hash) except -1 nogil:
+        if <size_t>self.count * SLOTS_PER_KEY > self._mask:
+            self.reserve(self.count * 2)
+        self.keys[self.count] = key
+        self.count += 1
+        _place(self._slots, self._mask, Slot(hash, <uint32_t>self.count))
+        return self.count - 1

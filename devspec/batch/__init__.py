@@ -1,0 +1,57 @@
+"""The core's functions over many names at once.
+
+Every function takes `errors`. With "raise", the first bad row raises `DeviceSpecError`, whose `index` is
+its position. With "keep" a bad row comes back as it was, and with "null" as a missing value.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from devspec import _errors, _parse
+from devspec.batch import _objects
+from devspec.batch._operation import Operation
+
+__all__ = ["canonical_names", "fields", "merge"]
+
+_Errors = Literal["raise", "keep", "null"]
+
+
+def canonical_names(values: Any, *, errors: _Errors = "raise") -> Any:
+    """`devspec.canonical_name` of each value.
+
+    >>> canonical_names(["/gpu:0", None, "cuda:1"], errors="keep")
+    ['/device:GPU:0', '', 'cuda:1']
+    """
+    return _objects.names(_many(values), Operation(errors))
+
+
+def merge(outer: Any, inner: Any, *, errors: _Errors = "raise") -> Any:
+    """`devspec.merge` of each pair. Either side may be one device, which then goes with every row.
+
+    >>> merge("/job:worker", ["/gpu:0", "/job:ps"])
+    ['/job:worker/device:GPU:0', '/job:ps']
+    """
+    if _is_one(outer):
+        return _objects.names(_many(inner), Operation(errors, outer=outer))
+    if _is_one(inner):
+        return _objects.names(outer, Operation(errors, inner=inner))
+    return _objects.merge_pairs(outer, inner, Operation(errors))
+
+
+def fields(values: Any, *, errors: _Errors = "raise") -> dict[str, Any]:
+    """Five columns, named as a spec's fields. A bad row that does not raise is missing in all five.
+
+    >>> fields(["/job:ps/task:1", "/gpu:0"])["task"]
+    [1, None]
+    """
+    return dict(zip(_parse.FIELD_NAMES, _objects.fields(_many(values), Operation(errors)), strict=True))
+
+
+def _is_one(value: object) -> bool:
+    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+
+
+def _many(values: Any) -> Any:
+    if _is_one(values):
+        raise _errors.wrong_type(values, "many device names, such as a list")
+    return values

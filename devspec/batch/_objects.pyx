@@ -1,0 +1,102 @@
+"""Batch loops over iterables of Python objects."""
+
+cimport cython
+
+from devspec._parse cimport DeviceSpec, field_values, merged
+from devspec._span cimport PyUnicode_IS_ASCII, ascii_span
+from devspec._table cimport Table, number_of
+from devspec.batch._operation cimport Operation
+
+cdef enum:
+    MEMO_SIZE = 16384
+
+cdef enum Result:
+    NAME
+    SPEC
+    VALUES
+
+cdef object _END = object()
+
+
+@cython.final
+cdef class _Memo:
+    """One call's results by spelling. When it is full it starts again, so it stays small and hot."""
+
+    cdef Operation operation
+    cdef Result kind
+    cdef Table table
+    cdef list spellings, results
+
+    def __cinit__(self, Operation operation not None, Result kind):
+        self.operation, self.kind = operation, kind
+        self.table, self.spellings, self.results = Table(), [], []
+
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
+    cdef inline object get(self, object device, Py_ssize_t row):
+        """The result for one row; None for a bad one."""
+        if not (isinstance(device, str) and PyUnicode_IS_ASCII(device)):
+            return self._compute(device, row)
+        cdef Py_ssize_t known = self.table.count
+        cdef Py_ssize_t number = number_of(self.table, ascii_span(device))
+        return self.results[number] if number < known else self._remember(device, row)
+
+    cdef object _remember(self, object device, Py_ssize_t row):
+        self.spellings.append(device)  # the table only borrows its keys
+        result = self._compute(device, row)
+        self.results.append(result)
+        if self.table.count == MEMO_SIZE:
+            self.table.clear()
+            self.spellings, self.results = [], []
+        return result
+
+    cdef object _compute(self, object device, Py_ssize_t row):
+        cdef DeviceSpec spec = self.operation.apply(device, row)
+        if spec is None or self.kind == SPEC:
+            return spec
+        return spec.name if self.kind == NAME else field_values(spec)
+
+
+def names(values, Operation operation not None):
+    cdef _Memo memo = _Memo(operation, NAME)
+    cdef list out = []
+    cdef Py_ssize_t row
+    for row, device in enumerate(values):
+        name = memo.get(device, row)
+        out.append(device if name is None and operation.keeps else name)
+    return out
+
+
+def merge_pairs(outers, inners, Operation operation not None):
+    cdef _Memo memo = _Memo(operation, SPEC)
+    cdef list out = []
+    cdef Py_ssize_t row
+    inners = iter(inners)
+    for row, outer in enumerate(outers):
+        inner = next(inners, _END)
+        if inner is _END:
+            raise ValueError(f"outer and inner differ in length: inner has only {row} rows")
+        outer_spec, inner_spec = memo.get(outer, row), memo.get(inner, row)
+        if outer_spec is not None and inner_spec is not None:
+            out.append(merged(<DeviceSpec>outer_spec, <DeviceSpec>inner_spec).name)
+        elif operation.keeps:
+            out.append(outer if outer_spec is None else inner)
+        else:
+            out.append(None)
+    if next(inners, _END) is not _END:
+        raise ValueError(f"outer and inner differ in length: outer has only {len(out)} rows")
+    return out
+
+
+def fields(values, Operation operation not None):
+    cdef _Memo memo = _Memo(operation, VALUES)
+    cdef list jobs = [], replicas = [], tasks = [], device_types = [], indices = []
+    cdef Py_ssize_t row
+    for row, device in enumerate(values):
+        job, replica, task, device_type, index = memo.get(device, row) or (None, None, None, None, None)
+        jobs.append(job)
+        replicas.append(replica)
+        tasks.append(task)
+        device_types.append(device_type)
+        indices.append(index)
+    return [jobs, replicas, tasks, device_types, indices]

@@ -1,0 +1,48 @@
+"""What a batch call does to one row, whatever holds the rows."""
+
+cimport cython
+from cpython.unicode cimport PyUnicode_FromObject
+
+from devspec._parse cimport DeviceSpec, Fields, as_spec, merged, overlay, parse
+
+from devspec._errors import DeviceSpecError
+
+
+@cython.final
+cdef class Operation:
+    """Parses a row and merges it between two fixed devices, either of which may be None."""
+
+    def __cinit__(self, errors, outer=None, inner=None):
+        if errors not in ("raise", "keep", "null"):
+            raise ValueError(f"errors must be 'raise', 'keep' or 'null', not {errors!r}")
+        self.raises, self.keeps = errors == "raise", errors == "keep"
+        self.outer = None if outer is None else as_spec(outer)
+        self.inner = None if inner is None else as_spec(inner)
+
+    cdef DeviceSpec apply(self, object device, Py_ssize_t row):
+        """The row's result, or None for a bad name that is not to raise."""
+        cdef DeviceSpec spec
+        try:
+            if isinstance(device, str) or device is None:
+                spec = parse("" if device is None else PyUnicode_FromObject(device), self.raises)
+            else:
+                spec = as_spec(device)
+        except (DeviceSpecError, TypeError) as error:
+            if self.raises or isinstance(error, TypeError):
+                error.index, error.args = row, (f"row {row}: {error}",)
+                raise
+            return None
+        if spec is not None and self.outer is not None:
+            spec = merged(self.outer, spec)
+        if spec is not None and self.inner is not None:
+            spec = merged(spec, self.inner)
+        return spec
+
+    cdef void apply_plain(self, Fields* fields) noexcept nogil:
+        """The same for what `scan_plain` has read."""
+        cdef Fields row
+        if self.outer is not None:
+            row, fields[0] = fields[0], self.outer.fields
+            overlay(fields, &row)
+        if self.inner is not None:
+            overlay(fields, &self.inner.fields)
