@@ -1,0 +1,41 @@
+import importlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import devspec
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tensorflow", action="store_true", help="also run the tests that need TensorFlow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    live = [item for item in items if "tf" in item.fixturenames]
+    for item in live:
+        item.add_marker("tensorflow")
+    if not config.getoption("--tensorflow"):
+        config.hook.pytest_deselected(items=live)
+        items[:] = [item for item in items if "tf" not in item.fixturenames]
+
+
+@pytest.fixture(scope="session")
+def tf():
+    """Real TensorFlow. A test that asks for it runs only under --tensorflow, and then never skips."""
+    return importlib.import_module("tensorflow")
+
+
+@pytest.fixture(autouse=True)
+def default_cache():
+    yield
+    devspec.cache_configure()
+    devspec.cache_clear()

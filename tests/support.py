@@ -1,0 +1,43 @@
+"""Helpers that several test files share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from hypothesis import strategies as st
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+FIELDS = ("job", "replica", "task", "device_type", "device_index")
+
+_TOKENS = [
+    "/", "/", "/", ":", ":", "*", "job:", "replica:", "task:", "device:", "/job:w", "/task:1", "/replica:0",
+    "/device:", "gpu", "GPU", "cpu", "Cpu", "tpu", "epu", "custom", "cu\u017ftom", "XLA_GPU", "0", "1", "007",
+    "-1", "+2", "1_0", " ", "9" * 20, "\u0663", "\xe9", "\0", ",", "ps",
+]  # fmt: skip
+valid_names = st.tuples(
+    st.sampled_from(["", "/job:ps", "/job:worker", "/job:\u5de5\u4f5c"]),
+    st.sampled_from(["", "/replica:0", "/replica:01"]),
+    st.sampled_from(["", "/task:0", "/task:12", "/task:-3"]),
+    st.sampled_from(["", "/gpu:0", "/cpu:*", "/device:GPU:0", "/device:XLA_GPU:3", "/device:tpu:1", "/epu"]),
+).flatmap(st.permutations).map("".join)  # fmt: skip
+rough_names = valid_names | st.lists(st.sampled_from(_TOKENS), max_size=8).map("".join)
+
+
+def fields_of(spec):
+    return [getattr(spec, name) for name in FIELDS]
+
+
+def described(spec):
+    return {"fields": fields_of(spec), "string": spec.to_string()}
+
+
+def run_python(*arguments, **options):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, timeout=300, **options)
+
+
+def run_command(*arguments, stdin=b"", **options):
+    """Run `devspec` in a new process, and return its exit status, output and error output."""
+    done = run_python("-m", "devspec", *arguments, input=stdin, **options)
+    streams = (stream.decode(errors="surrogateescape") for stream in (done.stdout, done.stderr))
+    return done.returncode, *(text.replace("\r\n", "\n") for text in streams)

@@ -1,0 +1,75 @@
+import pickle
+
+import pytest
+
+from devspec import DeviceSpecError, canonical_name
+
+
+def error_of(name):
+    with pytest.raises(DeviceSpecError) as caught:
+        canonical_name(name)
+    assert caught.value.spec == name
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("name", "suggestion"),
+    [
+        ("/physical_device:GPU:0", "/device:GPU:0"),
+        ("cuda:1", "/device:GPU:1"),
+        ("cuda", "/device:GPU:*"),
+        ("/xla_gpu:0", "/device:XLA_GPU:0"),
+        ("/job:w/sycl:2", "/job:w/device:SYCL:2"),
+        ("XLA_CPU", "/device:XLA_CPU:*"),
+        ("/device:GPU", "/device:GPU:*"),
+        ("/device:gpu1", "/device:GPU:1"),
+        ("\\gpu:0", "/device:GPU:0"),
+        ("/gpu0", "/device:GPU:0"),
+        ("/gpu_1:", "/device:GPU:1"),
+        ("/gpu::1", "/device:GPU:1"),
+        (" /cpu:0", "/device:CPU:0"),
+        ("'/cpu:0'", "/device:CPU:0"),
+        ("b'/cpu:0'", "/device:CPU:0"),
+        ('"/cpu:0",', "/device:CPU:0"),
+        ("/device:GPU:0/stream:all Compute", "/device:GPU:0"),
+        ("/tsak:1", "/task:1"),
+        ("/task1", "/task:1"),
+        ("/JOB:ps/replicas:2", "/job:ps/replica:2"),
+        ("/devcie:GPU:0", "/device:GPU:0"),
+        ("/job:worker:3", "/job:worker/task:3"),
+        ("/job=ps", "/job:ps"),
+        ("/job:ps/task:*", "/job:ps"),
+        ("/task:*", ""),
+        ("/job:j/bar:baz", None),
+        ("/task:x", None),
+        ("gpu:0,1", None),
+        ("/cpu:0/gpu:1", None),
+    ],
+)
+def test_suggestion(name, suggestion):
+    error = error_of(name)
+    assert error.suggestion == suggestion
+    assert not suggestion or f"Write {suggestion} instead." in str(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "fragment"),
+    [
+        ("/job:j/bar:baz", "Unknown attribute: 'bar'"),
+        ("/cpu:0/gpu:2", "Cannot specify multiple device"),
+        ("/job:w/gpu:0,1", "A name holds one device: write /job:w/device:GPU:0 or /job:w/device:GPU:1."),
+        ("/gpu:0,gpu:1", "A name holds one device"),
+        ("/replica:x", "The replica of"),
+        ("/task:x", "The task of"),
+        ("/gpu:x", "The device_index of"),
+        ("/job", "must have the form /job:NAME"),
+    ],
+)
+def test_message(name, fragment):
+    assert fragment in str(error_of(name))
+
+
+def test_error_pickles():
+    error = error_of("cuda:0")
+    twin = pickle.loads(pickle.dumps(error))
+    assert (str(twin), twin.spec, twin.suggestion) == (str(error), "cuda:0", "/device:GPU:0")
