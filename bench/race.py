@@ -1,0 +1,107 @@
+"""What a benchmark is, and how it is timed."""
+
+import gc
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Contestant:
+    """One way to do the work. Only `run` is timed; it gets a new result of `prepare` each round."""
+
+    run: Callable[[Any], Any]
+    prepare: Callable[[], Any] = lambda: None
+    answer: Callable[[Any], Any] | None = None
+    """Does the work and returns the result in a form that compares. The default is `run`."""
+    times_itself: bool = False
+    """Whether `run` returns its own seconds, as a process does that must not count its start."""
+
+    def seconds(self) -> float:
+        work = self.prepare()
+        gc.disable()
+        try:
+            start = time.perf_counter()
+            result = self.run(work)
+            elapsed = time.perf_counter() - start
+        finally:
+            gc.enable()
+        return float(result) if self.times_itself else elapsed
+
+
+@dataclass
+class Rival:
+    name: str
+    contestant: Contestant
+    floor: float | None = None
+    goal: float | None = None
+    same_work: bool = True
+    """False for a yardstick, such as a plain copy, whose answer is not compared."""
+
+
+@dataclass
+class Race:
+    name: str
+    ours: Contestant
+    rivals: list[Rival]
+    units: int = 1
+    """How many calls or rows one run covers."""
+    rounds: int = 9
+
+    def check_answers(self) -> None:
+        def answer(contestant: Contestant) -> Any:
+            return (contestant.answer or contestant.run)(contestant.prepare())
+
+        ours = answer(self.ours)
+        for rival in self.rivals:
+            if rival.same_work and answer(rival.contestant) != ours:
+                raise AssertionError(f"{self.name}: devspec and {rival.name} give different answers")
+
+
+@dataclass
+class Bound:
+    """A measurement that must stay under a limit."""
+
+    name: str
+    measure: Callable[[], float]
+    limit: float
+    unit: str
+
+
+def best_seconds(contestants: list[Contestant], rounds: int) -> list[float]:
+    """The best round of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    times = [[contestant.seconds() for contestant in contestants] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
+def each(call: str, inputs: Callable[[], Iterable[Any]], answer: str = "{}", **names: Any) -> Contestant:
+    """A Python loop that evaluates `call` for every `x` of the inputs.
+
+    The call is compiled into the loop, because wrapping it in a function would cost more than the call.
+    """
+    parameters = ", ".join(f"{name}={name}" for name in names)
+    source = (
+        f"def run(inputs, {parameters}):\n    for x in inputs: {call}\n"
+        f"def answer(inputs): return [{answer.format(call)} for x in inputs]"
+    )
+    exec(source, names)
+    return Contestant(names["run"], inputs, names["answer"])
+
+
+def output_of(*command: object) -> str:
+    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed: {done.stderr}")
+    return done.stdout
+
+
+def growth_mb(setup: str, work: str) -> float:
+    """How far `work` raises the peak resident memory of a new process that has run `setup`. Linux only."""
+    peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    script = f"{setup}\nbefore = {peak}\n{work}\nprint({peak} - before)"
+    return int(output_of(sys.executable, "-c", script)) * 1024 / 1e6

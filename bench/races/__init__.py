@@ -1,0 +1,5 @@
+"""Every race and bound, by group. A group builds its inputs only as its entries are taken."""
+
+from bench.races import core
+
+GROUPS = {"core": core.entries}

@@ -1,0 +1,115 @@
+"""Single names, lists, and the import."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+
+import devspec
+from bench import inputs
+from bench.race import Bound, Contestant, Race, Rival, each, growth_mb, output_of
+from devspec import batch
+
+
+def entries() -> Iterator[Race | Bound]:
+    yield _cached_names()
+    yield _spec_race("DeviceSpec.from_string, cached", _from_string, floor=14, goal=30)
+    yield _spec_race("make_merged_spec", _make_merged_spec, floor=12, goal=30)
+    yield _unseen_names()
+    yield _list()
+    yield _import()
+    work = "for i in range(1_000_000): devspec.canonical_name(f'/job:worker/replica:0/task:{i}/gpu:0')"
+    yield Bound("Growth after 1M distinct names", lambda: growth_mb("import devspec", work), 20, "MB")
+
+
+def _their_canonical_name() -> Callable[[str], str]:
+    function: Callable[[str], str] = inputs.tensorflow("python.framework.device").canonical_name
+    return function
+
+
+def _lru_cache() -> Callable[[str], str]:
+    """It only ever hits, so without TensorFlow it can stand round devspec at the same cost."""
+    return functools.lru_cache(16384)(
+        _their_canonical_name() if inputs.HAS_TENSORFLOW else devspec.canonical_name
+    )
+
+
+def _cached_names() -> Race:
+    names = inputs.repeating(20_000)
+
+    def calling(function: Callable[[str], str]) -> Contestant:
+        return each("function(x)", lambda: names, function=function)
+
+    rivals = [Rival("lru_cache", calling(_lru_cache()), 1.4, 2.5)]
+    if inputs.HAS_TENSORFLOW:
+        rivals.insert(0, Rival("TensorFlow", calling(_their_canonical_name()), 35, 60))
+    return Race("canonical_name, cached", calling(devspec.canonical_name), rivals, len(names), rounds=25)
+
+
+def _from_string(kind: type[devspec.DeviceSpec]) -> Contestant:
+    return each("Spec.from_string(x)", lambda: inputs.repeating(20_000), "{}.to_string()", Spec=kind)
+
+
+def _make_merged_spec(kind: type[devspec.DeviceSpec]) -> Contestant:
+    """Each side has fields that the other lacks, so neither is the result."""
+    inner = {
+        name: kind.from_string(name).replace(job=None, replica=None) for name in inputs.repeating(20_000)
+    }
+    specs = [inner[name] for name in inputs.repeating(20_000)]
+    outer = kind.from_string("/job:worker/replica:0/cpu:0")
+    return each("outer.make_merged_spec(x)", lambda: specs, "{}.to_string()", outer=outer)
+
+
+def _spec_race(
+    name: str, using: Callable[[type[devspec.DeviceSpec]], Contestant], floor: int, goal: int
+) -> Race:
+    rivals = []
+    if inputs.HAS_TENSORFLOW:
+        rivals.append(Rival("TensorFlow", using(inputs.tensorflow().DeviceSpec), floor, goal))
+    return Race(name, using(devspec.DeviceSpec), rivals, 20_000, rounds=25)
+
+
+def _unseen_names() -> Race:
+    names = inputs.distinct(100_000)
+
+    def calling(function: Callable[[str], str], *forget: Callable[[], None]) -> Contestant:
+        def prepare() -> list[str]:
+            for clear in forget:
+                clear()
+            return inputs.fresh(names)
+
+        return each("function(x)", prepare, function=function)
+
+    rivals = []
+    if inputs.HAS_TENSORFLOW:
+        module = inputs.tensorflow("python.framework.device_spec")
+        caches = (module._STRING_TO_COMPONENTS_CACHE.clear, module._COMPONENTS_TO_STRING_CACHE.clear)
+        rivals.append(Rival("TensorFlow", calling(_their_canonical_name(), *caches), 15, 40))
+    return Race(
+        "canonical_name, unseen", calling(devspec.canonical_name, devspec.cache_clear), rivals, len(names)
+    )
+
+
+def _list() -> Race:
+    def prepare() -> list[str]:
+        return inputs.fresh(inputs.repeating(1_000_000))
+
+    def mapping(function: Callable[[str], str]) -> Contestant:
+        return Contestant(lambda names: list(map(function, names)), prepare)
+
+    rivals = [Rival("map over lru_cache", mapping(_lru_cache()), 1.5, 3)]
+    if inputs.HAS_TENSORFLOW:
+        rivals.insert(0, Rival("TensorFlow loop", mapping(_their_canonical_name()), 25, 60))
+    return Race(
+        "List of 1M fresh strings", Contestant(batch.canonical_names, prepare), rivals, 1_000_000, rounds=5
+    )
+
+
+def _import() -> Race:
+    def importing(module: str) -> Contestant:
+        script = f"from time import perf_counter as now; start = now(); import {module}; print(now() - start)"
+        return Contestant(lambda _: output_of(sys.executable, "-c", script), times_itself=True)
+
+    rivals = []
+    if inputs.HAS_TENSORFLOW:
+        rivals.append(Rival("import tensorflow", importing("tensorflow"), 700, 3000, same_work=False))
+    return Race("import devspec", importing("devspec"), rivals, rounds=5)
