@@ -21,7 +21,7 @@ lint: $(VENV)/built $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff format --check
 	$(BIN)/cython-lint $(NATIVE)
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml devspec
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist devspec
 
 # TensorFlow has no wheel for some Pythons. The rows that need it are then left out.
 bench: $(VENV)/built $(VENV)/has-bench

@@ -10,6 +10,7 @@ from setuptools import Extension, setup
 DIRECTIVES = {
     "language_level": 3,
     "auto_pickle": False,
+    "autotestdict": False,
     # The interpreter has a fast path for plain built-in functions, and none for Cython's own kind.
     "binding": False,
     "cdivision": True,

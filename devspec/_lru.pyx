@@ -5,6 +5,8 @@ Invariants, which hold whenever the critical section is free:
   used and `_ring.newer` the least.
 - A value is in `_values` for exactly as long as one of its spellings is cached. So a new spelling
   finds the value that its siblings have, however long ago the first of them was evicted.
+- A slot of `_by_address` is empty, or holds a cached spelling whose key's address maps to that slot.
+  It lets a string object that is itself a key, as a literal soon is, be found without being read.
 
 No Python code runs inside a critical section: keys are exact strings that are hashed and compared in
 C, and evicted objects are released after it.
@@ -19,6 +21,11 @@ from libc.stdint cimport uint64_t
 
 from devspec._hash cimport hash_span, random_key
 from devspec._span cimport PyUnicode_GET_LENGTH, Span, equal, span
+
+# Following a chain is a mispredicted branch, which costs as much as the rest of a hit.
+cdef enum:
+    BUCKETS_PER_ENTRY = 4
+    FIRST_BUCKETS = 4096
 
 
 cdef inline Span _stored_bytes(object text) noexcept:
@@ -67,7 +74,7 @@ cdef inline void _add(Index* index, Entry* entry, uint64_t hash, object key) noe
     entry.hash, entry.key = hash, <PyObject*>key
     _chain(index, entry)
     index.count += 1
-    if <size_t>index.count * 2 > index.mask + 1:
+    if <size_t>index.count * BUCKETS_PER_ENTRY > index.mask + 1:
         _rehash(index, (index.mask + 1) * 2)
 
 
@@ -77,17 +84,6 @@ cdef inline void _remove(Index* index, Entry* entry) noexcept:
         link = &link[0].chain
     link[0] = entry.chain
     index.count -= 1
-
-
-cdef inline void _unlink(Spelling* spelling) noexcept:
-    spelling.newer.older = spelling.older
-    spelling.older.newer = spelling.newer
-
-
-cdef inline void _link_most_recent(Spelling* ring, Spelling* spelling) noexcept:
-    spelling.newer, spelling.older = ring, ring.older
-    ring.older.newer = spelling
-    ring.older = spelling
 
 
 cdef inline void _release(Spelling* evicted) noexcept:
@@ -110,7 +106,7 @@ cdef class InternCache:
     def __cinit__(self):
         self._key = random_key()
         self._ring.newer = self._ring.older = &self._ring
-        if not (_rehash(&self._spellings, 64) and _rehash(&self._values, 64)):
+        if not (_rehash(&self._spellings, FIRST_BUCKETS) and _rehash(&self._values, FIRST_BUCKETS)):
             raise MemoryError
 
     def __dealloc__(self):
@@ -118,19 +114,12 @@ cdef class InternCache:
         PyMem_Free(self._spellings.buckets)
         PyMem_Free(self._values.buckets)
 
-    cdef object get(self, str spelling):
-        """The value cached for `spelling`, or None."""
+    cdef Spelling* _search(self, str spelling) noexcept:
         cdef uint64_t hash = hash_span(_stored_bytes(spelling), &self._key)
-        cdef Spelling* found
-        with cython.critical_section(self):
-            found = <Spelling*>_find(&self._spellings, hash, spelling)
-            if not found:
-                self._misses += 1
-                return None
-            self._hits += 1
-            _unlink(found)
-            _link_most_recent(&self._ring, found)
-            return <object>found.shared.value
+        cdef Spelling* found = <Spelling*>_find(&self._spellings, hash, spelling)
+        if found and found.entry.key == <PyObject*>spelling:
+            _address_slot(self, found.entry.key)[0] = found
+        return found
 
     cdef object put(self, str spelling, str canonical, object value):
         """Cache `spelling`. Returns the value that `canonical` already has, or else `value`."""
@@ -140,10 +129,10 @@ cdef class InternCache:
         cdef Spelling* evicted
         cdef Shared* shared
         with cython.critical_section(self):
-            # Another thread may have parsed the same spelling since `get` missed it.
+            # Another thread may have parsed the same spelling since `look_up` missed it.
             added = <Spelling*>_find(&self._spellings, hash, spelling)
             if added:
-                return <object>added.shared.value
+                return <object>added.value
             added = <Spelling*>PyMem_Malloc(sizeof(Spelling))
             shared = <Shared*>_find(&self._values, canonical_hash, canonical)
             if added and not shared:
@@ -156,7 +145,7 @@ cdef class InternCache:
                 PyMem_Free(added)
                 return value
             shared.spellings += 1
-            added.shared = shared
+            added.shared, added.value, added.canonical = shared, shared.value, shared.entry.key
             _add(&self._spellings, &added.entry, hash, spelling)
             _link_most_recent(&self._ring, added)
             interned = <object>shared.value
@@ -195,6 +184,7 @@ cdef class InternCache:
             least_recent = self._ring.newer
             _unlink(least_recent)
             _remove(&self._spellings, &least_recent.entry)
+            _address_slot(self, least_recent.entry.key)[0] = NULL
             least_recent.shared.spellings -= 1
             if least_recent.shared.spellings:
                 least_recent.shared = NULL

@@ -10,10 +10,12 @@ A name is a list of parts between slashes, and a part is a list of pieces betwee
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyTypeObject
+from cpython.type cimport PyType_Modified
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_FromObject, PyUnicode_New
 from libc.string cimport memset
 
-from devspec._lru cimport InternCache
+from devspec._lru cimport InternCache, look_up
 from devspec._span cimport (
     PyUnicode_IS_ASCII, Span, ascii_span, bytes_span, decode, encode, equal, is_ascii, literal, put, span,
     starts_with,
@@ -354,12 +356,14 @@ cdef inline DeviceSpec _snapshot(object device, str expected):
     return spec
 
 
+cdef DeviceSpec _parse_and_cache(str text):
+    spec = parse(text, True)
+    return <DeviceSpec>_cache.put(text, spec.name, spec)
+
+
 cdef inline DeviceSpec _interned(str text):
-    spec = _cache.get(text)
-    if spec is None:
-        parsed = parse(text, True)
-        spec = _cache.put(text, parsed.name, parsed)
-    return <DeviceSpec>spec
+    spec = look_up(_cache, text, False)
+    return _parse_and_cache(text) if spec is None else <DeviceSpec>spec
 
 
 cdef inline DeviceSpec _from_text(object text):
@@ -475,6 +479,24 @@ cdef class DeviceSpec:
         return _restore, (type(self), *_attributes(self, "a DeviceSpec")), self.__getstate__()
 
 
+@cython.final
+cdef class _BoundOnce:
+    """A class method of `DeviceSpec` that is bound once: binding at each call costs more than a hit."""
+
+    cdef readonly object __wrapped__
+    cdef object bound
+
+    def __cinit__(self, method):
+        self.__wrapped__, self.bound = method, method.__get__(None, DeviceSpec)
+
+    def __get__(self, instance, owner):
+        return self.bound if owner is DeviceSpec else self.__wrapped__.__get__(instance, owner)
+
+
+(<dict>(<PyTypeObject*>DeviceSpec).tp_dict)["from_string"] = _BoundOnce(DeviceSpec.__dict__["from_string"])
+PyType_Modified(DeviceSpec)
+
+
 def _restore(cls, *values):
     """Unpickle a spec without its subclass's `__init__`. Stored pickles name this function."""
     spec = cls.__new__(cls)
@@ -498,7 +520,8 @@ def canonical_name(device):
     '/device:GPU:0'
     """
     if type(device) is str:
-        return _interned(<str>device).name
+        name = look_up(_cache, <str>device, True)
+        return _parse_and_cache(<str>device).name if name is None else name
     return _name_of(device) if isinstance(device, DeviceSpec) else as_spec(device).name
 
 

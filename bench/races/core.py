@@ -9,9 +9,14 @@ from bench import inputs
 from bench.race import Bound, Contestant, Race, Rival, each, growth_mb, output_of
 from devspec import batch
 
+# Many short rounds, so that each contestant meets a quiet moment on a shared machine.
+_CALLS, _ROUNDS = 5_000, 200
+
 
 def entries() -> Iterator[Race | Bound]:
-    yield _cached_names()
+    names = inputs.repeating(_CALLS)
+    yield _cached_names("canonical_name, cached", lambda: names, (35, 60), (1.4, 2.5))
+    yield _cached_names("canonical_name, cached, fresh strings", lambda: inputs.fresh(names))
     yield _spec_race("DeviceSpec.from_string, cached", _from_string, floor=14, goal=30)
     yield _spec_race("make_merged_spec", _make_merged_spec, floor=12, goal=30)
     yield _unseen_names()
@@ -33,28 +38,28 @@ def _lru_cache() -> Callable[[str], str]:
     )
 
 
-def _cached_names() -> Race:
-    names = inputs.repeating(20_000)
-
+def _cached_names(name: str, prepare: Callable[[], list[str]], *targets: tuple[float, float]) -> Race:
     def calling(function: Callable[[str], str]) -> Contestant:
-        return each("function(x)", lambda: names, function=function)
+        return each("function(x)", prepare, function=function)
 
-    rivals = [Rival("lru_cache", calling(_lru_cache()), 1.4, 2.5)]
+    devspec.cache_clear()
+    against_tensorflow, against_lru_cache = targets or ((None, None), (None, None))
+    rivals = [Rival("lru_cache", calling(_lru_cache()), *against_lru_cache)]
     if inputs.HAS_TENSORFLOW:
-        rivals.insert(0, Rival("TensorFlow", calling(_their_canonical_name()), 35, 60))
-    return Race("canonical_name, cached", calling(devspec.canonical_name), rivals, len(names), rounds=25)
+        rivals.insert(0, Rival("TensorFlow", calling(_their_canonical_name()), *against_tensorflow))
+    return Race(name, calling(devspec.canonical_name), rivals, _CALLS, _ROUNDS)
 
 
 def _from_string(kind: type[devspec.DeviceSpec]) -> Contestant:
-    return each("Spec.from_string(x)", lambda: inputs.repeating(20_000), "{}.to_string()", Spec=kind)
+    return each("Spec.from_string(x)", lambda: inputs.repeating(_CALLS), "{}.to_string()", Spec=kind)
 
 
 def _make_merged_spec(kind: type[devspec.DeviceSpec]) -> Contestant:
     """Each side has fields that the other lacks, so neither is the result."""
     inner = {
-        name: kind.from_string(name).replace(job=None, replica=None) for name in inputs.repeating(20_000)
+        name: kind.from_string(name).replace(job=None, replica=None) for name in inputs.repeating(_CALLS)
     }
-    specs = [inner[name] for name in inputs.repeating(20_000)]
+    specs = [inner[name] for name in inputs.repeating(_CALLS)]
     outer = kind.from_string("/job:worker/replica:0/cpu:0")
     return each("outer.make_merged_spec(x)", lambda: specs, "{}.to_string()", outer=outer)
 
@@ -65,7 +70,7 @@ def _spec_race(
     rivals = []
     if inputs.HAS_TENSORFLOW:
         rivals.append(Rival("TensorFlow", using(inputs.tensorflow().DeviceSpec), floor, goal))
-    return Race(name, using(devspec.DeviceSpec), rivals, 20_000, rounds=25)
+    return Race(name, using(devspec.DeviceSpec), rivals, _CALLS, _ROUNDS)
 
 
 def _unseen_names() -> Race:

@@ -5,7 +5,7 @@ its position. With "keep" a bad row comes back as it was, and with "null" as a m
 """
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 from devspec import _errors, _parse
 from devspec.batch import _objects
@@ -13,10 +13,8 @@ from devspec.batch._operation import Operation
 
 __all__ = ["canonical_names", "fields", "merge"]
 
-_Errors = Literal["raise", "keep", "null"]
 
-
-def canonical_names(values: Any, *, errors: _Errors = "raise") -> Any:
+def canonical_names(values: Any, *, errors: str = "raise") -> Any:
     """`devspec.canonical_name` of each value.
 
     >>> canonical_names(["/gpu:0", None, "cuda:1"], errors="keep")
@@ -25,7 +23,7 @@ def canonical_names(values: Any, *, errors: _Errors = "raise") -> Any:
     return _objects.names(_many(values), Operation(errors))
 
 
-def merge(outer: Any, inner: Any, *, errors: _Errors = "raise") -> Any:
+def merge(outer: Any, inner: Any, *, errors: str = "raise") -> Any:
     """`devspec.merge` of each pair. Either side may be one device, which then goes with every row.
 
     >>> merge("/job:worker", ["/gpu:0", "/job:ps"])
@@ -38,7 +36,7 @@ def merge(outer: Any, inner: Any, *, errors: _Errors = "raise") -> Any:
     return _objects.merge_pairs(outer, inner, Operation(errors))
 
 
-def fields(values: Any, *, errors: _Errors = "raise") -> dict[str, Any]:
+def fields(values: Any, *, errors: str = "raise") -> dict[str, Any]:
     """Five columns, named as a spec's fields. A bad row that does not raise is missing in all five.
 
     >>> fields(["/job:ps/task:1", "/gpu:0"])["task"]

@@ -1,12 +1,10 @@
-from typing import Literal, Self, final
+from typing import Self, final
 
 from devspec._parse import _Device
 
 @final
 class Operation:
-    def __new__(
-        cls, errors: Literal["raise", "keep", "null"], outer: _Device = None, inner: _Device = None
-    ) -> Self: ...
+    def __new__(cls, errors: str, outer: _Device = None, inner: _Device = None) -> Self: ...
     @property
     def raises(self) -> bool: ...
     @property
