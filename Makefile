@@ -40,7 +40,7 @@ $(VENV)/pyvenv.cfg:
 	$(PIP) --upgrade pip
 
 $(VENV)/built: setup.py pyproject.toml $(NATIVE) | $(VENV)/pyvenv.cfg
-	$(PIP) --editable . --config-settings editable_mode=compat
+	$(PIP) --editable .
 	@touch $@
 
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg

@@ -10,7 +10,7 @@ from bench.race import Bound, Contestant, Race, Rival, each, growth_mb, output_o
 from devspec import batch
 
 # Many short rounds, so that each contestant meets a quiet moment on a shared machine.
-_CALLS, _ROUNDS = 5_000, 200
+_CALLS, _ROUNDS = 20_000, 60
 
 
 def entries() -> Iterator[Race | Bound]:
@@ -51,6 +51,7 @@ def _cached_names(name: str, prepare: Callable[[], list[str]], *targets: tuple[f
 
 
 def _from_string(kind: type[devspec.DeviceSpec]) -> Contestant:
+    devspec.cache_clear()
     return each("Spec.from_string(x)", lambda: inputs.repeating(_CALLS), "{}.to_string()", Spec=kind)
 
 
