@@ -20,7 +20,7 @@ from devspec._parse import (
 )
 from devspec._parse import DeviceSpec as DeviceSpecV2
 from devspec._v1 import DeviceSpecV1
-from devspec.scopes import MergeDevice, merge_device
+from devspec.scopes import MergeDevice, device, merge_device
 
 __version__ = "0.1.0"
 
@@ -35,6 +35,7 @@ __all__ = [
     "cache_info",
     "canonical_name",
     "check_valid",
+    "device",
     "is_device_spec",
     "merge",
     "merge_device",

@@ -5,6 +5,8 @@ A message opens with TensorFlow's own sentence, so that code and tests that matc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import SupportsIndex
+
     from devspec._suggest import Parser
 
 NAME_FORM = "/job:NAME/replica:N/task:N/device:TYPE:N"
@@ -32,6 +34,10 @@ class DeviceSpecError(ValueError):
         self.index: int | None = None
 
 
+class LowerCaseTypeError(DeviceSpecError, AssertionError):
+    """TensorFlow's `device_util` refuses such a name with an `assert`, so callers may catch either."""
+
+
 def shorten(value: object) -> str:
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
@@ -50,6 +56,21 @@ def too_long(text: str, limit: int) -> DeviceSpecError:
 def bad_device_type(name: str) -> DeviceSpecError:
     reason = "use letters, digits and underscores, and none of job, replica, task and device"
     return DeviceSpecError(f"{name!r} cannot be a device type: {reason}.", name)
+
+
+def lower_case_type(device: object, name: str, device_type: str) -> DeviceSpecError:
+    suggestion = name.replace(f"/device:{device_type}:", f"/device:{device_type.upper()}:")
+    message = f"Device type '{device_type}' must be all-caps. Write {suggestion} instead."
+    return LowerCaseTypeError(message, device, suggestion)
+
+
+def whole_number(name: str, value: "SupportsIndex", least: int = 0) -> int:
+    """An argument as an `int`, or an error that names it."""
+    if not hasattr(value, "__index__"):
+        raise wrong_type(value, f"a whole number for {name}")
+    if value.__index__() < least:
+        raise ValueError(f"{name} must be {least} or more, not {value}")
+    return value.__index__()
 
 
 def bad_argument(field: str, value: object, error: Exception) -> Exception:

@@ -26,11 +26,13 @@ cdef class DeviceSpec:
 
 
 cdef bint scan_plain(Span text, Fields* fields) noexcept nogil
+cdef bint has_plain_capitals(const Fields* fields) noexcept nogil
 cdef void overlay(Fields* outer, const Fields* inner) noexcept nogil
 cdef Py_ssize_t printed_size(const Fields* fields) noexcept nogil
 cdef char* print_fields(const Fields* fields, char* out, Fields* printed) noexcept nogil
 
 cdef DeviceSpec parse(str text, bint explain)
 cdef DeviceSpec as_spec(object device)
+cdef DeviceSpec in_capitals(DeviceSpec spec, object device)
 cdef DeviceSpec merged(DeviceSpec outer, DeviceSpec inner)
 cdef tuple field_values(DeviceSpec spec)

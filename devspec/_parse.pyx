@@ -9,7 +9,6 @@ A name is a list of parts between slashes, and a part is a list of pieces betwee
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyTypeObject
 from cpython.type cimport PyType_Modified
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_FromObject, PyUnicode_New
@@ -162,6 +161,15 @@ cdef bint scan_plain(Span text, Fields* fields) noexcept nogil:
         and _is_plain_number(fields.of[INDEX])
         and is_ascii(text)
     )
+
+
+cdef bint has_plain_capitals(const Fields* fields) noexcept nogil:
+    """Whether the type, if there is one, is ASCII without small letters."""
+    cdef Py_ssize_t at
+    for at in range(fields.of[TYPE].size):
+        if <unsigned char>fields.of[TYPE].start[at] >= c"a":
+            return False
+    return True
 
 
 cdef DeviceSpec parse(str text, bint explain):
@@ -379,6 +387,8 @@ cdef inline DeviceSpec _from_text(object text):
 cdef DeviceSpec as_spec(object device):
     if isinstance(device, str) or device is None:
         return _from_text(device)
+    if type(device) is not DeviceSpec and getattr(device, "_fields", None) == ("name", "device_type"):
+        return _from_text(device.name)  # an entry of `tf.config.list_logical_devices()`
     return _snapshot(device, "a device name (str), a DeviceSpec or None")
 
 
@@ -513,6 +523,19 @@ def to_spec(device):
     return as_spec(device)
 
 
+def to_capital_spec(device):
+    """The same, for `device_util`, which refuses a type that is not in capitals."""
+    return in_capitals(as_spec(device), device)
+
+
+cdef DeviceSpec in_capitals(DeviceSpec spec, object device):
+    if not has_plain_capitals(&spec.fields):
+        device_type = decode(spec.fields.of[TYPE])
+        if device_type != device_type.upper():
+            raise _errors.lower_case_type(device, spec.name, device_type)
+    return spec
+
+
 def canonical_name(device):
     """The canonical name of a device name or spec; "" for None.
 
@@ -592,7 +615,4 @@ def cache_configure(maxsize=16384):
 
     >>> cache_configure(maxsize=16384)
     """
-    size = PyNumber_Index(maxsize)
-    if size < 0:
-        raise ValueError(f"maxsize must be 0 or more, not {size}")
-    _cache.resize(size)
+    _cache.resize(_errors.whole_number("maxsize", maxsize))

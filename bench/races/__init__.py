@@ -1,5 +1,5 @@
 """Every race and bound, by group. A group builds its inputs only as its entries are taken."""
 
-from bench.races import core
+from bench.races import core, placement
 
-GROUPS = {"core": core.entries}
+GROUPS = {"core": core.entries, "placement": placement.entries}

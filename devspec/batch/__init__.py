@@ -7,11 +7,11 @@ its position. With "keep" a bad row comes back as it was, and with "null" as a m
 from collections.abc import Iterable
 from typing import Any
 
-from devspec import _errors, _parse
+from devspec import _errors, _parse, device_util
 from devspec.batch import _objects
 from devspec.batch._operation import Operation
 
-__all__ = ["canonical_names", "fields", "merge"]
+__all__ = ["canonical_names", "canonicalize", "fields", "merge"]
 
 
 def canonical_names(values: Any, *, errors: str = "raise") -> Any:
@@ -21,6 +21,16 @@ def canonical_names(values: Any, *, errors: str = "raise") -> Any:
     ['/device:GPU:0', '', 'cuda:1']
     """
     return _objects.names(_many(values), Operation(errors))
+
+
+def canonicalize(values: Any, default: Any = None, *, errors: str = "raise") -> Any:
+    """`device_util.canonicalize` of each value, in the present mode.
+
+    >>> canonicalize(["/gpu:1"], default="/job:worker")
+    ['/job:worker/replica:0/task:0/device:GPU:1']
+    """
+    base = device_util._defaults(default)
+    return _objects.names(_many(values), Operation(errors, outer=base, capitals=True))
 
 
 def merge(outer: Any, inner: Any, *, errors: str = "raise") -> Any:

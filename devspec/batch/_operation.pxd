@@ -1,12 +1,14 @@
 cimport cython
 
 from devspec._parse cimport DeviceSpec, Fields
+from devspec._span cimport Span
 
 
 @cython.final
 cdef class Operation:
     cdef DeviceSpec outer, inner
+    cdef bint capitals
     cdef readonly bint raises, keeps
 
     cdef DeviceSpec apply(self, object device, Py_ssize_t row)
-    cdef void apply_plain(self, Fields* fields) noexcept nogil
+    cdef bint apply_plain(self, Span text, Fields* fields) noexcept nogil

@@ -3,19 +3,26 @@
 cimport cython
 from cpython.unicode cimport PyUnicode_FromObject
 
-from devspec._parse cimport DeviceSpec, Fields, as_spec, merged, overlay, parse
+from devspec._parse cimport (
+    DeviceSpec, Fields, as_spec, has_plain_capitals, in_capitals, merged, overlay, parse, scan_plain,
+)
+from devspec._span cimport Span
 
 from devspec._errors import DeviceSpecError
 
 
 @cython.final
 cdef class Operation:
-    """Parses a row and merges it between two fixed devices, either of which may be None."""
+    """Parses a row and merges it between two fixed devices, either of which may be None.
 
-    def __cinit__(self, errors, outer=None, inner=None):
+    With `capitals`, a row whose type is not in capitals is bad.
+    """
+
+    def __cinit__(self, errors, outer=None, inner=None, capitals=False):
         if errors not in ("raise", "keep", "null"):
             raise ValueError(f"errors must be 'raise', 'keep' or 'null', not {errors!r}")
         self.raises, self.keeps = errors == "raise", errors == "keep"
+        self.capitals = capitals
         self.outer = None if outer is None else as_spec(outer)
         self.inner = None if inner is None else as_spec(inner)
 
@@ -27,6 +34,8 @@ cdef class Operation:
                 spec = parse("" if device is None else PyUnicode_FromObject(device), self.raises)
             else:
                 spec = as_spec(device)
+            if spec is not None and self.capitals:
+                in_capitals(spec, device)
         except (DeviceSpecError, TypeError) as error:
             if self.raises or isinstance(error, TypeError):
                 error.index, error.args = row, (f"row {row}: {error}",)
@@ -38,11 +47,14 @@ cdef class Operation:
             spec = merged(spec, self.inner)
         return spec
 
-    cdef void apply_plain(self, Fields* fields) noexcept nogil:
-        """The same for what `scan_plain` has read."""
+    cdef bint apply_plain(self, Span text, Fields* fields) noexcept nogil:
+        """The same for an ordinary valid name, without the GIL. False means that it takes `apply`."""
         cdef Fields row
+        if not scan_plain(text, fields) or (self.capitals and not has_plain_capitals(fields)):
+            return False
         if self.outer is not None:
             row, fields[0] = fields[0], self.outer.fields
             overlay(fields, &row)
         if self.inner is not None:
             overlay(fields, &self.inner.fields)
+        return True

@@ -80,3 +80,18 @@ def test_one_value_is_not_many(call, value):
 def test_unknown_errors_mode():
     with pytest.raises(ValueError, match="'ignore'"):
         batch.canonical_names([], errors="ignore")
+
+
+def test_canonicalize_follows_the_mode():
+    assert batch.canonicalize([None, "/gpu:1"], "/task:2") == [
+        "/replica:0/task:2/device:CPU:0",
+        "/replica:0/task:2/device:GPU:1",
+    ]
+    with devspec.scopes.eager_mode():
+        assert batch.canonicalize([""]) == ["/job:localhost/replica:0/task:0/device:CPU:0"]
+
+
+def test_canonicalize_counts_a_small_letter_type_as_bad():
+    assert batch.canonicalize(["/device:tpu:0"], errors="null") == [None]
+    with pytest.raises(AssertionError, match="row 1: Device type 'tpu'"):
+        batch.canonicalize(["", "/device:tpu:0"])

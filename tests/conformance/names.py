@@ -65,3 +65,12 @@ class Names:
             at = self.rng.randrange(len(text) + 1)
             text = text[:at] + self.rng.choice(self.SLIPS) + text[at + self.rng.randrange(3) :]
         return text.removeprefix("/") if self.rng.random() < 0.1 else text
+
+
+def scope_argument(item, replica_device_setter):
+    """What to pass to `device` for a scope as a case records it."""
+    if not isinstance(item, dict):
+        return item
+    if "setter" in item:
+        return replica_device_setter(**item["setter"])
+    return lambda op: item["returns"]

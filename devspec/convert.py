@@ -1,0 +1,89 @@
+"""Device names of PyTorch and Keras, to and from TensorFlow's. Neither library is imported."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from devspec._errors import DeviceSpecError, wrong_type
+from devspec._parse import DeviceSpec, to_spec
+
+if TYPE_CHECKING:
+    from devspec._parse import _Device
+
+__all__ = ["from_keras", "from_torch", "to_keras", "to_torch"]
+
+_TYPES = {
+    "PyTorch": {"cpu": "CPU", "cuda": "GPU"},
+    "Keras": {"cpu": "CPU", "gpu": "GPU", "tpu": "TPU"},
+}
+
+
+def from_torch(device: Any) -> str:
+    """The canonical name for a PyTorch name or a `torch.device`.
+
+    >>> from_torch("cuda:1"), from_torch("cuda")
+    ('/device:GPU:1', '/device:GPU:*')
+    """
+    if not isinstance(device, str) and hasattr(device, "type") and hasattr(device, "index"):
+        device = device.type if device.index is None else f"{device.type}:{device.index}"
+    return _from("PyTorch", device)
+
+
+def to_torch(device: _Device) -> str:
+    """The name that `torch.device` takes for a device.
+
+    >>> to_torch("/gpu:1")
+    'cuda:1'
+    """
+    return _to("PyTorch", device)
+
+
+def from_keras(device: str) -> str:
+    """The canonical name for a Keras 3 name.
+
+    >>> from_keras("gpu:1")
+    '/device:GPU:1'
+    """
+    return _from("Keras", device)
+
+
+def to_keras(device: _Device) -> str:
+    """The name that `keras.device` takes for a device.
+
+    >>> to_keras("/device:GPU:1")
+    'gpu:1'
+    """
+    return _to("Keras", device)
+
+
+def _from(library: str, name: str) -> str:
+    if not isinstance(name, str):
+        raise wrong_type(name, f"a {library} device")
+    types = _TYPES[library]
+    word, colon, index = name.partition(":")
+    if word.lower() not in types:
+        reason = f"its type {word!r} is not one of {', '.join(types)}"
+    elif colon and not (index.isascii() and index.isdigit() and len(index) < 10):
+        reason = f"{index!r} is not a device index"
+    else:
+        return DeviceSpec(device_type=types[word.lower()], device_index=index or None).to_string()
+    raise DeviceSpecError(f"The {library} device {name!r} has no TensorFlow name: {reason}.", name)
+
+
+def _to(library: str, device: _Device) -> str:
+    spec = to_spec(device)
+    words: dict[str | None, str] = {ours: theirs for theirs, ours in _TYPES[library].items()}
+    address = {field: getattr(spec, field) for field in ("job", "replica", "task")}
+    if extra := [f"the {field} {value!r}" for field, value in address.items() if value is not None]:
+        reason = f"nothing there stands for {' and '.join(extra)}"
+    elif spec.device_type is None:
+        reason = "it has no device type"
+    elif spec.device_type not in words:
+        reason = f"its type {spec.device_type!r} is not one of {', '.join(_TYPES[library].values())}"
+    elif spec.device_index is None:
+        return words[spec.device_type]
+    elif spec.device_index < 0:
+        reason = f"its index {spec.device_index} is negative"
+    else:
+        return f"{words[spec.device_type]}:{spec.device_index}"
+    raise DeviceSpecError(f"{spec.to_string()!r} has no {library} name: {reason}.", device)

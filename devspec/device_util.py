@@ -1,0 +1,87 @@
+"""TensorFlow's `device_util`: full names for partial ones, in the present mode and scopes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from devspec._parse import DeviceSpec, merge, to_capital_spec, to_spec
+from devspec.scopes import Op, _eager_host, device_for
+
+if TYPE_CHECKING:
+    from devspec._parse import _Device
+
+__all__ = [
+    "canonicalize",
+    "canonicalize_without_job_and_task",
+    "current",
+    "get_host_for_device",
+    "local_devices_from_num_gpus",
+    "resolve",
+]
+
+_GRAPH_DEFAULTS = DeviceSpec(replica=0, task=0, device_type="CPU", device_index=0)
+_EAGER_DEFAULTS = _GRAPH_DEFAULTS.replace(job="localhost")
+
+
+def _defaults(default: _Device) -> DeviceSpec:
+    """The fields that `canonicalize` gives a name that lacks them."""
+    host = _eager_host()
+    fields = _GRAPH_DEFAULTS if host is None else _EAGER_DEFAULTS.make_merged_spec(host)
+    return fields if default is None else fields.make_merged_spec(to_spec(default))
+
+
+def canonicalize(d: _Device, default: _Device = None) -> str:
+    """The full name of `d`. Missing fields come from `default`, and then from the host's first CPU.
+
+    >>> canonicalize("/cpu:0")
+    '/replica:0/task:0/device:CPU:0'
+    """
+    spec = to_capital_spec(d)
+    return merge(_defaults(default), spec)
+
+
+def canonicalize_without_job_and_task(d: _Device) -> str:
+    """A name for `d` that is the same on every task.
+
+    >>> canonicalize_without_job_and_task("/job:worker/task:3/gpu:1")
+    '/replica:0/device:GPU:1'
+    """
+    return to_spec(canonicalize(d)).replace(job=None, replica=0, task=None).to_string()
+
+
+def current() -> str:
+    """The device that the open scopes ask for, not canonicalized.
+
+    >>> with devspec.device("/gpu:0"):
+    ...     current()
+    '/device:GPU:0'
+    """
+    return device_for(Op(""))
+
+
+def resolve(d: _Device) -> str:
+    """The full name of `d`, with the open scopes as the default.
+
+    >>> with devspec.device("/job:worker/task:2"):
+    ...     resolve("/gpu:0")
+    '/job:worker/replica:0/task:2/device:GPU:0'
+    """
+    return canonicalize(d, default=current())
+
+
+def get_host_for_device(device: _Device, device_index: int = 0) -> str:
+    """A CPU of the task that has `device`.
+
+    >>> get_host_for_device("/job:worker/gpu:3")
+    '/job:worker/device:CPU:0'
+    """
+    return to_spec(device).replace(device_type="CPU", device_index=device_index).to_string()
+
+
+def local_devices_from_num_gpus(num_gpus: int) -> tuple[str, ...]:
+    """The names of that many GPUs, or of the CPU if there are none.
+
+    >>> local_devices_from_num_gpus(2)
+    ('/device:GPU:0', '/device:GPU:1')
+    """
+    return tuple(f"/device:GPU:{index}" for index in range(num_gpus)) or ("/device:CPU:0",)

@@ -1,0 +1,88 @@
+"""Which device of a cluster a name lands on, as Grappler's `VirtualPlacer` decides it."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from devspec import runtime
+from devspec._errors import DeviceSpecError, wrong_type
+from devspec.runtime import ParsedName
+
+__all__ = ["DeviceProperties", "VirtualPlacer"]
+
+
+class DeviceProperties(NamedTuple):
+    """What `get_device` gives for a device that was declared by name alone.
+
+    >>> VirtualPlacer(["/gpu:0"]).get_device("")
+    DeviceProperties(type='GPU')
+    """
+
+    type: str = ""
+
+
+class VirtualPlacer:
+    """Matches names to `devices`: a list of names, or a mapping from each name to its properties.
+
+    Case does not matter, and a missing number is 0. A missing job is the cluster's only job, or else
+    `localhost`. What matches nothing gets the GPU with the lowest index, or else the lowest CPU.
+
+    >>> placer = VirtualPlacer(["/job:worker/cpu:0", "/job:worker/gpu:0"])
+    >>> placer.get_canonical_device_name("/device:CPU:0"), placer.get_canonical_device_name("/gpu:7")
+    ('/job:worker/cpu:0', '/job:worker/gpu:0')
+    """
+
+    def __init__(self, devices: Iterable[str] | Mapping[str, Any]) -> None:
+        if isinstance(devices, str | bytes) or not isinstance(devices, Iterable):
+            raise wrong_type(devices, "a list of device names, or a mapping from names to properties")
+        # Sorting settles the ties that TensorFlow leaves to the order of a hash table.
+        keys = {name: _key(name, "localhost") for name in sorted(devices, key=runtime.sort_key)}
+        self._names: dict[ParsedName, str] = {}
+        self._properties: dict[str, Any] = {}
+        for name, key in keys.items():
+            if key is None:
+                warnings.warn(
+                    f"the cluster's device {name!r} is malformed, so no name matches it", stacklevel=2
+                )
+            else:
+                self._names.setdefault(key, name)
+            device_type = (key.type or "").upper() if key else "UNKNOWN"
+            self._properties[name] = (
+                devices[name] if isinstance(devices, Mapping) else DeviceProperties(device_type)
+            )
+        if not keys:
+            self._properties["UNKNOWN"] = DeviceProperties("UNKNOWN")
+        jobs = {key.job for key in self._names if key.type}
+        self._default_job = jobs.pop() if len(jobs) == 1 else "localhost"
+        preferred = [key for key in self._names if key.type in ("gpu", "cpu")]
+        best = min(preferred, key=lambda key: (key.type != "gpu", key.id), default=None)
+        self._default = next(iter(self._properties)) if best is None else self._names[best]
+
+    def get_canonical_device_name(self, node: Any) -> str:
+        """The device for a name or anything with `.device`, spelt as the cluster declared it."""
+        name = getattr(node, "device", node)
+        if not isinstance(name, str):
+            raise wrong_type(node, "a device name, or an object whose `device` is one")
+        key = _key(name, self._default_job) if name else None
+        return self._default if key is None else self._names.get(key, self._default)
+
+    def get_device(self, node: Any) -> Any:
+        """The properties of that device."""
+        return self._properties[self.get_canonical_device_name(node)]
+
+
+def _key(name: str, default_job: str | None) -> ParsedName | None:
+    """`name` in small letters with no number missing, or None if it is malformed."""
+    if not name.isascii():
+        return None
+    name = name.lower()
+    try:
+        if name and not name.startswith("/"):
+            local = runtime.parse_local_name(f"{name}:0" if name in ("cpu", "gpu") else name)
+            return local._replace(job="localhost", replica=0, task=0)
+        # TensorFlow reads the values and not the flags beside them, so a later `*` unsets nothing.
+        fields = {field: value for field, value in runtime._assignments(name) if value is not None}
+    except DeviceSpecError:
+        return None
+    key = ParsedName(default_job, 0, 0, "", 0)._replace(**fields)
+    return key._replace(type=str(key.type).lower())
