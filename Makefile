@@ -8,7 +8,9 @@ NATIVE := $(shell find devspec -name '*.pyx' -o -name '*.pxd')
 .PHONY: run test test-tensorflow lint bench record clean
 
 run: $(VENV)/built
-	$(BIN)/devspec name --errors keep < examples/names.txt
+	@mkdir -p build
+	$(BIN)/devspec show examples/two_towers.pbtxt
+	$(BIN)/devspec canonicalize examples/two_towers.pbtxt -o build/two_towers.pbtxt
 
 test: $(VENV)/built $(VENV)/has-test
 	$(BIN)/python -m pytest -q

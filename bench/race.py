@@ -78,6 +78,11 @@ def best_seconds(contestants: list[Contestant], rounds: int) -> list[float]:
     return [min(column) for column in zip(*times, strict=True)]
 
 
+def time_ratio(large: Contestant, small: Contestant, rounds: int = 15) -> float:
+    first, second = best_seconds([large, small], rounds)
+    return first / second
+
+
 def each(call: str, inputs: Callable[[], Iterable[Any]], answer: str = "{}", **names: Any) -> Contestant:
     """A Python loop that evaluates `call` for every `x` of the inputs.
 

@@ -1,5 +1,5 @@
 """Every race and bound, by group. A group builds its inputs only as its entries are taken."""
 
-from bench.races import core, placement
+from bench.races import core, graph, placement
 
-GROUPS = {"core": core.entries, "placement": placement.entries}
+GROUPS = {"core": core.entries, "placement": placement.entries, "graph": graph.entries}

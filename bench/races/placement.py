@@ -7,7 +7,7 @@ from typing import Any
 
 import devspec
 from bench import inputs
-from bench.race import Bound, Contestant, Race, Rival, best_seconds, each
+from bench.race import Bound, Contestant, Race, Rival, each, time_ratio
 from devspec import device_util, scopes, setters
 from devspec.placer import VirtualPlacer
 
@@ -80,5 +80,4 @@ def _placer_growth() -> float:
         place = VirtualPlacer(inputs.distinct(devices)).get_canonical_device_name
         return each("place(x)", lambda: inputs.distinct(2) * 1000, place=place)
 
-    large, small = best_seconds([look_ups(10_000), look_ups(2)], _ROUNDS)
-    return large / small
+    return time_ratio(look_ups(10_000), look_ups(2))

@@ -1,12 +1,11 @@
 """The `devspec` command."""
 
-import argparse
+import importlib
 import os
 import sys
 from collections.abc import Sequence
 
-import devspec
-from devspec.cli import _names, _terminal
+from devspec.cli import _arguments, _terminal
 
 __all__ = ["main"]
 
@@ -18,10 +17,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     /job:ps/device:CPU:0
     0
     """
-    arguments = _parser().parse_args(argv)
+    arguments = _arguments.build_parser().parse_args(argv)
+    run = getattr(importlib.import_module(f"{__name__}.{arguments.module}"), arguments.function)
     _terminal.prepare_output()
     try:
-        status: int = arguments.run(arguments)
+        status: int = run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         _drop_unwritten_output()
@@ -29,24 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except (ValueError, OSError, MemoryError) as error:
-        _terminal.warn(_describe(error))
         _drop_unwritten_output()
+        _terminal.warn(_terminal.describe(error))
         return 2
     return status
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="devspec", description="Read and mend TensorFlow device names.")
-    parser.add_argument("--version", action="version", version=f"devspec {devspec.__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    _names.add_commands(commands)
-    return parser
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return "out of memory" if isinstance(error, MemoryError) else str(error)
 
 
 def _drop_unwritten_output() -> None:

@@ -12,31 +12,12 @@ from devspec._parse import MAX_NAME_LENGTH
 from devspec.cli import _lines, _terminal
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    summary = "print canonical names, one a line"
-    name = commands.add_parser("name", help=summary, description=summary)
-    name.add_argument("names", nargs="*", metavar="NAME", help="default: each line of standard input")
-    name.add_argument(
-        "--errors",
-        choices=("raise", "keep", "null"),
-        default="raise",
-        help="at a bad name: stop (default), or warn and print it as it is, or warn and print an empty line",
-    )
-    name.set_defaults(run=_name)
-
-    summary = "merge names, each one overriding those before it"
-    merge = commands.add_parser("merge", help=summary, description=summary)
-    merge.add_argument("outer", metavar="OUTER")
-    merge.add_argument("inner", nargs="+", metavar="INNER")
-    merge.set_defaults(run=_merge)
-
-
-def _merge(arguments: argparse.Namespace) -> int:
+def merge(arguments: argparse.Namespace) -> int:
     _write([reduce(devspec.merge, arguments.inner, arguments.outer), "\n"])
     return 0
 
 
-def _name(arguments: argparse.Namespace) -> int:
+def name(arguments: argparse.Namespace) -> int:
     if arguments.names:
         _print_names(arguments.names, (), "argument", 1, arguments.errors)
         return 0

@@ -1,7 +1,14 @@
-"""Writing to people: escaping and warnings."""
+"""Writing to people: escaping, colour and progress."""
 
+import contextlib
 import io
+import os
 import sys
+from collections.abc import Iterator
+
+_STYLES = {"bold": 1, "dim": 2, "red": 31, "cyan": 36}
+_PATIENCE = 1.0
+"""Seconds of work after which progress shows."""
 
 
 def prepare_output() -> None:
@@ -19,3 +26,53 @@ def printable(text: str) -> str:
 
 def warn(message: str) -> None:
     print(f"devspec: {printable(message)}", file=sys.stderr)
+
+
+def paint(text: str, style: str) -> str:
+    """`text` for standard output, coloured if that is a terminal and the user has not opted out."""
+    if not text or not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return text
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_json(value: object) -> None:
+    import json  # only some runs need it
+
+    print(json.dumps(value))
+
+
+@contextlib.contextmanager
+def progress(activity: str) -> Iterator[None]:
+    """Show a running clock on a terminal once the block has taken a while, and wipe it at the end."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    import threading
+    import time
+
+    done, start = threading.Event(), time.monotonic()
+
+    def show() -> None:
+        line = ""
+        while not done.wait(0.2 if line else _PATIENCE):
+            line = f"devspec: {printable(activity)[:60]} ... {time.monotonic() - start:.1f} s"
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+        print(f"\r{' ' * len(line)}\r" if line else "", end="", file=sys.stderr, flush=True)
+
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return "out of memory" if isinstance(error, MemoryError) else str(error)

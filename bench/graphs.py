@@ -1,0 +1,52 @@
+"""Made-up graphs of any size, written without TensorFlow."""
+
+import functools
+
+from bench import inputs
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+
+
+def _field(number: int, value: bytes | str) -> bytes:
+    data = value.encode() if isinstance(value, str) else value
+    return bytes([number << 3 | 2]) + _varint(len(data)) + data
+
+
+def _node_name(number: int) -> str:
+    return f"tower/layer_{number:07}/add"
+
+
+@functools.lru_cache(maxsize=4)
+def binary(nodes: int) -> bytes:
+    """A GraphDef of about 135 bytes a node. Half of its devices are in the legacy form."""
+    devices = [_field(4, name) for name in inputs.distinct(256)]
+    op, attribute = _field(2, "AddV2"), _field(5, _field(1, "T") + _field(2, b"\x30\x01"))
+    names = [_node_name(number) for number in range(nodes + 2)]
+    return b"".join(
+        _field(
+            1,
+            _field(1, names[n + 2])
+            + op
+            + _field(3, names[n + 1])
+            + _field(3, names[n])
+            + devices[n * 7 % 256]
+            + attribute,
+        )
+        for n in range(nodes)
+    )
+
+
+def meta_graph(nodes: int) -> bytes:
+    return _field(1, _field(5, "1.15.0")) + _field(2, binary(nodes))
+
+
+def text(nodes: int) -> bytes:
+    """The same graph as protobuf prints it."""
+    return "".join(
+        f'node {{\n  name: "{_node_name(n + 2)}"\n  op: "AddV2"\n  input: "{_node_name(n + 1)}"\n'
+        f'  input: "{_node_name(n)}"\n  device: "{inputs.name(n * 7 % 256)}"\n'
+        '  attr {\n    key: "T"\n    value {\n      type: DT_FLOAT\n    }\n  }\n}\n'
+        for n in range(nodes)
+    ).encode()

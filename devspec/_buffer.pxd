@@ -1,0 +1,34 @@
+cimport cython
+
+
+cdef extern from * nogil:
+    """
+    #include <stdint.h>
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #endif
+    static inline void devspec_advise_huge_pages(void *start, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        uintptr_t skew = (uintptr_t)start % 4096;
+        if (size >= 4 << 20) madvise((char *)start - skew, size + skew, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    # Faulting in a large output 4 KiB at a time costs more than writing it. Only a hint, and only on Linux.
+    void advise_huge_pages "devspec_advise_huge_pages"(void* start, size_t size) noexcept
+
+
+@cython.final
+cdef class Buffer:
+    cdef char* data
+    cdef Py_ssize_t size, capacity
+
+    cdef int reserve(self, Py_ssize_t capacity) except -1 nogil
+
+
+cdef inline char* extend(Buffer buffer, Py_ssize_t size) except NULL nogil:
+    """Add `size` bytes and return their start. It may move the bytes before them."""
+    if buffer.size + size > buffer.capacity:
+        buffer.reserve(max(buffer.size + size, buffer.capacity * 2))
+    buffer.size += size
+    return buffer.data + buffer.size - size

@@ -1,0 +1,81 @@
+"""The command line's grammar. Each command names its function, so only the module that runs is imported."""
+
+import argparse
+import functools
+
+import devspec
+
+# With a width of its own, argparse does not import `shutil` to measure the terminal.
+_FORMATTER = functools.partial(argparse.HelpFormatter, width=100)
+_MODEL_HELP = "a GraphDef, MetaGraphDef (.meta) or SavedModel (folder or file), binary or text"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="devspec", description="Read and mend TensorFlow device names.", formatter_class=_FORMATTER
+    )
+    parser.add_argument("--version", action="version", version=f"devspec {devspec.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, prog="devspec")
+
+    def command(module: str, name: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, formatter_class=_FORMATTER)
+        added.set_defaults(module=module, function=name)
+        return added
+
+    name = command("_names", "name", "print canonical names, one a line")
+    name.add_argument("names", nargs="*", metavar="NAME", help="default: each line of standard input")
+    name.add_argument(
+        "--errors",
+        choices=("raise", "keep", "null"),
+        default="raise",
+        help="at a bad name: stop (default), or warn and print it as it is, or warn and print an empty line",
+    )
+
+    merge = command("_names", "merge", "merge names, each one overriding those before it")
+    merge.add_argument("outer", metavar="OUTER")
+    merge.add_argument("inner", nargs="+", metavar="INNER")
+
+    show = command("_show", "show", "show which devices models ask for")
+    show.add_argument("models", nargs="+", metavar="MODEL", help=f"{_MODEL_HELP}, or an event file")
+    _add_file_options(show)
+
+    _add_rewrite_options(
+        command("_rewrite", "canonicalize", "give every device of a model its canonical name")
+    )
+
+    clear = command("_rewrite", "clear", "remove the devices of a model, or some of their fields")
+    clear.add_argument("--fields", help="any of job,replica,task,device_type,device_index (default: all)")
+    _add_rewrite_options(clear)
+
+    remap = command("_rewrite", "remap", "move a model's ops from some devices to others")
+    remap.add_argument(
+        "--map",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="FROM=TO",
+        help="give names that match FROM the fields of TO, as in '/gpu:*=/cpu:0'. The first match wins",
+    )
+    _add_rewrite_options(remap)
+    return parser
+
+
+def _add_file_options(command: argparse.ArgumentParser) -> None:
+    kinds = "graphdef, metagraphdef or savedmodel, with -binary or -text if need be, or events"
+    command.add_argument("--format", help=f"{kinds} (default: told from the content)")
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _add_rewrite_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    output = command.add_mutually_exclusive_group(required=True)
+    output.add_argument("-o", "--output", metavar="PATH", help="write the result here")
+    output.add_argument("--in-place", action="store_true", help="replace the model")
+    output.add_argument("--dry-run", action="store_true", help="list the changes and write nothing")
+    command.add_argument(
+        "--errors",
+        choices=("raise", "keep"),
+        default="raise",
+        help="at a name that is not valid: stop (default), or warn and leave it as it is",
+    )
+    _add_file_options(command)

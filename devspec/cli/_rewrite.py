@@ -1,0 +1,88 @@
+"""The commands that change a model: `canonicalize`, `clear` and `remap`."""
+
+import argparse
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+
+from devspec import graph
+from devspec.cli import _terminal
+
+
+def canonicalize(arguments: argparse.Namespace) -> int:
+    return _apply(graph.canonical, arguments)
+
+
+def clear(arguments: argparse.Namespace) -> int:
+    fields = [] if arguments.fields is None else [field.strip() for field in arguments.fields.split(",")]
+    return _apply(graph.clear(*fields), arguments)
+
+
+def remap(arguments: argparse.Namespace) -> int:
+    mapping: dict[str, str] = {}
+    for pair in arguments.map:
+        pattern, equals, replacement = pair.rpartition("=")
+        if not equals:
+            raise ValueError(f"--map takes FROM=TO, as in '/gpu:*=/cpu:0', not {pair!r}")
+        mapping.setdefault(pattern, replacement)
+    return _apply(graph.remap(mapping), arguments)
+
+
+def _apply(rule: Callable[[str], str], arguments: argparse.Namespace) -> int:
+    destination = arguments.model if arguments.in_place else arguments.output
+    with _terminal.progress(f"rewriting {arguments.model}"), _cleaning_up_if_terminated():
+        report = graph.rewrite(
+            arguments.model, destination, rule, format=arguments.format, errors=arguments.errors
+        )
+    for warning in report.warnings:
+        _terminal.warn(f"warning: {warning}")
+    if destination and _is_standard_output(destination):
+        return 0
+    if arguments.json:
+        changes = [{"old": old, "new": new, "count": count} for (old, new), count in report.changes.items()]
+        _terminal.print_json({"changes": changes, "warnings": report.warnings})
+        return 0
+    _print_table(report.changes)
+    total = _terminal.counted(sum(report.changes.values()), "device")
+    if destination is None:
+        print(f"Would change {total}. Nothing is written.")
+    else:
+        print(f"Changed {total} in {_terminal.printable(destination)}")
+    return 0
+
+
+@contextlib.contextmanager
+def _cleaning_up_if_terminated() -> Iterator[None]:
+    """Make SIGTERM unwind as Ctrl-C does, so that no half-written file stays behind."""
+    try:
+        previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    except ValueError:  # not the main thread, which alone gets signals
+        previous = None
+    try:
+        yield
+    finally:
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)
+
+
+def _is_standard_output(path: str) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(1))
+    except OSError:
+        return False
+
+
+def _print_table(changes: dict[tuple[str, str], int]) -> None:
+    rows = [
+        (_terminal.printable(old), _terminal.printable(new) or "(none)", f"{count:,}")
+        for (old, new), count in sorted(changes.items())
+    ]
+    if not rows:
+        return
+    header = ("old name", "new name", "count")
+    widths = [min(80, max(map(len, column))) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        line = f"{row[0]:<{widths[0]}}  {row[1]:<{widths[1]}}  {row[2]:>{widths[2]}}"
+        print(_terminal.paint(line, "bold") if row is header else line)

@@ -1,0 +1,31 @@
+"""The command lines that messages offer as a remedy, quoted for a POSIX shell."""
+
+import os
+import shlex
+
+
+def quote(word: str) -> str:
+    """A word from a file as one shell word. It has no control characters, so it survives a terminal."""
+    if word.isprintable():
+        return shlex.quote(word)
+    safe = [
+        chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in _bytes(word)
+    ]
+    return f"$'{''.join(safe)}'"
+
+
+def _bytes(word: str) -> bytes:
+    return word.encode("utf-8", "surrogateescape")
+
+
+def command(verb: str, path: str | None, *options: str) -> str:
+    model = "MODEL" if path is None else os.path.join(".", path) if path.startswith("-") else path
+    return " ".join(map(quote, ("devspec", verb, model, *options)))
+
+
+def remap_command(path: str | None, pattern: str, replacement: str, *options: str) -> str:
+    """A `remap`, or a `clear` if no command line can carry the pattern."""
+    if "\0" in pattern or len(pattern) > 4096:
+        return command("clear", path, *options)
+    pair = f"{pattern}={replacement}"
+    return command("remap", path, *([f"--map={pair}"] if pair.startswith("-") else ["--map", pair]), *options)

@@ -1,0 +1,25 @@
+"""The error for a file that cannot be read or written as a graph."""
+
+
+class GraphError(ValueError):
+    """A file is cut, corrupt, past a limit, or no graph.
+
+    Where the fault has a place, `offset` is its byte in a binary file, or `line` its line in a text file.
+
+    >>> try:
+    ...     devspec.graph.count_devices(b'node {\\n  device: "/gpu:0"\\n')
+    ... except GraphError as error:
+    ...     print(error)
+    line 3: the file ends inside the message that opens on line 1
+    """
+
+    __module__ = "devspec.graph"
+
+    def __init__(self, message: str, offset: int | None = None, line: int | None = None) -> None:
+        super().__init__(message)
+        self.offset = offset
+        self.line = line
+
+
+def located(path: str | None, message: str) -> str:
+    return f"{path}: {message}" if path else message

@@ -1,0 +1,128 @@
+"""Tells a file's format from its content."""
+
+import re
+from collections import Counter
+
+from devspec.graph import _schema
+from devspec.graph._binary import BinaryReader
+from devspec.graph._errors import GraphError, located
+from devspec.graph._events import EventReader, starts_with_record
+from devspec.graph._schema import Field, Message, Nested, Number, Text
+from devspec.graph._text import TextReader
+from devspec.graph._walk import Plan, Reader, Role, Visitor
+
+_MESSAGES = ("graphdef", "metagraphdef", "savedmodel")
+FORMATS = (
+    *(kind + form for kind in _MESSAGES for form in ("", "-binary", "-text")),
+    "binary",
+    "text",
+    "events",
+)
+
+_KIND_OF_TEXT_FIELD = {name: kind for kind in _MESSAGES for name in _schema.ROOTS[kind].fields}
+_ONNX = Message(
+    ir_version=Number(1),
+    producer_name=Text(2),
+    producer_version=Text(3),
+    graph=Nested(
+        7, Message(node=Nested(1, Message(input=Text(1), output=Text(2), op_type=Text(4))), name=Text(2))
+    ),
+    opset_import=Nested(8),
+)
+_CONTROL_BYTE = re.compile(rb"[\0-\x1f]")
+_VARINT, _SIZED = 0, 2
+
+
+def identify(data: bytes, path: str | None, format: str | None) -> tuple[str, Reader]:
+    """The kind of file and a reader for it. `format` settles the kind, the form, or both."""
+    words = [] if format is None else str(format).lower().replace("_", "").split("-")
+    if words and "-".join(words) not in FORMATS:
+        raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    kind = next((word for word in words if word in _schema.ROOTS), None)
+    if kind == "events" or (not words and _is_event_file(data, path)):
+        return "events", EventReader(data, path)
+
+    text, binary = TextReader(data, path), BinaryReader(data, path)
+    try:
+        field, text_fault = text.first_field(_KIND_OF_TEXT_FIELD), None
+    except GraphError as error:
+        field, text_fault = None, error
+    if "text" in words or ("binary" not in words and field in _KIND_OF_TEXT_FIELD):
+        return kind or _KIND_OF_TEXT_FIELD.get(field or "", "graphdef"), text
+
+    candidates = {name: _schema.ROOTS[name] for name in _MESSAGES}
+    # Up to its graph, an ONNX model looks just like a SavedModel that is cut short.
+    if not kind and any(
+        item[0] == _ONNX.fields["graph"].number for item in binary.sample(0, len(data), 64)[0]
+    ):
+        candidates["onnx"] = _ONNX
+    scores = {name: _fit(binary, message, 0, len(data), True, 0) for name, message in candidates.items()}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] > 0 or "binary" in words:
+        if best == "onnx":
+            raise GraphError(located(path, "this is an ONNX model, which has no TensorFlow device names."))
+        return kind or best, binary
+    if not text_fault and (kind or field is None):
+        return kind or "graphdef", text
+    is_text = not _CONTROL_BYTE.search(data[:1024].translate(None, b"\t\n\r"))
+    if kind:
+        return kind, text if is_text else binary
+    raise _no_graph(binary, field, text_fault if is_text else None)
+
+
+def _is_event_file(data: bytes, path: str | None) -> bool:
+    if not starts_with_record(data):
+        return False
+    # An event starts with its time or its version, where a tf.Example starts with its features.
+    if data[12:13] == b"\x0a":
+        raise GraphError(located(path, "this is a TFRecord file of data, not an event file."))
+    return True
+
+
+def _fit(reader: BinaryReader, message: Message, start: int, end: int, may_be_cut: bool, depth: int) -> int:
+    """How much a sample of the range looks like `message`. The binary format does not say what it holds."""
+    items, fault = reader.sample(start, end, 64)
+    score = -8 if fault == "broken" or (fault and not may_be_cut) else 0
+    fields = {field.number: field for field in message.fields.values()}
+    seen: Counter[int] = Counter()
+    for number, wire_type, item_start, item_end in items:
+        seen[number] += 1
+        field = fields.get(number)
+        if seen[number] > 2:
+            continue
+        if field is None:
+            score -= bool(fields) and seen[number] == 1
+        elif wire_type != (_VARINT if isinstance(field, Number) else _SIZED):
+            score -= 8
+        elif field.message is None:
+            score += _fit_of_scalar(field, reader.data[item_start : min(item_end, item_start + 64)])
+        elif depth < 6:
+            is_cut = fault == "cut" and item_end == end
+            score += 2 + _fit(reader, field.message, item_start, item_end, is_cut and may_be_cut, depth + 1)
+    return score
+
+
+def _fit_of_scalar(field: Field, sample: bytes) -> int:
+    if isinstance(field, Number):
+        return 4
+    if _CONTROL_BYTE.search(sample):
+        return -2
+    if field.role == Role.DEVICE:
+        return 8 if b":" in sample or b"/" in sample else 3
+    return 4
+
+
+def _no_graph(binary: BinaryReader, field: str | None, fault: GraphError | None) -> GraphError:
+    start = "this is no GraphDef, MetaGraphDef, SavedModel or event file"
+    if field:
+        return GraphError(
+            located(binary.path, f"{start}: it is protobuf text that starts with {field!r}."), line=1
+        )
+    if fault is None:
+        try:
+            BinaryReader(binary.data, None).walk(Plan(_schema.GRAPH, Role.DEVICE), Visitor())
+            fault = GraphError("byte 0: its fields are those of another message", offset=0)
+        except GraphError as error:
+            fault = error
+    detail = str(fault).removeprefix(located(binary.path, ""))
+    return GraphError(located(binary.path, f"{start}, or it is damaged: {detail}"), fault.offset, fault.line)

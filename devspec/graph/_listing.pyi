@@ -1,0 +1,21 @@
+from collections.abc import Iterable
+from typing import Any, Self, final
+
+from typing_extensions import disjoint_base
+
+from devspec.graph._walk import Visitor
+
+@disjoint_base
+class _Gatherer(Visitor): ...
+
+@final
+class PlaceLister(_Gatherer):
+    def __new__(cls, sites: frozenset[int], limit: int) -> Self: ...
+    @property
+    def places(self) -> list[list[str]]: ...
+
+@final
+class NodeLister(_Gatherer):
+    def __new__(cls, ops: Iterable[str]) -> Self: ...
+    @property
+    def graphs(self) -> list[list[list[Any]]]: ...

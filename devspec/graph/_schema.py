@@ -1,0 +1,124 @@
+"""The one table of where devices live in TensorFlow's files, and of what is needed to find them.
+
+Both readers follow it. Fields without a role are here only to tell the formats apart.
+"""
+
+from devspec.graph._walk import Role
+
+
+class Message:
+    def __init__(self, role: Role = Role.NO_ROLE, /, **fields: "Field") -> None:
+        self.role = role
+        self.fields = fields
+        self.variants: dict[str | None, Field] | None = None
+        """Of a map entry: what it holds under each key, and under None for any other."""
+
+
+class Field:
+    """A string field, unless it is one of the subclasses."""
+
+    def __init__(self, number: int, role: Role = Role.NO_ROLE) -> None:
+        self.number = number
+        self.role = role
+        self.message: Message | None = None
+
+    def reach(self, above: tuple[Message, ...] = ()) -> int:
+        """Every role that can be met in or under this field."""
+        if self.message is None or self.message in above:
+            return self.role
+        roles = int(self.message.role)
+        for field in (self.message.variants or self.message.fields).values():
+            roles |= field.reach((*above, self.message))
+        return roles
+
+
+Text = Field
+
+
+class Number(Field):
+    pass
+
+
+class Nested(Field):
+    def __init__(self, number: int, message: Message | None = None) -> None:
+        super().__init__(number)
+        self.message = message or Message()
+
+
+class Map(Nested):
+    def __init__(self, number: int, values: dict[str | None, Message] | None = None) -> None:
+        entry = Message(key=Text(1), value=Nested(2))
+        if values:
+            entry.variants = {
+                key: Nested(0, Message(value=Nested(2, value))) for key, value in values.items()
+            }
+        super().__init__(number, entry)
+
+
+def _strings(role: Role) -> Message:
+    return Message(s=Text(2, role), list=Nested(1, Message(s=Text(2, role))))
+
+
+def _functions(role: Role) -> Message:
+    function = Message(name=Text(1, role))
+    return Message(func=Nested(10, function), list=Nested(1, Message(func=Nested(9, function))))
+
+
+ATTRIBUTES = {
+    "send_device": _strings(Role.ATTRIBUTE),
+    "recv_device": _strings(Role.ATTRIBUTE),
+    "allowed_devices": _strings(Role.ATTRIBUTE),
+    "devices": _strings(Role.ITERATOR_DEVICE),
+    "value": Message(tensor=Nested(8, Message(string_val=Text(8, Role.CONSTANT)))),
+    "_class": Message(list=Nested(1, Message(s=Text(2, Role.GROUP)))),
+    "init_func": _functions(Role.INIT_CALLEE),
+    "next_func": _functions(Role.NEXT_CALLEE),
+    "finalize_func": _functions(Role.FINALIZE_CALLEE),
+    None: _functions(Role.CALLEE),
+}
+NODE = Message(
+    Role.NODE,
+    name=Text(1, Role.NAME),
+    op=Text(2, Role.OP),
+    input=Text(3, Role.INPUT),
+    device=Text(4, Role.DEVICE),
+    attr=Map(5, ATTRIBUTES),
+)
+SIGNATURE = Message(
+    name=Text(1, Role.FUNCTION_NAME), input_arg=Nested(2, Message(name=Text(1, Role.ARGUMENT)))
+)
+FUNCTION = Message(Role.FUNCTION, signature=Nested(1, SIGNATURE), node_def=Nested(3, NODE), ret=Map(4))
+GRAPH = Message(
+    Role.GRAPH,
+    node=Nested(1, NODE),
+    library=Nested(2, Message(function=Nested(1, FUNCTION), gradient=Nested(2))),
+    version=Number(3),
+    versions=Nested(4, Message(producer=Number(1), min_consumer=Number(2))),
+    debug_info=Nested(5),
+)
+
+VARIABLE = Message(Role.VARIABLE, name=Text(6, Role.NAME), device=Text(7, Role.DEVICE))
+VARIABLE.fields["experimental_distributed_variable_components"] = Nested(8, VARIABLE)
+RESOURCE = Message(Role.RESOURCE, device=Text(1, Role.DEVICE))
+OBJECT = Message(variable=Nested(7, VARIABLE), resource=Nested(10, RESOURCE))
+META_INFO = Message(
+    meta_graph_version=Text(1),
+    stripped_op_list=Nested(2, Message(op=Nested(1, Message(name=Text(1))))),
+    tags=Text(4),
+    tensorflow_version=Text(5),
+    tensorflow_git_version=Text(6),
+    stripped_default_attrs=Number(7),
+)
+META_GRAPH = Message(
+    meta_info_def=Nested(1, META_INFO),
+    graph_def=Nested(2, GRAPH),
+    saver_def=Nested(3),
+    collection_def=Map(4),
+    signature_def=Map(5),
+    asset_file_def=Nested(6),
+    object_graph_def=Nested(7, Message(nodes=Nested(1, OBJECT))),
+)
+SAVED_MODEL = Message(saved_model_schema_version=Number(1), meta_graphs=Nested(2, META_GRAPH))
+EVENT = Message(graph_def=Nested(4, GRAPH), meta_graph_def=Nested(9, META_GRAPH))
+
+ROOTS = {"graphdef": GRAPH, "metagraphdef": META_GRAPH, "savedmodel": SAVED_MODEL, "events": EVENT}

@@ -1,0 +1,92 @@
+import json
+import os
+import signal
+import sys
+
+import pytest
+
+from tests.support import run_command
+
+TEXT = 'node { name: "a" device: "/job:ps/gpu:0" }\n'
+
+
+@pytest.fixture(autouse=True)
+def model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "g").write_text(TEXT)
+    return tmp_path / "g"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "device"),
+    [
+        (["canonicalize", "g"], "/job:ps/device:GPU:0"),
+        (["clear", "g"], ""),
+        (["clear", "g", "--fields", "job, task"], "/device:GPU:0"),
+        (["remap", "g", "--map", "/job:w=", "/gpu:*=/cpu:1", "--map", "/gpu:*="], "/job:ps/device:CPU:1"),
+    ],
+)
+def test_commands(command, model, arguments, device):
+    assert command(*arguments, "-o", "out")[1].endswith("Changed 1 device in out\n")
+    assert model.read_text() == TEXT
+    assert command(*arguments, "--in-place")[0] == 0
+    assert model.read_text() == (model.parent / "out").read_text() == TEXT.replace("/job:ps/gpu:0", device)
+
+
+def test_dry_run(command):
+    assert command("clear", "g", "--dry-run")[1].splitlines() == [
+        "old name       new name  count",
+        "/job:ps/gpu:0  (none)        1",
+        "Would change 1 device. Nothing is written.",
+    ]
+    report = json.loads(command("clear", "g", "--dry-run", "--json")[1])
+    assert report == {"changes": [{"old": "/job:ps/gpu:0", "new": "", "count": 1}], "warnings": []}
+    assert os.listdir() == ["g"]
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "shown"),
+    [
+        (TEXT[:-3], ["clear"], "g: line 1: "),
+        ('node { name: "\\033" device: "x" }', ["canonicalize"], 'node "\\x1b" has device "x"'),
+        (TEXT, ["remap", "--map", "/gpu:0"], "FROM=TO"),
+        (TEXT, ["clear", "--fields", ""], "'' is not a field"),
+    ],
+)
+def test_bad_input_gives_one_line_and_no_output(command, model, text, arguments, shown):
+    model.write_text(text)
+    status, out, err = command(*arguments, "-o", "out", "g")
+    assert (status, out, err.count("\n"), os.listdir()) == (2, "", 1, ["g"])
+    assert shown in err
+
+
+def test_kept_name_is_a_warning(command, model):
+    model.write_text('node { device: "x" }')
+    status, out, err = command("canonicalize", "g", "--in-place", "--errors", "keep")
+    assert (status, out) == (0, "Changed 0 devices in g\n")
+    assert err.startswith("devspec: warning: g: an unnamed node has")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+class TestPosix:
+    def test_output_to_a_pipe_is_the_model_alone(self):
+        assert run_command("clear", "g", "-o", "/dev/stdout") == (0, TEXT.replace("/job:ps/gpu:0", ""), "")
+
+    def test_write_that_the_system_refuses(self, model):
+        import resource
+
+        done = run_command(
+            "clear", "g", "--in-place", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))
+        )
+        assert done == (2, "", "devspec: g: File too large\n")
+        assert (model.read_text(), os.listdir()) == (TEXT, ["g"])
+
+    @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+    def test_signal_leaves_the_original(self, command, model, monkeypatch, number):
+        monkeypatch.setattr(os, "fsync", lambda descriptor: signal.raise_signal(number))
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+        try:
+            assert command("clear", "g", "--in-place")[0] == 128 + number
+        finally:
+            signal.signal(signal.SIGINT, previous)
+        assert (model.read_text(), os.listdir()) == (TEXT, ["g"])

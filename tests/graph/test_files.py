@@ -1,0 +1,104 @@
+import errno
+import os
+import stat
+import sys
+
+import pytest
+
+from devspec import graph
+from tests.graph.wire import node, saved_model
+
+OLD, NEW = saved_model(node("n", "/gpu:0")), saved_model(node("n"))
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes, links and pipes")
+
+
+def tree(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.is_file() and path.read_bytes()
+        for path in folder.rglob("*")
+    }
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "model/variables").mkdir(parents=True)
+    (tmp_path / "model/assets").mkdir()
+    for name, data in {"saved_model.pb": OLD, "fingerprint.pb": b"old", "variables/data": b"weights"}.items():
+        (tmp_path / "model" / name).write_bytes(data)
+    return tmp_path / "model"
+
+
+REST = {"assets": False, "variables": False, "variables/data": b"weights"}
+
+
+def test_folder_is_copied_whole_without_its_stale_fingerprint(model):
+    before = tree(model)
+    report = graph.rewrite(model, model.parent / "copy", graph.clear())
+    assert (tree(model.parent / "copy"), tree(model)) == ({"saved_model.pb": NEW, **REST}, before)
+    assert "fingerprint.pb" in report.warnings[0]
+
+
+def test_unchanged_model_keeps_its_fingerprint(model):
+    before = tree(model)
+    assert graph.rewrite(model, model.parent / "copy", str) == graph.rewrite(model, model, str) == ({}, [])
+    assert tree(model.parent / "copy") == tree(model) == before
+
+
+@pytest.mark.parametrize("part", ["", "saved_model.pb"])
+def test_in_place(model, part):
+    report = graph.rewrite(model / part, model / part, graph.clear())
+    assert tree(model) == {"saved_model.pb": NEW, **REST}
+    assert "fingerprint.pb is removed" in report.warnings[0]
+
+
+def test_second_model_file_is_mentioned(model):
+    (model / "saved_model.pbtxt").touch()
+    assert "saved_model.pbtxt is left as it was" in graph.rewrite(model, model, graph.clear()).warnings[0]
+
+
+def test_destinations_that_are_refused(model):
+    before = tree(model.parent)
+    for source, destination, error in [
+        (model, model.parent, FileExistsError),
+        (model, model / "inside", ValueError),
+        (model, model.parent / "missing/copy", FileNotFoundError),
+        (OLD, model, OSError),
+        (OLD, f"{model}/new/", IsADirectoryError),
+    ]:
+        with pytest.raises(error) as caught:
+            graph.rewrite(source, destination, graph.clear())
+        assert ".devspec-" not in str(caught.value)
+    assert tree(model.parent) == before
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+@pytest.mark.parametrize("destination", ["model", "copy"])
+def test_failure_leaves_everything_as_it_was(model, monkeypatch, failure, destination):
+    def fail(descriptor):
+        raise failure
+
+    before = tree(model.parent)
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(failure)):
+        graph.rewrite(model, model.parent / destination, graph.clear())
+    assert tree(model.parent) == before
+
+
+@posix_only
+def test_mode_and_link_are_kept(model, tmp_path):
+    file, link = model / "saved_model.pb", tmp_path / "link"
+    file.chmod(0o640)
+    link.symlink_to(file)
+    graph.rewrite(link, tmp_path / "copy", graph.clear())
+    graph.rewrite(link, link, graph.clear())
+    assert link.is_symlink()
+    for path in (file, tmp_path / "copy"):
+        assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (NEW, 0o640)
+
+
+@posix_only
+def test_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        graph.rewrite(OLD, tmp_path / "pipe", graph.clear())
+        assert pipe.read() == NEW

@@ -1,0 +1,104 @@
+import gzip
+import pickle
+
+import pytest
+
+from devspec import graph
+from devspec.graph import GraphError
+from tests.graph.wire import field, function, meta_graph, node, record, saved_model
+
+NODE = node("x", "/gpu:0", op="Placeholder")
+ONNX = b"\x08\x08" + field(2, "pytorch") + field(7, field(1, field(1, "x"), field(2, "y"), field(4, "Relu")))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        NODE,
+        field(1, field(4, "/gpu:0")),
+        function("f", node("x", "/gpu:0", number=3)),
+        field(1, field(1, "n" * 25), field(4, "/gpu:0")),  # starts with a newline and #
+        field(2, NODE),
+        meta_graph(NODE),
+        field(2, field(2, NODE)),
+        saved_model(NODE),
+        b'future: 1 node { device: "/gpu:0" }',
+        b'graph_def { node { device: "/gpu:0" } }',
+        b'meta_graphs { object_graph_def { nodes { resource { device: "/gpu:0" } } } }',
+    ],
+)
+def test_format_is_told_from_the_content(data):
+    assert graph.count_devices(data) == graph.count_devices(bytearray(data)) == {"/gpu:0": 1}
+
+
+@pytest.mark.parametrize("data", [b"", b"\n", b"# nothing\n", b"\xef\xbb\xbf", node("n"), b"\x22\x00"])
+def test_empty_graph_is_no_error(data):
+    assert graph.count_devices(data) == {}
+    assert graph.rewrite_bytes(data, graph.clear()) == data
+
+
+def test_format_settles_a_doubt():
+    data = field(1, field(4, "serve"))
+    assert graph.count_devices(data) == {}
+    for format in ("GraphDef", "graphdef-binary"):
+        assert graph.count_devices(data, format=format) == {"serve": 1}
+    assert (
+        graph.count_devices(b"other: 1", format="text")
+        == graph.count_devices(b"a: 1", format="saved_model")
+        == {}
+    )
+    with pytest.raises(GraphError, match="line 1"):
+        graph.count_devices(b"{}", format="graphdef")
+    with pytest.raises(ValueError, match="format must be one of"):
+        graph.count_devices(data, format="onnx")
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "shown"),
+    [
+        ("m.pb", b"version https://git-lfs.github.com/spec/v1\noid sha256:1\n", "Git LFS pointer"),
+        ("m.h5", b"\x89HDF\r\n\x1a\n", "HDF5"),
+        ("m.keras", b"PK\x03\x04", "zip archive"),
+        ("m.gz", gzip.compress(NODE), "gzip"),
+        ("m.tflite", b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
+        ("m.bin", ONNX, "ONNX"),
+        ("saved_model.cpb", b"", "chunked SavedModel"),
+        ("checkpoint", b'model_checkpoint_path: "a"', "checkpoint"),
+        ("m.index", b"\0" * 40 + bytes.fromhex("57fb808b247547db"), "checkpoint"),
+        ("m.data-00000-of-00001", NODE, "checkpoint"),
+        ("m.tfrecord", record(field(1, "features")), "TFRecord file of data"),
+        ("config.pbtxt", b'platform: "x"', "starts with 'platform'"),
+        ("m.json", b'{"node": []}', "no GraphDef.*line 1"),
+        ("m.pkl", pickle.dumps({}), "no GraphDef.*byte"),
+        ("other.pb", field(20, "x"), "another message"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_files_are_named(tmp_path, name, data, shown):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(GraphError, match=f"{name}: this is .*{shown}"):
+        graph.count_devices(tmp_path / name)
+
+
+def test_huge_foreign_file_is_refused_unread(tmp_path):
+    with open(tmp_path / "weights", "wb") as file:
+        file.write(b"PK\x03\x04")
+        file.truncate(1 << 27)
+    with pytest.raises(GraphError, match="zip archive"):
+        graph.count_devices(tmp_path / "weights")
+
+
+def test_folder_without_a_model(tmp_path):
+    for name, shown in [
+        ("checkpoint", "checkpoint folder"),
+        ("a.meta", "Try .*a.meta"),
+        ("saved_model.cpb", "chunked"),
+    ]:
+        (tmp_path / name).touch()
+        with pytest.raises(GraphError, match=shown):
+            graph.count_devices(tmp_path)
+
+
+def test_source_of_the_wrong_type():
+    with pytest.raises(TypeError, match="a path or bytes"):
+        graph.count_devices(3)
