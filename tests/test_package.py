@@ -3,13 +3,16 @@
 import doctest
 import importlib
 import pkgutil
+import re
+import shlex
 
 import pytest
 
 import devspec
-from tests.support import ROOT, run_python
+from tests.support import ROOT, run_command, run_python
 
 MODULES = [found.name for found in pkgutil.walk_packages(devspec.__path__, "devspec.")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def modules_loaded_by(code):
@@ -34,11 +37,15 @@ def test_docstring_examples(name):
     assert doctest.testmod(module, extraglobs={"devspec": devspec}).failed == 0
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_manual_examples(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = page.read_text(encoding="utf-8").replace("\n```", "\n\n```")
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_manual_commands_print_what_the_manual_shows(page):
+    for line, shown in re.findall(r"^\$ devspec (.*)\n((?:(?!\$ |```).*\n)*)", page.read_text("utf-8"), re.M):
+        assert run_command(*shlex.split(line), cwd=ROOT)[1] == shown

@@ -188,4 +188,4 @@ cdef int _report(BinaryReader reader, Fault fault, const char* at, int depth) ex
         return reader.fail(at, "no valid field starts here, so the file is corrupt")
     if depth:
         return reader.fail(at, "this field runs past the end of its message, so the file is corrupt")
-    return reader.fail(at, f"the file ends inside this field, at byte {len(reader.data)}: it is cut or corrupt")
+    return reader.fail(at, f"the file ends in this field, at byte {len(reader.data)}: it is cut or corrupt")
