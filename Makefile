@@ -42,7 +42,7 @@ $(VENV)/pyvenv.cfg:
 	$(PIP) --upgrade pip
 
 $(VENV)/built: setup.py pyproject.toml $(NATIVE) | $(VENV)/pyvenv.cfg
-	$(PIP) --editable .
+	PYTHONWARNINGS="ignore:Editable installation" $(PIP) --editable .
 	@touch $@
 
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg

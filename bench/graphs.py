@@ -50,3 +50,16 @@ def text(nodes: int) -> bytes:
         '  attr {\n    key: "T"\n    value {\n      type: DT_FLOAT\n    }\n  }\n}\n'
         for n in range(nodes)
     ).encode()
+
+
+def colocation_chain(nodes: int) -> bytes:
+    """Each node is colocated with the next. The two ends ask for different CPUs."""
+
+    def node(number: int) -> bytes:
+        device = {0: "/device:CPU:0", nodes - 1: "/device:CPU:1"}.get(number, "/job:localhost")
+        group = _field(1, "_class") + _field(2, _field(1, _field(2, f"loc:@{_node_name(number + 1)}")))
+        return _field(
+            1, _field(1, _node_name(number)) + _field(2, "NoOp") + _field(4, device) + _field(5, group)
+        )
+
+    return b"".join(map(node, range(nodes)))

@@ -13,7 +13,13 @@ cdef extern from * nogil:
         if (size >= 4 << 20) madvise((char *)start - skew, size + skew, MADV_HUGEPAGE);
     #endif
     }
+    #ifdef __GNUC__
+    #define devspec_prefetch __builtin_prefetch
+    #else
+    #define devspec_prefetch(address) ((void)(address))
+    #endif
     """
+    void prefetch "devspec_prefetch"(const void* address) noexcept
     # Faulting in a large output 4 KiB at a time costs more than writing it. Only a hint, and only on Linux.
     void advise_huge_pages "devspec_advise_huge_pages"(void* start, size_t size) noexcept
 

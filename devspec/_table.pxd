@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from devspec._hash cimport HashKey, hash_span
 from devspec._span cimport Span, equal
@@ -19,13 +19,17 @@ cdef class Table:
     cdef Py_ssize_t count
 
     cdef int reserve(self, Py_ssize_t count) except -1 nogil
+    cdef int number_all(self, const Span* keys, Py_ssize_t count, int32_t* numbers) except -1 nogil
     cdef void clear(self) noexcept nogil
     cdef Py_ssize_t _insert(self, Span key, uint32_t hash) except -1 nogil
 
 
 cdef inline Py_ssize_t number_of(Table table, Span key) except -1 nogil:
     """The number of `key`, which is added if it is new: its number is then the former `count`."""
-    cdef uint32_t hash = <uint32_t>hash_span(key, &table._key)
+    return _number_by_hash(table, key, <uint32_t>hash_span(key, &table._key))
+
+
+cdef inline Py_ssize_t _number_by_hash(Table table, Span key, uint32_t hash) except -1 nogil:
     cdef size_t at = hash & table._mask
     while table._slots[at].number:
         if table._slots[at].hash == hash and equal(table.keys[table._slots[at].number - 1], key):

@@ -4,15 +4,17 @@ A table borrows its keys, belongs to one call, and needs no GIL. The look-up is 
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memset
 
-from devspec._hash cimport HashKey, random_key
+from devspec._buffer cimport advise_huge_pages, prefetch
+from devspec._hash cimport HashKey, hash_span, random_key
 from devspec._span cimport Span
 
 cdef enum:
     SLOTS_PER_KEY = 4  # a second probe is a mispredicted branch, which costs more than the empty slots
+    LOOK_AHEAD = 32
 
 cdef HashKey _process_key = random_key()
 
@@ -47,11 +49,27 @@ cdef class Table:
         cdef Slot* slots = <Slot*>calloc(size, sizeof(Slot)) if keys and count <= INT32_MAX else NULL
         if not slots:
             raise MemoryError
+        advise_huge_pages(slots, size * sizeof(Slot))
+        advise_huge_pages(keys, size // SLOTS_PER_KEY * sizeof(Span))
         for at in range(self._mask + 1 if self._slots else 0):
             if self._slots[at].number:
                 _place(slots, size - 1, self._slots[at])
         free(self._slots)
         self._slots, self._mask = slots, size - 1
+        return 0
+
+    cdef int number_all(self, const Span* keys, Py_ssize_t count, int32_t* numbers) except -1 nogil:
+        """`number_of` for many keys. Hashing ahead lets the cache misses of a large table overlap."""
+        cdef uint32_t hashes[<int>LOOK_AHEAD]
+        cdef Py_ssize_t at, size
+        while count:
+            size = min(count, <Py_ssize_t>LOOK_AHEAD)
+            for at in range(size):
+                hashes[at] = <uint32_t>hash_span(keys[at], &self._key)
+                prefetch(&self._slots[hashes[at] & self._mask])
+            for at in range(size):
+                numbers[at] = _number_by_hash(self, keys[at], hashes[at])
+            keys, numbers, count = keys + size, numbers + size, count - size
         return 0
 
     cdef void clear(self) noexcept nogil:

@@ -57,6 +57,23 @@ def build_parser() -> argparse.ArgumentParser:
         help="give names that match FROM the fields of TO, as in '/gpu:*=/cpu:0'. The first match wins",
     )
     _add_rewrite_options(remap)
+
+    check = command("_check", "check", "predict whether a model's devices fit a machine; exit 1 if not")
+    check.add_argument("model", metavar="MODEL", help=f"{_MODEL_HELP}, or an event file")
+    check.add_argument("--gpus", type=int, default=0, metavar="N", help="GPUs for each task (default: 0)")
+    target = check.add_mutually_exclusive_group()
+    target.add_argument(
+        "--device",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="the target's devices (default: the local CPU)",
+    )
+    target.add_argument(
+        "--cluster", metavar="FILE", help="a TF_CONFIG or cluster in JSON; each task has a CPU"
+    )
+    check.add_argument("--soft", action="store_true", help="forgive what soft placement does")
+    _add_file_options(check)
     return parser
 
 

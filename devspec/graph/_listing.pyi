@@ -6,16 +6,16 @@ from typing_extensions import disjoint_base
 from devspec.graph._walk import Visitor
 
 @disjoint_base
-class _Gatherer(Visitor): ...
+class Gatherer(Visitor): ...
 
 @final
-class PlaceLister(_Gatherer):
+class PlaceLister(Gatherer):
     def __new__(cls, sites: frozenset[int], limit: int) -> Self: ...
     @property
     def places(self) -> list[list[str]]: ...
 
 @final
-class NodeLister(_Gatherer):
+class NodeLister(Gatherer):
     def __new__(cls, ops: Iterable[str]) -> Self: ...
     @property
     def graphs(self) -> list[list[list[Any]]]: ...

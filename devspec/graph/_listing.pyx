@@ -7,37 +7,24 @@ from devspec._span cimport Span, bytes_span, equal, literal, span
 from devspec._table cimport Table, number_of
 from devspec.graph._walk cimport (
     ARGUMENT, ATTRIBUTE, CALLEE, CONSTANT, DEVICE, FINALIZE_CALLEE, FUNCTION, FUNCTION_NAME, GRAPH,
-    INIT_CALLEE, INPUT, ITERATOR_DEVICE, MAX_DEPTH, NAME, NEXT_CALLEE, NODE, OP, RESOURCE, VARIABLE, Role,
-    Visitor,
+    INIT_CALLEE, INPUT, ITERATOR_DEVICE, NAME, NEXT_CALLEE, NODE, OP, RESOURCE, VARIABLE, Role,
 )
 
 
-cdef struct String:
-    Role role
-    Span raw
-    Span plain
-
-
-cdef struct Holder:
-    String name, op, device
-    Py_ssize_t strings_size  # of the buffer, when the holder started
-
-
-cdef class _Gatherer(Visitor):
+cdef class Gatherer(Visitor):
     """Collects the strings of each node, variable or resource, which can come in any order."""
-
-    cdef Holder holders[<int>MAX_DEPTH + 2]
-    cdef int depth
-    cdef Buffer strings
 
     def __cinit__(self):
         self.strings = Buffer()
 
     cdef int enter(self, Role role, Span length, Py_ssize_t size) except -1:
-        cdef String blank = String(role, span(NULL, 0), literal(""))
+        cdef Holder* holder
         if role & (NODE | VARIABLE | RESOURCE):
             self.depth += 1
-            self.holders[self.depth] = Holder(blank, blank, blank, self.strings.size)
+            holder = &self.holders[self.depth]
+            holder.name.raw, holder.name.plain = span(NULL, 0), literal("")
+            holder.op = holder.device = holder.name
+            holder.strings_size = self.strings.size
         return 0
 
     cdef int string(self, Role role, Span raw, Span plain) except -1:
@@ -51,7 +38,7 @@ cdef class _Gatherer(Visitor):
             place = &holder.device
         else:
             place = <String*>extend(self.strings, sizeof(String))
-        place[0] = String(role, raw, plain)
+        place.role, place.raw, place.plain = role, raw, plain
         return 0
 
     cdef int leave(self, Role role) except -1:
@@ -66,12 +53,12 @@ cdef class _Gatherer(Visitor):
     cdef int finish(self, Role role, Holder* holder, String* strings, Py_ssize_t count) except -1:
         raise NotImplementedError
 
-    cdef inline str text_of(self, String string):
+    cdef str text_of(self, String string):
         return self.text(string.raw, string.plain)
 
 
 @cython.final
-cdef class PlaceLister(_Gatherer):
+cdef class PlaceLister(Gatherer):
     """Lists [kind, function, node, op, device] for each device, but at most `limit` for one spelling."""
 
     cdef frozenset sites
@@ -92,20 +79,20 @@ cdef class PlaceLister(_Gatherer):
     cdef int enter(self, Role role, Span length, Py_ssize_t size) except -1:
         if role == FUNCTION:
             self.function, self.function_start = "", len(self.places)
-        return _Gatherer.enter(self, role, length, size)
+        return Gatherer.enter(self, role, length, size)
 
     cdef int string(self, Role role, Span raw, Span plain) except -1:
         if role == FUNCTION_NAME:
             self.function = self.text(raw, plain)
         elif not role & (ITERATOR_DEVICE | CONSTANT) or raw.start - self.reader.start in self.sites:
-            _Gatherer.string(self, role, raw, plain)
+            Gatherer.string(self, role, raw, plain)
         return 0
 
     cdef int leave(self, Role role) except -1:
         if role == FUNCTION:
             for place in self.places[self.function_start:]:
                 place[1] = self.function
-        return _Gatherer.leave(self, role)
+        return Gatherer.leave(self, role)
 
     cdef int finish(self, Role role, Holder* holder, String* strings, Py_ssize_t count) except -1:
         cdef Py_ssize_t at
@@ -132,7 +119,7 @@ cdef class PlaceLister(_Gatherer):
 
 
 @cython.final
-cdef class NodeLister(_Gatherer):
+cdef class NodeLister(Gatherer):
     """Lists the nodes whose op is in `ops`, and every string constant.
 
     `graphs` has a list of scopes for each graph: the graph itself, then its functions. A scope is
@@ -162,7 +149,7 @@ cdef class NodeLister(_Gatherer):
         if role == GRAPH or role == FUNCTION:
             self.scope = ["", [], []]
             self.graphs[-1].append(self.scope)
-        return _Gatherer.enter(self, role, length, size)
+        return Gatherer.enter(self, role, length, size)
 
     cdef int string(self, Role role, Span raw, Span plain) except -1:
         if role == FUNCTION_NAME:
@@ -170,13 +157,13 @@ cdef class NodeLister(_Gatherer):
         elif role == ARGUMENT:
             self.scope[1].append(self.text(raw, plain))
         else:
-            _Gatherer.string(self, role, raw, plain)
+            Gatherer.string(self, role, raw, plain)
         return 0
 
     cdef int leave(self, Role role) except -1:
         if role == FUNCTION:
             self.scope = self.graphs[-1][0]
-        return _Gatherer.leave(self, role)
+        return Gatherer.leave(self, role)
 
     cdef int finish(self, Role role, Holder* holder, String* strings, Py_ssize_t count) except -1:
         if role != NODE:

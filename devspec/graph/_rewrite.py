@@ -13,7 +13,7 @@ from devspec.graph import _commands, _files
 from devspec.graph._errors import GraphError, located
 from devspec.graph._inspect import Survey
 from devspec.graph._model import Model, Source
-from devspec.graph._rules import Rule, meaning
+from devspec.graph._rules import Rule, fault_of
 
 _FILE_LOG_LIMIT = 16 << 20
 """Bytes of edits to hold for a file. Past that, reading the input twice keeps the memory bounded."""
@@ -117,7 +117,7 @@ class _Renamer:
             result = self._rule(name)
             if not isinstance(result, str):
                 raise wrong_type(result, f"a str from the rule for {shorten(name)}")
-            if _fault(result) and (fault := _fault(name)):
+            if fault_of(result) and (fault := fault_of(name)):
                 raise fault
         except DeviceSpecError as error:
             self._faults[name] = error
@@ -141,7 +141,7 @@ class _Renamer:
                 report.warnings.append(str(error))
             elif result is not None:
                 report.changes[name, result] = report.changes.get((name, result), 0) + count
-                if _fault(result):
+                if fault_of(result):
                     report.warnings.append(f"{place(key)} now has {shorten(result)}, which is no device name")
             elif not self._results[name]:
                 reason = "a device is required there. Use remap to change it"
@@ -149,21 +149,10 @@ class _Renamer:
         return report
 
 
-def _fault(name: str) -> DeviceSpecError | None:
-    try:
-        meaning(name)
-        name.encode()
-    except DeviceSpecError as error:
-        return error
-    except UnicodeEncodeError:
-        return DeviceSpecError("It is not UTF-8 text.", name)
-    return None
-
-
 def _explain(fault: DeviceSpecError, name: str, place: str, model: Model) -> DeviceSpecError:
     if len(name) > MAX_NAME_LENGTH:
         problem = f"{place} has a device name that is over the limit of {MAX_NAME_LENGTH:,} characters."
-    elif _fault(name):
+    elif fault_of(name):
         problem = f'{place} has device "{name}", which is not a TensorFlow device name.'
     else:
         problem = f'{place} has device "{name}", which the rule refuses: {fault}'

@@ -1,6 +1,7 @@
 """The rules that come with devspec. They are classes and not closures so that they pickle."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from devspec import runtime
 from devspec._errors import DeviceSpecError, wrong_type
@@ -25,6 +26,18 @@ def meaning_or_none(name: str) -> DeviceSpec | None:
         return meaning(name)
     except DeviceSpecError:
         return None
+
+
+def fault_of(name: str) -> DeviceSpecError | None:
+    """Why a name cannot stand in a graph, if it cannot."""
+    try:
+        meaning(name)
+        name.encode()
+    except DeviceSpecError as error:
+        return error
+    except UnicodeEncodeError:
+        return DeviceSpecError("It is not UTF-8 text.", name)
+    return None
 
 
 def canonical(name: str) -> str:
@@ -73,7 +86,7 @@ def remap(mapping: Mapping[str, str]) -> Rule:
     return _Remap([_Entry(pattern, replacement) for pattern, replacement in mapping.items()])
 
 
-def _fixed_fields(spec: DeviceSpec) -> dict[str, object]:
+def fixed_fields(spec: DeviceSpec) -> dict[str, Any]:
     return {field: value for field in FIELD_NAMES if (value := getattr(spec, field)) not in (None, "*")}
 
 
@@ -84,7 +97,7 @@ class _Entry:
                 raise wrong_type(text, "a str as pattern and as replacement")
         wanted, new = meaning_or_none(pattern), meaning(replacement)
         self.pattern = pattern
-        self.wanted = None if wanted is None else _fixed_fields(wanted)
+        self.wanted = None if wanted is None else fixed_fields(wanted)
         self.clears = not replacement
         # A `*` in the replacement opens its field.
         self.changes: dict[str, object] = {f: None for f in ("replica", "task") if f"/{f}:*" in replacement}

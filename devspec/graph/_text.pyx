@@ -47,14 +47,6 @@ cdef inline const char* _skip(const char* at, int kind) noexcept nogil:
     return at
 
 
-cdef inline const char* _skip_space(const char* at, const char* end) noexcept nogil:
-    at = _skip(at, SPACE)
-    while at[0] == c"#":
-        at = <const char*>memchr(at, c"\n", end - at)
-        at = _skip(at, SPACE) if at else end
-    return at
-
-
 cdef inline bint _is_quote(char character) noexcept nogil:
     return character == c'"' or character == c"'"
 
@@ -78,6 +70,11 @@ cdef class TextReader(Reader):
     """Each method that reads takes the start of a token, and returns the start of the one after its part."""
 
     cdef Span last_raw, last_plain  # the last string that was read
+    cdef bytes newline
+
+    def __cinit__(self):
+        # Protobuf knows only LF. A file without one would be a single comment to it, and seem empty.
+        self.newline = b"\n" if b"\n" in self.data else b"\r"
 
     cdef int read(self, const Shape* root) except -1:
         self.visitor.enter(root.role, span(NULL, 0), 0)
@@ -98,10 +95,18 @@ cdef class TextReader(Reader):
             at = self._values(NULL, at, 0)
         return first
 
+    cdef inline const char* _space(self, const char* at) noexcept:
+        """Skip white space and comments."""
+        at = _skip(at, SPACE)
+        while at[0] == c"#":
+            at = <const char*>memchr(at, bytes_span(self.newline).start[0], self.end - at)
+            at = _skip(at, SPACE) if at else self.end
+        return at
+
     cdef const char* _first_token(self) noexcept:
         cdef Span mark = literal(b"\xef\xbb\xbf")
         cdef bint has_mark = starts_with(span(self.start, self.end - self.start), mark)
-        return _skip_space(self.start + (mark.size if has_mark else 0), self.end)
+        return self._space(self.start + (mark.size if has_mark else 0))
 
     cdef const char* _fields(
         self, const Shape* shape, const char* at, const char* opener, int depth
@@ -138,15 +143,15 @@ cdef class TextReader(Reader):
         if at == start:
             at = self._bracketed_name(start)
         name[0] = span(start, at - start)
-        return _skip_space(at, self.end)
+        return self._space(at)
 
     cdef const char* _bracketed_name(self, const char* at) except NULL:
         """The end of an extension's name, or of the type of an expanded `Any`."""
         if at[0] != c"[":
             self._expected(at, "a field name")
-        at = _skip_space(at + 1, self.end)
+        at = self._space(at + 1)
         while _skip(at, IN_TYPE_URL) != at:
-            at = _skip_space(_skip(at, IN_TYPE_URL), self.end)
+            at = self._space(_skip(at, IN_TYPE_URL))
         if at[0] != c"]":
             self._expected(at, "']'")
         return at + 1
@@ -155,22 +160,22 @@ cdef class TextReader(Reader):
         """Read what follows a field's name: a value or a list, and a separator."""
         cdef bint has_colon = at[0] == c":"
         if has_colon:
-            at = _skip_space(at + 1, self.end)
+            at = self._space(at + 1)
         if at[0] == c"[":
             at = self._list(field, at, has_colon, depth)
         else:
             at = self._value(field, at, has_colon, depth)
-        return _skip_space(at + 1, self.end) if at[0] == c"," or at[0] == c";" else at
+        return self._space(at + 1) if at[0] == c"," or at[0] == c";" else at
 
     cdef const char* _list(self, const Field* field, const char* at, bint has_colon, int depth) except NULL:
-        at = _skip_space(at + 1, self.end)
+        at = self._space(at + 1)
         if at[0] != c"]":
             at = self._value(field, at, has_colon, depth)
             while at[0] == c",":
-                at = self._value(field, _skip_space(at + 1, self.end), has_colon, depth)
+                at = self._value(field, self._space(at + 1), has_colon, depth)
             if at[0] != c"]":
                 self._expected(at, "',' or ']'")
-        return _skip_space(at + 1, self.end)
+        return self._space(at + 1)
 
     cdef inline const char* _value(
         self, const Field* field, const char* at, bint has_colon, int depth
@@ -196,18 +201,18 @@ cdef class TextReader(Reader):
             self.pause(opener)
         if shape:
             self.visitor.enter(shape.role, span(NULL, 0), 0)
-        cdef const char* closer = self._fields(shape, _skip_space(opener + 1, self.end), opener, depth)
+        cdef const char* closer = self._fields(shape, self._space(opener + 1), opener, depth)
         if shape:
             self.visitor.leave(shape.role)
-        return _skip_space(closer + 1, self.end)
+        return self._space(closer + 1)
 
     cdef inline const char* _scalar(self, const char* at) except NULL:
         if at[0] == c"-":
-            at = _skip_space(at + 1, self.end)
+            at = self._space(at + 1)
         cdef const char* end = _skip(at, IN_SCALAR)
         if end == at:
             self._expected(at, "a value")
-        return _skip_space(end, self.end)
+        return self._space(end)
 
     cdef inline const char* _string(self, const char* start) except NULL:
         cdef const char* at = start
@@ -218,7 +223,7 @@ cdef class TextReader(Reader):
             end = _skip_literal(at, self.end, &needs_decoding)
             if not end:
                 self._fail(at, "this string has no closing quote on its line")
-            at = _skip_space(end, self.end)
+            at = self._space(end)
         self.last_raw = span(start, end - start)
         self.last_plain = span(NULL, 0) if needs_decoding else span(start + 1, end - start - 2)
         return at
@@ -234,7 +239,7 @@ cdef class TextReader(Reader):
         return _literals.replace(raw.start[:raw.size], value)
 
     cdef object _line(self, const char* at):
-        return self.data.count(b"\n", 0, at - self.start) + 1
+        return self.data.count(self.newline, 0, at - self.start) + 1
 
     cdef int _expected(self, const char* at, str what) except -1:
         found = at[:min(self.end - at, 20)].partition(b"\n")[0].decode("utf-8", "replace")

@@ -32,6 +32,11 @@ def test_byte_order_mark_and_crlf_stay(encoding, tmp_path):
     )
 
 
+def test_lone_cr_ends_a_comment_only_in_a_file_without_lf():
+    assert graph.count_devices(b"# a\rnode { device: 'gp' # 'b'\r 'u' }") == {"gpu": 1}
+    assert graph.count_devices(b"# a\rnode { device: 'gpu' }\n") == {}
+
+
 def test_cut_utf16():
     with pytest.raises(GraphError, match="byte 2: "):
         graph.count_devices(codecs.BOM_UTF16_LE + b"n")

@@ -1,0 +1,33 @@
+"""Checking placement."""
+
+from collections.abc import Iterator
+
+from bench import graphs, inputs
+from bench.race import Bound, Contestant, Race, Rival, time_ratio
+from devspec import graph
+
+
+def entries() -> Iterator[Race | Bound]:
+    data = graphs.colocation_chain(1_000_000)
+
+    def read(_: None) -> object:
+        for node in inputs.tensorflow().compat.v1.GraphDef.FromString(data).node:
+            last = node.device, list(node.attr["_class"].list.s)
+        return last
+
+    rivals = [Rival("TensorFlow, only reading", Contestant(read), 1, same_work=False)]
+    yield Race(
+        "check, a chain of 1M colocated nodes", _checking(data), rivals * inputs.HAS_TENSORFLOW, rounds=3
+    )
+    small = graphs.colocation_chain(100_000)
+    yield Bound(
+        "check, 1M nodes over 100,000", lambda: time_ratio(_checking(data), _checking(small)), 12, "x"
+    )
+
+
+def _checking(data: bytes) -> Contestant:
+    def run(_: None) -> None:
+        if [problem.kind for problem in graph.check(data, ["/cpu:0", "/cpu:1"])] != ["colocation"]:
+            raise AssertionError("check missed the conflict between the ends of the chain")
+
+    return Contestant(run)

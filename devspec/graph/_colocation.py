@@ -1,0 +1,46 @@
+"""Judges the device names of one colocation group."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from devspec import runtime
+from devspec.graph._machine import Machine, address, placement
+from devspec.runtime import ParsedName
+
+Disagreement = tuple[int, int, list[str]]
+"""The positions of two names, and the fields that must be cleared to reconcile the group."""
+
+
+def disagreements(names: Sequence[str], machine: Machine, soft: bool) -> list[Disagreement]:
+    parsed = {at: name for at, name in enumerate(map(placement, names)) if name is not None}
+    members = {at: address(name) for at, name in parsed.items()} if soft else parsed
+    conflicts = list(_conflicts(members))
+    if conflicts:
+        return [] if soft else conflicts  # soft placement drops a request for colocation that it cannot meet
+    return list(_unmet_together(members, machine)) if all(map(machine.has, members.values())) else []
+
+
+def _conflicts(members: dict[int, ParsedName]) -> Iterator[Disagreement]:
+    for field in ParsedName._fields:
+        first_with = {getattr(name, field): at for at, name in reversed(members.items())}
+        first_with.pop(None, None)
+        if len(first_with) > 1:
+            first, second = sorted(first_with.values())[:2]
+            yield first, second, [field]
+
+
+def _unmet_together(members: dict[int, ParsedName], machine: Machine) -> Iterator[Disagreement]:
+    """For names that agree, and each have a device, but have none in common."""
+    whole = functools.reduce(runtime._overlay, members.values(), ParsedName())
+    met, last_added = ParsedName(), 0
+    for at, name in members.items():
+        together = runtime._overlay(met, name)
+        if not machine.has(together):
+            yield (
+                last_added,
+                at,
+                [field for field in runtime._set_fields(whole) if getattr(met, field) is None],
+            )
+            return
+        if together != met:
+            met, last_added = together, at

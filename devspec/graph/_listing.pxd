@@ -1,0 +1,23 @@
+from devspec._buffer cimport Buffer
+from devspec._span cimport Span
+from devspec.graph._walk cimport MAX_DEPTH, Role, Visitor
+
+
+cdef struct String:
+    Role role
+    Span raw  # no value if the holder lacks this string
+    Span plain
+
+
+cdef struct Holder:
+    String name, op, device
+    Py_ssize_t strings_size  # of the buffer, when the holder started
+
+
+cdef class Gatherer(Visitor):
+    cdef Holder holders[<int>MAX_DEPTH + 2]
+    cdef int depth
+    cdef Buffer strings
+
+    cdef int finish(self, Role role, Holder* holder, String* strings, Py_ssize_t count) except -1
+    cdef str text_of(self, String string)

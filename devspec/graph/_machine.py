@@ -1,0 +1,66 @@
+"""The devices that a model is checked against."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from devspec import runtime
+from devspec._errors import DeviceSpecError, wrong_type
+from devspec.runtime import ParsedName
+
+LOCAL_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+
+
+def placement(name: str) -> ParsedName | None:
+    """What a node's device asks of the runtime, or None if it is malformed."""
+    try:
+        return runtime.parse_full_name(name)
+    except DeviceSpecError:
+        return None
+
+
+def address(name: ParsedName) -> ParsedName:
+    """The part of a request that soft placement never changes."""
+    return name._replace(type=None, id=None)
+
+
+class Machine:
+    def __init__(self, devices: Iterable[str]) -> None:
+        if isinstance(devices, str | bytes) or not isinstance(devices, Iterable):
+            raise wrong_type(devices, "a list of device names")
+        names = {runtime.canonicalize_name(getattr(device, "name", device), LOCAL_CPU) for device in devices}
+        if not names:
+            raise ValueError("there are no devices to check against")
+        self.devices = [runtime.parse_full_name(name) for name in sorted(names, key=runtime.sort_key)]
+        self._patterns: dict[tuple[bool, ...], set[tuple[object, ...]]] = {}
+
+    def has(self, wanted: ParsedName) -> bool:
+        """Whether a device matches. An index for each choice of fields makes this one look-up."""
+        is_set = tuple(value is not None for value in wanted)
+        if is_set not in self._patterns:
+            self._patterns[is_set] = {
+                tuple(value if keep else None for value, keep in zip(device, is_set, strict=True))
+                for device in self.devices
+            }
+        return wanted in self._patterns[is_set]
+
+    def nearest(self, wanted: ParsedName) -> ParsedName:
+        """`wanted` with as little changed as lets a device match. A missing type gives way to the CPU."""
+        found = ParsedName()
+        for field in ("type", "job", "replica", "task", "id"):
+            value = getattr(wanted, field)
+            if value is None:
+                continue
+            choices: list[Any] = [value, "CPU"] if field == "type" else [value]
+            choices.append(getattr(next(d for d in self.devices if runtime._matches(found, d)), field))
+            found = next(name for choice in choices if self.has(name := found._replace(**{field: choice})))
+        return found
+
+    def shared(self) -> ParsedName:
+        """The job, replica and task, where all devices agree on them. Those rule out no device."""
+        columns = [set(column) for column in zip(*self.devices, strict=True)]
+        return ParsedName(*(column.pop() if len(column) == 1 else None for column in columns[:3]))
+
+    def describe(self) -> str:
+        names = [device.to_string() for device in self.devices[:3]]
+        more = len(self.devices) - len(names)
+        return ", ".join(names) + (f" and {more:,} more" if more else "")

@@ -1,0 +1,72 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+EXAMPLE = ROOT / "examples/two_towers.pbtxt"
+CLUSTER = '{"ps": ["a:1", "b:1"], "worker": {"0": "http://c:1"}}'
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLUSTER.encode(),
+        f'{{"cluster": {CLUSTER}, "task": {{"type": "ps", "index": 0}}}}'.encode("utf-8-sig"),
+        f"// ours\r\n/* two\r\nlines */ {CLUSTER} # end".encode("utf-16"),
+    ],
+)
+def test_cluster(command, tmp_path, data):
+    (tmp_path / "c").write_bytes(data)
+    status, out, _ = command("check", EXAMPLE, "--cluster", tmp_path / "c", "--gpus", 2)
+    assert (status, "no problems" in out, "kernel" in out, "resource edges" in out) == (0, True, True, True)
+    assert command("check", EXAMPLE, "--cluster", tmp_path / "c", "--gpus", 1)[0] == 1
+    assert command("check", EXAMPLE, "--cluster", tmp_path / "c", "--soft")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("// a\n{'ps': []}", "line 2"),
+        ("[]", "expected a TF_CONFIG"),
+        ("{}", "no tasks"),
+        ('{"ps": "a:1"}', "list of addresses"),
+        ('{"my-job": ["a:1"]}', "my-job"),
+        ('{"ps": {"*": "a:1"}}', "does not name one task"),
+    ],
+)
+def test_bad_cluster(command, tmp_path, text, shown):
+    (tmp_path / "c").write_text(text)
+    status, out, err = command("check", EXAMPLE, "--cluster", tmp_path / "c")
+    assert (status, out, shown in err) == (2, "", True)
+
+
+@pytest.mark.parametrize("options", [["--gpus", "-1"], ["--gpus", "99999999"], ["--device", "cuda"]])
+def test_bad_target(command, options):
+    assert command("check", EXAMPLE, *options)[0] == 2
+
+
+def test_json(command):
+    status, out, _ = command("check", EXAMPLE, "--json", "--gpus", 2, "--device", "/job:worker", "/job:ps")
+    (problem,) = json.loads(out)["problems"]
+    assert (status, list(problem)) == (1, ["kind", "device", "count", "examples", "message", "fix"])
+    assert problem["examples"] == [
+        {"kind": "node", "function": "", "node": "bias", "op": "VariableV2", "device": "/job:ps/task:1/cpu:0"}
+    ]
+
+
+@pytest.mark.skipif(sys.platform == "win32" or not shutil.which("bash"), reason="needs bash")
+def test_printed_fixes_are_safe_in_a_shell(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["$(touch pwned)", "'; touch pwned; '", "/job:\\033\\n`touch pwned`\\377", "-x"]
+    (tmp_path / "-a b").write_text("".join(f'node {{ device: "{name}" }}' for name in names))
+    out = command("check", "--format", "graphdef", "--", "-a b")[1]
+    fixes = [line.partition("Fix: ")[2] for line in out.splitlines() if line.startswith("  Fix: ")]
+    assert (len(fixes), "\x1b" in out) == (4, False)
+    script = "\n".join([f'devspec() {{ "{sys.executable}" -m devspec "$@"; }}', *fixes])
+    subprocess.run(["bash", "-ec", script], check=True, capture_output=True)
+    assert (command("check", "./-a b")[0], os.listdir()) == (0, ["-a b"])

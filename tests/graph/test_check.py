@@ -1,0 +1,153 @@
+import random
+import shlex
+
+import pytest
+
+from devspec import DeviceSpecError, graph
+from devspec.cli import main
+from tests.graph.wire import attribute, event, field, function, node
+from tests.support import SHARED
+
+TWO_CPUS = ["/cpu:0", "/cpu:1"]
+CLUSTER = ["/job:ps/cpu:0", "/job:ps/task:1/cpu:0", "/job:w/cpu:0", "/job:w/gpu:0", "/job:w/gpu:1"]
+FITTING = [
+    "", "", "/", "/cpu:0", "/cpu:1", "/CPU:1", "/device:CPU:*", "/device:CPU", "/device:*:1",
+    "/job:localhost", "/job:*/task:*", "/replica:0/task:0/device:CPU:0", "/gpu:0/cpu:1",
+]  # fmt: skip
+UNFITTING = [
+    "/cpu:2", "/gpu:0", "/gpu:1", "/gpu:*", "/device:cpu:0", "/device:FOO:0", "/device:*:5", "/job:ps",
+    "/job:w", "/job:ps/task:1/gpu:0", "/task:1", "/replica:1/cpu:0", "/job:", "/job:my-job", "/gpu:-1",
+    "CPU:0", "cpu", "/cpu:0/", "//", "/tpu:0", "cuda:1", "-x y'$(z)=", "/job:*/",
+]  # fmt: skip
+
+
+def colocated(*names):
+    return attribute("_class", field(1, *(field(2, f"loc:@{name}") for name in names)))
+
+
+def random_nodes(rng):
+    """(name, device, colocated names) for a few nodes. A group may be named after no node."""
+    count, has_groups = rng.randint(1, 5), rng.random() < 0.6
+    return [
+        (
+            f"n{number}",
+            rng.choice(UNFITTING if rng.random() < 0.15 else FITTING),
+            [f"n{rng.randrange(count + 1)}" for _ in range(rng.randrange(3) if has_groups else 0)],
+        )
+        for number in range(count)
+    ]
+
+
+def test_verdict_agrees_with_a_real_session(tf):
+    v1, rng, verdicts = tf.compat.v1, random.Random(5), []
+    for _ in range(600):
+        nodes = random_nodes(rng)
+        with tf.Graph().as_default() as built:
+            outputs = [tf.constant(1.0, name=name) for name, _, _ in nodes]
+        for output, (_, device, groups) in zip(outputs, nodes, strict=True):
+            output.op._set_device_from_string(device)
+            if groups:
+                output.op._set_attr(
+                    "_class", v1.AttrValue(list={"s": [f"loc:@{name}".encode() for name in groups]})
+                )
+        for soft in (False, True):
+            config = v1.ConfigProto(device_count={"CPU": 2}, allow_soft_placement=soft)
+            try:
+                with v1.Session(graph=built, config=config) as session:
+                    session.run(outputs)
+                runs = True
+            except tf.errors.InvalidArgumentError:
+                runs = False
+            problems = graph.check(built.as_graph_def().SerializeToString(), TWO_CPUS, soft)
+            assert (not problems) == runs, (nodes, soft, problems)
+            verdicts += [problem.kind for problem in problems] or ["runs"]
+    assert all(verdicts.count(kind) > 30 for kind in ("runs", "malformed", "no_device", "colocation"))
+
+
+def assert_fixes_mend(path, devices, soft=False):
+    for problem in graph.check(path, devices, soft):
+        program, *arguments = shlex.split(problem.fix)
+        assert (program, main(arguments)) == ("devspec", 0)
+    assert graph.check(path, devices, soft) == []
+
+
+@pytest.mark.parametrize("devices", [TWO_CPUS, CLUSTER])
+@pytest.mark.parametrize("soft", [False, True])
+def test_fixes_mend_generated_graphs(tmp_path, devices, soft):
+    rng, path = random.Random(6), tmp_path / "a model's file"
+    for _ in range(100):
+        nodes = [node(name, device, colocated(*groups)) for name, device, groups in random_nodes(rng)]
+        send = attribute("recv_device", field(2, rng.choice(FITTING + UNFITTING)))
+        path.write_bytes(b"".join(nodes) + node("send", rng.choice(UNFITTING), send))
+        assert_fixes_mend(path, devices, soft)
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="needs the collection of real graphs")
+@pytest.mark.parametrize("name", ["ffn_ps_worker.meta", "half_plus_two_gpu.saved_model.pb"])
+def test_fixes_mend_real_models(tmp_path, name):
+    (tmp_path / name).write_bytes((SHARED / "graphs" / name).read_bytes())
+    assert graph.check(tmp_path / name)
+    assert_fixes_mend(tmp_path / name, ["/cpu:0"])
+
+
+@pytest.mark.parametrize("bad", ["gpu", "//", "GPU:1", "/job:*/", "/device:gpu:*"])
+def test_fix_moves_no_name_that_fits(tmp_path, bad):
+    (tmp_path / "g").write_bytes(node("bad", bad) + node("good", "/job:w/device:GPU:1"))
+    assert_fixes_mend(tmp_path / "g", CLUSTER)
+    assert graph.locations(tmp_path / "g")[-1].device == "/job:w/device:GPU:1"
+
+
+def test_problems_are_grouped_by_name():
+    inner = [node(f"n{number}", "/gpu:1", number=3) for number in range(5)]
+    (problem,) = graph.check(node("fits", "/gpu:0") + function("f", *inner), ["GPU:0"])
+    assert problem[:3] == ("no_device", "/gpu:1", 5)
+    assert [(place.function, place.node) for place in problem.examples] == [
+        ("f", "n0"),
+        ("f", "n1"),
+        ("f", "n2"),
+    ]
+    assert problem.fix == "devspec remap MODEL --map /gpu:1=/device:GPU:0 --in-place"
+
+
+def test_soft_placement_rescues_neither_a_job_nor_a_remote_call():
+    data = node("a", "/gpu:1", attribute("send_device", field(2, "GPU:1"))) + node("b", "/job:ps")
+    assert [problem[:2] for problem in graph.check(data, soft=True)] == [
+        ("remote", "GPU:1"),
+        ("no_device", "/job:ps"),
+    ]
+
+
+def test_colocation_names_the_two_nodes_that_disagree():
+    data = node("a", "/job:ps") + node("b", "", colocated("a")) + node("c", "/job:w", colocated("b"))
+    (problem,) = graph.check(data + function("f", node("d", "/job:ps", colocated("c"), number=3)), CLUSTER)
+    assert (problem.kind, [place.node for place in problem.examples]) == ("colocation", ["a", "c"])
+    assert problem.fix == "devspec clear MODEL --fields job --in-place"
+
+
+def test_names_that_agree_but_share_no_device():
+    data = node("a", "/job:w") + node("b", "/task:1", colocated("a"))
+    for soft in (False, True):
+        assert [problem.fix for problem in graph.check(data, CLUSTER, soft)] == [
+            "devspec clear MODEL --fields task --in-place"
+        ]
+
+
+def test_long_chain():
+    chain = b"".join(node(f"n{number}", "", colocated(f"n{number + 1}")) for number in range(1, 50_000))
+    (problem,) = graph.check(
+        node("n0", "/cpu:0", colocated("n1")) + chain + node("n50000", "/cpu:1"), TWO_CPUS
+    )
+    assert [place.node for place in problem.examples] == ["n0", "n50000"]
+
+
+def test_fix_for_an_event_file_does_not_name_it(tmp_path):
+    (tmp_path / "events").write_bytes(event(field(4, node("a", "/gpu:0"))))
+    assert graph.check(tmp_path / "events")[0].fix.startswith("devspec remap MODEL ")
+
+
+@pytest.mark.parametrize(
+    ("devices", "error"), [("/cpu:0", TypeError), ([], ValueError), (["/cuda:0"], DeviceSpecError)]
+)
+def test_bad_devices(devices, error):
+    with pytest.raises(error):
+        graph.check(b"", devices)
