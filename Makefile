@@ -12,7 +12,7 @@ run: $(VENV)/built
 	$(BIN)/devspec show examples/two_towers.pbtxt
 	$(BIN)/devspec canonicalize examples/two_towers.pbtxt -o build/two_towers.pbtxt
 
-test: $(VENV)/built $(VENV)/has-test
+test: $(VENV)/built $(VENV)/has-test $(VENV)/has-columns
 	$(BIN)/python -m pytest -q
 
 test-tensorflow: $(VENV)/built $(VENV)/has-test $(VENV)/has-tensorflow
@@ -26,7 +26,7 @@ lint: $(VENV)/built $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist devspec
 
 # TensorFlow has no wheel for some Pythons. The rows that need it are then left out.
-bench: $(VENV)/built $(VENV)/has-bench
+bench: $(VENV)/built $(VENV)/has-bench $(VENV)/has-columns
 	-@$(MAKE) --no-print-directory $(VENV)/has-tensorflow
 	$(BIN)/python -m bench $(ARGS)
 

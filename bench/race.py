@@ -108,5 +108,6 @@ def output_of(*command: object) -> str:
 def growth_mb(setup: str, work: str) -> float:
     """How far `work` raises the peak resident memory of a new process that has run `setup`. Linux only."""
     peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    script = f"{setup}\nbefore = {peak}\n{work}\nprint({peak} - before)"
+    reset = "open('/proc/self/clear_refs', 'w').write('5')"  # forget any peak that `setup` reached
+    script = f"{setup}\n{reset}\nbefore = {peak}\n{work}\nprint({peak} - before)"
     return int(output_of(sys.executable, "-c", script)) * 1024 / 1e6

@@ -1,4 +1,5 @@
-from typing import final
+from typing import Self, final
 
 @final
-class Buffer: ...
+class Buffer:
+    def __new__(cls, capacity: int = 64) -> Self: ...

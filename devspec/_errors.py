@@ -47,6 +47,12 @@ def wrong_type(value: object, expected: str) -> TypeError:
     return TypeError(f"expected {expected}, got {type(value).__name__}: {shorten(value)}")
 
 
+def at_row(error: Exception, row: int) -> Exception:
+    """Make `error` name a position in a batch."""
+    vars(error)["index"], error.args = row, (f"row {row}: {error}",)
+    return error
+
+
 def too_long(text: str, limit: int) -> DeviceSpecError:
     return DeviceSpecError(
         f"The device name {shorten(text)} is over the limit of {limit:,} characters.", text

@@ -26,6 +26,7 @@ cdef class DeviceSpec:
 
 
 cdef bint scan_plain(Span text, Fields* fields) noexcept nogil
+cdef void scan_canonical(Span name, Fields* fields) noexcept nogil
 cdef bint has_plain_capitals(const Fields* fields) noexcept nogil
 cdef void overlay(Fields* outer, const Fields* inner) noexcept nogil
 cdef Py_ssize_t printed_size(const Fields* fields) noexcept nogil

@@ -163,6 +163,13 @@ cdef bint scan_plain(Span text, Fields* fields) noexcept nogil:
     )
 
 
+cdef void scan_canonical(Span name, Fields* fields) noexcept nogil:
+    """Read what `print_fields` wrote for a parsed name, however odd the name was."""
+    cdef Scanner scanner
+    _start_scan(&scanner, name, fields)
+    _scan(&scanner, fields)
+
+
 cdef bint has_plain_capitals(const Fields* fields) noexcept nogil:
     """Whether the type, if there is one, is ASCII without small letters."""
     cdef Py_ssize_t at

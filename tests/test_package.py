@@ -31,6 +31,13 @@ def test_import_loads_nothing_slow():
     assert not loaded & {"dataclasses", "typing", "re", "enum", "collections", "functools"}
 
 
+def test_batch_imports_no_data_library():
+    code = "import sys; from devspec import batch; batch.fields(['gpu']); print(*sys.modules)"
+    loaded = set(run_python("-c", code).stdout.decode().split())
+    assert "devspec.batch" in loaded
+    assert not loaded & {"numpy", "pandas", "polars", "pyarrow"}
+
+
 @pytest.mark.parametrize("name", ["devspec", *MODULES])
 def test_docstring_examples(name):
     module = importlib.import_module(name)
@@ -41,6 +48,8 @@ def test_docstring_examples(name):
 def test_manual_examples(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = page.read_text(encoding="utf-8").replace("\n```", "\n\n```")
+    for library in re.findall(r"^>>> import (?!devspec)(\w+)", text, re.M):
+        pytest.importorskip(library)
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
 

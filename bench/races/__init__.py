@@ -1,10 +1,11 @@
 """Every race and bound, by group. A group builds its inputs only as its entries are taken."""
 
-from bench.races import check, core, graph, placement
+from bench.races import check, columns, core, graph, placement
 
 GROUPS = {
     "core": core.entries,
     "placement": placement.entries,
     "graph": graph.entries,
     "check": check.entries,
+    "columns": columns.entries,
 }

@@ -1,5 +1,8 @@
 """The core's functions over many names at once.
 
+Every function takes any iterable, a NumPy array, a pandas or polars Series, or an Arrow column, and gives
+the same kind of container; a plain iterable gives a list. A null in a column stays null.
+
 Every function takes `errors`. With "raise", the first bad row raises `DeviceSpecError`, whose `index` is
 its position. With "keep" a bad row comes back as it was, and with "null" as a missing value.
 """
@@ -8,7 +11,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from devspec import _errors, _parse, device_util
-from devspec.batch import _objects
+from devspec.batch import _arrow, _objects
+from devspec.batch._containers import Container, container, is_arrow, with_nulls
 from devspec.batch._operation import Operation
 
 __all__ = ["canonical_names", "canonicalize", "fields", "merge"]
@@ -20,7 +24,7 @@ def canonical_names(values: Any, *, errors: str = "raise") -> Any:
     >>> canonical_names(["/gpu:0", None, "cuda:1"], errors="keep")
     ['/device:GPU:0', '', 'cuda:1']
     """
-    return _objects.names(_many(values), Operation(errors))
+    return _many(values).names(Operation(errors))
 
 
 def canonicalize(values: Any, default: Any = None, *, errors: str = "raise") -> Any:
@@ -30,7 +34,7 @@ def canonicalize(values: Any, default: Any = None, *, errors: str = "raise") -> 
     ['/job:worker/replica:0/task:0/device:GPU:1']
     """
     base = device_util._defaults(default)
-    return _objects.names(_many(values), Operation(errors, outer=base, capitals=True))
+    return _many(values).names(Operation(errors, outer=base, capitals=True))
 
 
 def merge(outer: Any, inner: Any, *, errors: str = "raise") -> Any:
@@ -40,10 +44,26 @@ def merge(outer: Any, inner: Any, *, errors: str = "raise") -> Any:
     ['/job:worker/device:GPU:0', '/job:ps']
     """
     if _is_one(outer):
-        return _objects.names(_many(inner), Operation(errors, outer=outer))
+        return _many(inner).names(Operation(errors, outer=outer))
     if _is_one(inner):
-        return _objects.names(outer, Operation(errors, inner=inner))
-    return _objects.merge_pairs(outer, inner, Operation(errors))
+        return _many(outer).names(Operation(errors, inner=inner))
+    return _merge_pairs(_many(outer), _many(inner), Operation(errors))
+
+
+def _merge_pairs(outer: Container, inner: Container, operation: Operation) -> Any:
+    shapes = [tuple(side.values.shape) for side in (outer, inner) if hasattr(side.values, "ndim")]
+    if len(set(shapes)) > 1:
+        raise ValueError(f"outer and inner differ in length or shape: {shapes[0]} and {shapes[1]}")
+    lead = inner if inner.rank > outer.rank else outer
+    if outer.arrow and inner.arrow and lead.arrow:
+        return lead.from_arrow(_arrow.merge_pairs(outer.arrow, inner.arrow, lead.arrow, operation))
+    (outers, outer_nulls), (inners, inner_nulls) = outer.objects(), inner.objects()
+    nulls = {*outer_nulls, *inner_nulls}
+    if nulls:  # a bad name beside a null is no error, since the row is null whatever it says
+        outers, inners = (
+            [None if at in nulls else row for at, row in enumerate(side)] for side in (outers, inners)
+        )
+    return lead.from_objects(with_nulls(_objects.merge_pairs(outers, inners, operation), nulls))
 
 
 def fields(values: Any, *, errors: str = "raise") -> dict[str, Any]:
@@ -52,14 +72,21 @@ def fields(values: Any, *, errors: str = "raise") -> dict[str, Any]:
     >>> fields(["/job:ps/task:1", "/gpu:0"])["task"]
     [1, None]
     """
-    return dict(zip(_parse.FIELD_NAMES, _objects.fields(_many(values), Operation(errors)), strict=True))
+    source, operation = _many(values), Operation(errors)
+    if source.arrow:
+        columns, wrap = _arrow.fields(source.arrow, operation), source.from_arrow
+        return {field: wrap(column, field) for field, column in zip(_parse.FIELD_NAMES, columns, strict=True)}
+    lists = _objects.fields(source.objects()[0], operation)  # a null is read as a name without fields
+    return {
+        field: source.from_objects(rows, field) for field, rows in zip(_parse.FIELD_NAMES, lists, strict=True)
+    }
 
 
 def _is_one(value: object) -> bool:
-    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    return isinstance(value, str | bytes) or not (isinstance(value, Iterable) or is_arrow(value))
 
 
-def _many(values: Any) -> Any:
+def _many(values: Any) -> Container:
     if _is_one(values):
         raise _errors.wrong_type(values, "many device names, such as a list")
-    return values
+    return container(values)

@@ -8,7 +8,18 @@ from devspec._parse cimport (
 )
 from devspec._span cimport Span
 
-from devspec._errors import DeviceSpecError
+from devspec._errors import DeviceSpecError, at_row, shorten
+
+
+class _NotText(bytes):
+    """A row of a column that is not UTF-8. It is a bad name, where plain bytes are of the wrong type."""
+
+
+def decode_row(bytes text not None):
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        return _NotText(text)
 
 
 @cython.final
@@ -26,19 +37,34 @@ cdef class Operation:
         self.outer = None if outer is None else as_spec(outer)
         self.inner = None if inner is None else as_spec(inner)
 
+    def with_errors(self, errors):
+        return Operation(errors, self.outer, self.inner, self.capitals)
+
+    def require_utf8(self):
+        """Raise if a result could have a lone surrogate, which a str can hold and a column cannot."""
+        for spec in (self.outer, self.inner):
+            if spec is not None:
+                spec.to_string().encode()
+
+    def check(self, device, Py_ssize_t row):
+        """Raise what this row would."""
+        self.apply(device, row)
+
     cdef DeviceSpec apply(self, object device, Py_ssize_t row):
         """The row's result, or None for a bad name that is not to raise."""
         cdef DeviceSpec spec
         try:
             if isinstance(device, str) or device is None:
                 spec = parse("" if device is None else PyUnicode_FromObject(device), self.raises)
+            elif type(device) is _NotText:
+                raise DeviceSpecError(f"{shorten(device)} is not valid UTF-8.", bytes(device))
             else:
                 spec = as_spec(device)
             if spec is not None and self.capitals:
                 in_capitals(spec, device)
         except (DeviceSpecError, TypeError) as error:
             if self.raises or isinstance(error, TypeError):
-                error.index, error.args = row, (f"row {row}: {error}",)
+                at_row(error, row)
                 raise
             return None
         if spec is not None and self.outer is not None:

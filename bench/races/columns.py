@@ -1,0 +1,100 @@
+"""Arrow, pandas and polars columns, each against the best that its library can do alone."""
+
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import devspec
+from bench import inputs
+from bench.race import Bound, Contestant, Race, Rival, growth_mb, time_ratio
+from devspec import batch
+
+_ROWS = 1_000_000
+
+
+def entries() -> Iterator[Race | Bound]:
+    for label, is_distinct in (("256 distinct", False), ("all distinct", True)):
+        yield from races(label, column(_ROWS, is_distinct), has_targets=not is_distinct)
+        yield Bound(
+            f"Arrow, {label}: time, 10M over 1M", functools.partial(_time_growth, is_distinct), 12, "x"
+        )
+        yield Bound(
+            f"Arrow, {label}: memory, 10M over 1M", functools.partial(_memory_growth, is_distinct), 12, "x"
+        )
+
+
+def column(rows: int, is_distinct: bool) -> Any:
+    pyarrow = importlib.import_module("pyarrow")
+    numpy = importlib.import_module("numpy")
+    if not is_distinct:
+        return pyarrow.array(inputs.distinct(256)).take(numpy.random.default_rng(0).integers(256, size=rows))
+    blocks = [pyarrow.array(map(inputs.name, range(at, at + 100_000))) for at in range(0, rows, 100_000)]
+    return pyarrow.concat_arrays(blocks)
+
+
+def races(label: str, array: Any, has_targets: bool = False) -> Iterator[Race]:
+    """The rivals map their distinct values with devspec's scalar function, which is the fastest one."""
+    pyarrow, pandas, polars = map(importlib.import_module, ("pyarrow", "pandas", "polars"))
+
+    def mapped(names: list[str]) -> list[str]:
+        return list(map(devspec.canonical_name, names))
+
+    def with_pyarrow(values: Any) -> Any:
+        encoded = values.dictionary_encode()
+        return pyarrow.array(mapped(encoded.dictionary.to_pylist()), values.type).take(encoded.indices)
+
+    def with_pandas(values: Any) -> Any:
+        codes, distinct = values.factorize()
+        return pandas.Series(
+            pandas.array(mapped(distinct.tolist()), values.dtype).take(codes), index=values.index
+        )
+
+    def with_polars(values: Any) -> Any:
+        distinct = values.unique()
+        return values.replace_strict(distinct, polars.Series(mapped(distinct.to_list())))
+
+    for library, values, method, function, targets in [
+        (
+            "Arrow",
+            array,
+            "pyarrow: encode, map, take",
+            with_pyarrow,
+            (1.1, 2) if has_targets else (None, None),
+        ),
+        (
+            "pandas",
+            pandas.Series(array, dtype="string[pyarrow]"),
+            "factorize, map, take",
+            with_pandas,
+            (None, None),
+        ),
+        ("polars", polars.Series(array), "replace_strict", with_polars, (None, None)),
+    ]:
+        rival = Rival(method, _applying(function, values), *targets)
+        yield Race(
+            f"{library} column, {label}", _applying(batch.canonical_names, values), [rival], len(array)
+        )
+
+
+def _applying(function: Callable[[Any], Any], values: Any) -> Contestant:
+    def answer(_: None) -> Any:
+        result = function(values)
+        return result.to_pylist() if hasattr(result, "to_pylist") else result.to_list()
+
+    return Contestant(lambda _: function(values), answer=answer)
+
+
+def _time_growth(is_distinct: bool) -> float:
+    large = column(10 * _ROWS, is_distinct)
+    return time_ratio(
+        _applying(batch.canonical_names, large), _applying(batch.canonical_names, large[:_ROWS])
+    )
+
+
+def _memory_growth(is_distinct: bool) -> float:
+    def growth(rows: int) -> float:
+        setup = f"from bench.races.columns import batch, column; values = column({rows}, {is_distinct})"
+        return growth_mb(setup, "batch.canonical_names(values)")
+
+    return growth(10 * _ROWS) / growth(_ROWS)

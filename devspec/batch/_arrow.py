@@ -1,0 +1,163 @@
+"""The batch functions on Arrow columns."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from devspec._errors import DeviceSpecError, at_row
+from devspec._parse import FIELD_NAMES
+from devspec.batch import _assemble, _kernels, _layouts
+from devspec.batch._assemble import Chunks
+from devspec.batch._coded import Piece, Values, piece_of
+from devspec.batch._export import Array, ArrowStream
+from devspec.batch._import import Chunk, import_column
+from devspec.batch._operation import Operation, decode_row
+from devspec.batch._threads import run_all
+from devspec.batch._types import INT64, Type
+
+_PIECE_ROWS = 1 << 16
+"""Each piece has its own memo. So a memo stays in the processor's cache, however many names a column has."""
+
+
+class Column:
+    def __init__(self, producer: object) -> None:
+        self.type, self.chunks = import_column(producer)
+        self.bounds = [0, *itertools.accumulate(chunk.length for chunk in self.chunks)]
+        self.length = self.bounds[-1]
+        self._dictionaries: dict[tuple[object, ...], Piece] = {}
+
+    def dictionary(self, chunk: Chunk, operation: Operation | None) -> Piece:
+        """A chunk's dictionary. Bad values do not raise here, since no row may use them."""
+        values = chunk.dictionary(self.type.format)
+        key = (operation, *values.identity())
+        if key not in self._dictionaries:
+            lenient = operation.with_errors("keep") if operation and operation.raises else operation
+            self._dictionaries[key] = _kernels.read_strings(values, 0, values.length, lenient, 0)
+        return self._dictionaries[key]
+
+    def reader(self, start: int, stop: int, operation: Operation | None) -> Callable[[], Piece]:
+        """A task that reads some rows, which must lie in one chunk."""
+        number = bisect.bisect_right(self.bounds, start) - 1
+        chunk, offset = self.chunks[number], self.bounds[number]
+        if self.type.index_format is None:
+            return functools.partial(
+                _kernels.read_strings, chunk, start - offset, stop - offset, operation, start
+            )
+        dictionary = self.dictionary(chunk, operation)
+
+        def read() -> Piece:
+            piece = _kernels.read_indices(chunk, start - offset, stop - offset, dictionary, start)
+            if operation and operation.raises:
+                _kernels.raise_for_kept(piece, operation, start)
+            return piece
+
+        return read
+
+    def in_pieces(self, task: Callable[[int, int], Callable[[], Piece]], cuts: Iterable[int] = ()) -> Chunks:
+        """Run `task(start, stop)()` over all rows, with no range across a chunk's end or one of `cuts`."""
+        ranges = list(itertools.pairwise(sorted({*self.bounds, *cuts, *range(0, self.length, _PIECE_ROWS)})))
+        pieces = run_all([task(start, stop) for start, stop in ranges], self.length)
+        chunks: Chunks = [[] for _ in self.chunks]
+        for (start, _), piece in zip(ranges, pieces, strict=True):
+            chunks[bisect.bisect_right(self.bounds, start) - 1].append(piece)
+        return chunks
+
+    def read(self, operation: Operation | None) -> Chunks:
+        return self.in_pieces(lambda start, stop: self.reader(start, stop, operation))
+
+    def to_list(self) -> list[Any]:
+        decoded = functools.cache(
+            lambda values: [text if text is None else decode_row(text) for text in values.texts()]
+        )
+        return [
+            row for pieces in self.read(None) for piece in pieces for row in piece.pick(decoded(piece.values))
+        ]
+
+    def from_list(self, rows: list[Any]) -> ArrowStream:
+        texts = [row.encode() if isinstance(row, str) else row and bytes(row) for row in rows]
+        return _assemble.texts(
+            self.type, [[piece_of(texts[a:b])] for a, b in itertools.pairwise(self.bounds)]
+        )
+
+
+def names(column: Column, operation: Operation) -> ArrowStream:
+    operation.require_utf8()
+    shared = _with_shared_indices(column, operation) if column.type.index_format else None
+    return shared or _assemble.texts(column.type, column.read(operation), operation.raises)
+
+
+def _with_shared_indices(column: Column, operation: Operation) -> ArrowStream | None:
+    """The result for a dictionary whose values are all good and stay distinct. No row is even read."""
+    dictionaries = [column.dictionary(chunk, operation) for chunk in column.chunks]
+    distinct = list(dict.fromkeys(dictionaries))
+    if any(_layouts.Categories([piece.values], True).dictionary.length != piece.length for piece in distinct):
+        return None
+    format, arrays = _assemble.strings(column.type.format, [[piece] for piece in distinct])
+    written = dict(zip(distinct, arrays, strict=True))
+    results = [
+        Array(0, 0, chunk, written[piece]) for chunk, piece in zip(column.chunks, dictionaries, strict=True)
+    ]
+    return _assemble.column(column.type._replace(format=format), results)
+
+
+def merge_pairs(outer: Column, inner: Column, lead: Column, operation: Operation) -> ArrowStream:
+    """The result has the type and the chunks of `lead`, which is one of the two."""
+    if outer.length != inner.length:
+        raise ValueError(f"outer and inner differ in length: {outer.length} and {inner.length} rows")
+    lenient = operation.with_errors("keep") if operation.raises else operation
+
+    def task(start: int, stop: int) -> Callable[[], Piece]:
+        readers = [side.reader(start, stop, lenient) for side in (outer, inner)]
+
+        def merge() -> Piece:
+            piece = _kernels.merge_pieces(*(read() for read in readers))
+            if operation.raises:  # only now, so that the first bad row of either side is the one named
+                _kernels.raise_for_kept(piece, operation, start)
+            return piece
+
+        return merge
+
+    return _assemble.texts(lead.type, lead.in_pieces(task, outer.bounds + inner.bounds))
+
+
+def fields(column: Column, operation: Operation) -> list[ArrowStream]:
+    chunks = column.read(operation)
+    split = functools.cache(_kernels.split_values)
+    results = []
+    for at, field in enumerate(FIELD_NAMES):
+        parts = [[piece.with_values(split(piece.values)[at]) for piece in pieces] for pieces in chunks]
+        if field in ("job", "device_type"):
+            results.append(
+                _assemble.texts(column.type._replace(name=field.encode(), is_ordered=False), parts)
+            )
+        else:
+            results.append(_numbers(field, parts, chunks, operation))
+    return results
+
+
+def _numbers(field: str, digits: Chunks, names: Chunks, operation: Operation) -> ArrowStream:
+    converted = {
+        values: _layouts.number_items(values) for values in {p.values for pieces in digits for p in pieces}
+    }
+    items = {fitting: numbers for numbers, fitting in converted.values()}
+    chunks = [[piece.with_values(converted[piece.values][1]) for piece in pieces] for pieces in digits]
+    row = 0
+    for name, before, after in zip(*map(itertools.chain.from_iterable, (names, digits, chunks)), strict=True):
+        if operation.raises and after.null_count > before.null_count:
+            raise _too_large(field, name, before.values, row)
+        row += name.length
+    return _assemble.column(
+        Type(INT64, field.encode()), [_assemble.items(pieces, items, 8) for pieces in chunks]
+    )
+
+
+def _too_large(field: str, piece: Piece, digits: Values, first_row: int) -> Exception:
+    rows = piece.pick(list(zip(piece.values.texts(), digits.texts(), strict=True)))
+    row, name = next(
+        (row, decode_row(name))
+        for row, (name, number) in enumerate(rows, first_row)
+        if name and number and not -(2**63) <= int(number) < 2**63
+    )
+    return at_row(DeviceSpecError(f"The {field} of {name!r} does not fit in a column of int64.", name), row)

@@ -1,0 +1,49 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from devspec._buffer cimport Buffer
+from devspec._span cimport Span, span
+
+
+cdef enum State:
+    MISSING
+    GOOD
+    KEPT  # the text of a bad row
+
+
+cdef enum:
+    SLACK = 64  # this many bytes can be read from the start of any text in a pool
+
+
+cdef struct Value:
+    Py_ssize_t start  # in the pool
+    Py_ssize_t size
+    State state
+
+
+@cython.final
+cdef class Values:
+    cdef readonly Buffer pool
+    cdef Buffer entries
+    cdef readonly Py_ssize_t count
+
+    cdef char* add(self, Py_ssize_t size, State state) except NULL nogil
+    cdef int point(self, Py_ssize_t start, Py_ssize_t size, State state) except -1 nogil
+
+
+@cython.final
+cdef class Piece:
+    cdef readonly Values values
+    cdef Buffer memory
+    cdef int32_t* codes
+    cdef readonly Py_ssize_t length, null_count, text_size
+
+    cdef void measure(self) noexcept nogil
+
+
+cdef inline const Value* value_at(Values values, Py_ssize_t code) noexcept nogil:
+    return <Value*>values.entries.data + code
+
+
+cdef inline Span text_of(Values values, Py_ssize_t code) noexcept nogil:
+    return span(values.pool.data + value_at(values, code).start, value_at(values, code).size)

@@ -1,0 +1,64 @@
+cimport cython
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+
+from devspec._span cimport Span, span
+from devspec.batch._abi cimport INLINE_SIZE, ArrowArray, View
+
+
+@cython.final
+cdef class Chunk:
+    cdef ArrowArray array  # has a `release` only if this chunk owns it
+    cdef object owner
+    cdef char layout  # the first letter of the format: of the indices, in a dictionary
+    cdef const uint8_t* validity  # NULL if no row is null
+    cdef const void* slots  # offsets, views or indices
+    cdef const char* data
+    cdef readonly Py_ssize_t length
+
+    cdef int _open(self, str format, bint has_dictionary) except -1
+
+
+cdef inline bint is_null(Chunk chunk, Py_ssize_t row) noexcept nogil:
+    row += chunk.array.offset
+    return chunk.validity and not chunk.validity[row >> 3] >> (row & 7) & 1
+
+
+cdef inline Span text_at(Chunk chunk, Py_ssize_t row) noexcept nogil:
+    """A row that is not null, of a chunk of strings. The size is negative if the array is malformed."""
+    cdef int64_t start, end
+    row += chunk.array.offset
+    if chunk.layout == c"v":
+        return _viewed_text(&chunk.array, <const View*>chunk.slots + row)
+    if chunk.layout == c"u":
+        start, end = (<const int32_t*>chunk.slots)[row], (<const int32_t*>chunk.slots)[row + 1]
+    else:
+        start, end = (<const int64_t*>chunk.slots)[row], (<const int64_t*>chunk.slots)[row + 1]
+    return span(chunk.data + start, end - start) if 0 <= start <= end else span(NULL, -1)
+
+
+cdef inline Span _viewed_text(const ArrowArray* array, const View* view) noexcept nogil:
+    if view.size <= INLINE_SIZE:
+        return span(<const char*>view + sizeof(int32_t), view.size)
+    # The buffers are the validity, the views, the data buffers, and the sizes of those.
+    cdef const int64_t* sizes = <const int64_t*>array.buffers[array.n_buffers - 1]
+    if not (0 <= view.buffer < array.n_buffers - 3 and 0 <= view.offset <= sizes[view.buffer] - view.size):
+        return span(NULL, -1)
+    return span(<const char*>array.buffers[2 + view.buffer] + view.offset, view.size)
+
+
+cdef inline int64_t index_at(Chunk chunk, Py_ssize_t row) noexcept nogil:
+    """A row that is not null, of a dictionary's indices. It may be out of range."""
+    row += chunk.array.offset
+    if chunk.layout == c"i":
+        return (<const int32_t*>chunk.slots)[row]
+    if chunk.layout == c"I":
+        return (<const uint32_t*>chunk.slots)[row]
+    if chunk.layout == c"c":
+        return (<const int8_t*>chunk.slots)[row]
+    if chunk.layout == c"C":
+        return (<const uint8_t*>chunk.slots)[row]
+    if chunk.layout == c"s":
+        return (<const int16_t*>chunk.slots)[row]
+    if chunk.layout == c"S":
+        return (<const uint16_t*>chunk.slots)[row]
+    return (<const int64_t*>chunk.slots)[row]

@@ -1,0 +1,169 @@
+"""Reads Arrow chunks into pieces, and computes on pieces. The loops over rows run without the GIL.
+
+`first_row` is always the position of a piece's first row in its whole column, for errors.
+"""
+
+from libc.stdint cimport int32_t, int64_t
+
+from devspec._buffer cimport Buffer
+from devspec._parse cimport DeviceSpec, Fields, overlay, print_fields, printed_size, scan_canonical
+from devspec._span cimport Span, bytes_span, encode, put, span
+from devspec._table cimport Table, number_of
+from devspec.batch._coded cimport GOOD, KEPT, MISSING, Piece, State, Values, text_of, value_at
+from devspec.batch._import cimport Chunk, index_at, is_null, text_at
+from devspec.batch._operation cimport Operation
+
+from devspec.batch._operation import decode_row
+
+
+cdef int _check_range(Chunk chunk, Py_ssize_t start, Py_ssize_t stop) except -1:
+    if not 0 <= start <= stop <= chunk.length:
+        raise IndexError("the rows are outside the chunk")
+    return 0
+
+
+cdef inline int _add_name(Values values, const Fields* fields) except -1 nogil:
+    cdef Fields printed
+    print_fields(fields, values.add(printed_size(fields), GOOD), &printed)
+    return 0
+
+
+cdef inline int _add_text(Values values, Span text, State state) except -1 nogil:
+    put(values.add(text.size, state), text)
+    return 0
+
+
+cdef int _add_result(Values values, Span text, Operation operation, Py_ssize_t row) except -1 nogil:
+    cdef Fields fields
+    if operation is None:
+        return _add_text(values, text, GOOD)
+    if operation.apply_plain(text, &fields):
+        return _add_name(values, &fields)
+    with gil:
+        return _add_odd_result(values, text, operation, row)
+
+
+cdef int _add_odd_result(Values values, Span text, Operation operation, Py_ssize_t row) except -1:
+    cdef DeviceSpec spec = operation.apply(decode_row(text.start[:text.size]), row)
+    if spec is None:
+        return _add_text(values, text, KEPT) if operation.keeps else values.point(0, 0, MISSING)
+    name = encode(spec.name)
+    return _add_text(values, bytes_span(name), GOOD)
+
+
+def read_strings(
+    Chunk chunk not None, Py_ssize_t start, Py_ssize_t stop, Operation operation, Py_ssize_t first_row
+):
+    """Apply `operation`, if there is one, to each distinct string of some rows."""
+    _check_range(chunk, start, stop)
+    cdef Values values = Values()
+    cdef Piece piece = Piece(values, stop - start)
+    cdef Table table = Table()
+    cdef int32_t* codes = piece.codes
+    cdef Py_ssize_t row, code
+    cdef Span text
+    with nogil:
+        for row in range(stop - start):
+            code = 0
+            if not is_null(chunk, start + row):
+                text = text_at(chunk, start + row)
+                if text.size < 0:
+                    raise ValueError(f"row {first_row + row}: the Arrow array's offsets are not valid")
+                code = number_of(table, text) + 1
+                if code == values.count:
+                    _add_result(values, text, operation, first_row + row)
+            codes[row] = code
+        piece.measure()
+    return piece
+
+
+def read_indices(
+    Chunk chunk not None, Py_ssize_t start, Py_ssize_t stop, Piece dictionary not None, first_row
+):
+    """Some rows of a dictionary whose values have been read."""
+    _check_range(chunk, start, stop)
+    cdef Piece piece = Piece(dictionary.values, stop - start)
+    cdef Py_ssize_t row
+    cdef int64_t index
+    with nogil:
+        for row in range(stop - start):
+            if is_null(chunk, start + row):
+                piece.codes[row] = 0
+                continue
+            index = index_at(chunk, start + row)
+            if not 0 <= index < dictionary.length:
+                with gil:
+                    raise ValueError(f"row {first_row + row}: the index {index} is outside the dictionary")
+            piece.codes[row] = dictionary.codes[index]
+        piece.measure()
+    return piece
+
+
+def raise_for_kept(Piece piece not None, Operation operation not None, Py_ssize_t first_row):
+    """Raise what `operation` does for the first bad row of a piece that kept them."""
+    cdef Py_ssize_t row = 0
+    with nogil:
+        while row < piece.length and value_at(piece.values, piece.codes[row]).state != KEPT:
+            row += 1
+    if row < piece.length:
+        _add_odd_result(Values(), text_of(piece.values, piece.codes[row]), operation, first_row + row)
+
+
+def merge_pieces(Piece outer not None, Piece inner not None):
+    """Merge canonical names row by row, once for each distinct pair."""
+    if outer.length != inner.length:
+        raise ValueError("the pieces differ in length")
+    cdef Values values = Values()
+    cdef Piece piece = Piece(values, outer.length)
+    cdef Table table = Table()
+    cdef Buffer keys = Buffer(piece.length * 2 * sizeof(int32_t))
+    cdef int32_t* pair
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(piece.length):
+            pair = <int32_t*>keys.data + 2 * table.count  # the table borrows it, so it stays if it is new
+            pair[0], pair[1] = outer.codes[row], inner.codes[row]
+            piece.codes[row] = number_of(table, span(<char*>pair, 2 * sizeof(int32_t))) + 1
+            if piece.codes[row] == values.count:
+                _add_merged(values, outer.values, pair[0], inner.values, pair[1])
+        piece.measure()
+    return piece
+
+
+cdef int _add_merged(
+    Values merged, Values outers, int32_t outer, Values inners, int32_t inner
+) except -1 nogil:
+    cdef Fields fields, inner_fields
+    if value_at(outers, outer).state == MISSING or value_at(inners, inner).state == MISSING:
+        return merged.point(0, 0, MISSING)
+    if value_at(outers, outer).state == KEPT:
+        return _add_text(merged, text_of(outers, outer), KEPT)
+    if value_at(inners, inner).state == KEPT:
+        return _add_text(merged, text_of(inners, inner), KEPT)
+    scan_canonical(text_of(outers, outer), &fields)
+    scan_canonical(text_of(inners, inner), &inner_fields)
+    overlay(&fields, &inner_fields)
+    return _add_name(merged, &fields)
+
+
+def split_values(Values names not None):
+    """For each of the five fields, its text in each canonical name."""
+    cdef Values job, replica, task, device_type, index
+    job, replica, task, device_type, index = columns = [Values(names.pool) for _ in range(5)]
+    cdef Fields fields
+    cdef Py_ssize_t code
+    with nogil:
+        for code in range(1, names.count):
+            scan_canonical(text_of(names, code if value_at(names, code).state == GOOD else 0), &fields)
+            _point_at(job, fields.of[0])
+            _point_at(replica, fields.of[1])
+            _point_at(task, fields.of[2])
+            _point_at(device_type, fields.of[3])
+            _point_at(index, fields.of[4])
+    return columns
+
+
+cdef inline int _point_at(Values values, Span text) except -1 nogil:
+    if not text.start:
+        return values.point(0, 0, MISSING)
+    return values.point(text.start - values.pool.data, text.size, GOOD)

@@ -1,0 +1,190 @@
+"""Writes pieces as Arrow buffers. Pieces go to separate ranges, so threads can write them side by side."""
+
+cimport cython
+from libc.stdint cimport INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from devspec._buffer cimport Buffer
+from devspec._span cimport Span, put
+from devspec._table cimport Table, number_of
+from devspec.batch._abi cimport INLINE_SIZE, View
+from devspec.batch._coded cimport GOOD, KEPT, MISSING, SLACK, Piece, State, Value, Values, text_of, value_at
+
+ctypedef fused Offset:
+    int32_t
+    int64_t
+
+ctypedef fused Item:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    View
+
+
+cdef int _require_room(Buffer buffer, Py_ssize_t start, Py_ssize_t size) except -1:
+    if start < 0 or start + size > buffer.capacity:
+        raise IndexError("the piece does not fit in the buffer")
+    return 0
+
+
+def validity(list pieces not None):
+    """The bitmap of some pieces, or None if no row is null."""
+    cdef Piece piece
+    if not any([piece.null_count for piece in pieces]):
+        return None
+    cdef Buffer bitmap = Buffer(sum([piece.length for piece in pieces]) // 8 + 1)
+    cdef uint8_t* bits = <uint8_t*>memset(bitmap.data, 0, bitmap.capacity)
+    cdef Py_ssize_t row, at = 0
+    for piece in pieces:
+        with nogil:
+            for row in range(piece.length):
+                bits[at >> 3] |= (value_at(piece.values, piece.codes[row]).state != MISSING) << (at & 7)
+                at += 1
+    return bitmap
+
+
+def offset_buffer(Py_ssize_t length, int width):
+    cdef Buffer offsets = Buffer((length + 1) * width)
+    memset(offsets.data, 0, width)
+    return offsets
+
+
+def write_strings(
+    Piece piece not None, Buffer offsets not None, int width, Py_ssize_t row,
+    Buffer data not None, Py_ssize_t at,
+):
+    """Write a piece whose first row is `row` of its array, and whose text starts at `at`."""
+    _require_room(offsets, (row + 1) * width, piece.length * width)
+    _require_room(data, at, piece.text_size)
+    with nogil:
+        if width == 4:
+            _write_strings(piece, <int32_t*>offsets.data + row + 1, data.data, at)
+        else:
+            _write_strings(piece, <int64_t*>offsets.data + row + 1, data.data, at)
+
+
+cdef inline void _write_strings(Piece piece, Offset* ends, char* data, Py_ssize_t at) noexcept nogil:
+    cdef const Value* values = value_at(piece.values, 0)
+    cdef const char* pool = piece.values.pool.data
+    cdef const int32_t* codes = piece.codes
+    cdef Py_ssize_t row, end = at + piece.text_size
+    cdef Value value
+    for row in range(piece.length):
+        value = values[codes[row]]
+        # A copy of fixed size has no branches. The next row overwrites what it writes too much.
+        if value.size <= SLACK and at + SLACK <= end:
+            memcpy(data + at, pool + value.start, SLACK)
+        else:
+            memcpy(data + at, pool + value.start, value.size)
+        at += value.size
+        ends[row] = <Offset>at
+
+
+def write_items(Piece piece not None, Buffer items not None, int width, Buffer out not None, Py_ssize_t row):
+    """Write each row's item. `items` has one for each value: a View, or an int64 that fits in `width`."""
+    _require_room(out, row * width, piece.length * width)
+    _require_room(items, 0, piece.values.count * max(width, 8))
+    with nogil:
+        if width == 1:
+            _write_items(piece, items.data, <int8_t*>out.data + row)
+        elif width == 2:
+            _write_items(piece, items.data, <int16_t*>out.data + row)
+        elif width == 4:
+            _write_items(piece, items.data, <int32_t*>out.data + row)
+        elif width == 8:
+            _write_items(piece, items.data, <int64_t*>out.data + row)
+        else:
+            _write_items(piece, items.data, <View*>out.data + row)
+
+
+cdef inline void _write_items(Piece piece, const char* items, Item* out) noexcept nogil:
+    cdef const int32_t* codes = piece.codes
+    cdef Py_ssize_t row
+    for row in range(piece.length):
+        if Item is View:
+            out[row] = (<const View*>items)[codes[row]]
+        else:
+            out[row] = <Item>(<const int64_t*>items)[codes[row]]
+
+
+def view_items(Values values not None, int32_t buffer):
+    """A View of each value, for an array whose data buffer number `buffer` is the values' pool."""
+    cdef Buffer items = Buffer(values.count * sizeof(View))
+    cdef View* view = <View*>memset(items.data, 0, items.capacity)
+    cdef Py_ssize_t code
+    cdef Span text
+    with nogil:
+        for code in range(values.count):
+            text = text_of(values, code)
+            view.size = text.size
+            if text.size <= INLINE_SIZE:
+                put(<char*>view + sizeof(int32_t), text)
+            else:
+                memcpy(view.prefix, text.start, sizeof(view.prefix))
+                view.buffer, view.offset = buffer, value_at(values, code).start
+            view += 1
+    return items
+
+
+def pool_sizes(list pools not None):
+    cdef Buffer sizes = Buffer(len(pools) * sizeof(int64_t))
+    for at, pool in enumerate(pools):
+        (<int64_t*>sizes.data)[at] = (<Buffer?>pool).size
+    return sizes
+
+
+def number_items(Values digits not None):
+    """An int64 for each value, and the values again with those that do not fit as missing."""
+    cdef Buffer items = Buffer(digits.count * sizeof(int64_t))
+    cdef Values fitting = Values(digits.pool)
+    cdef int64_t* numbers = <int64_t*>memset(items.data, 0, items.capacity)
+    cdef Py_ssize_t code
+    with nogil:
+        for code in range(1, digits.count):
+            fitting.point(0, 0, GOOD if _read_int64(text_of(digits, code), &numbers[code]) else MISSING)
+    return items, fitting
+
+
+cdef inline bint _read_int64(Span text, int64_t* number) noexcept nogil:
+    if not text.size:
+        return False
+    cdef bint is_negative = text.start[0] == c"-"
+    cdef uint64_t magnitude = 0
+    cdef Py_ssize_t at
+    for at in range(is_negative, text.size):
+        magnitude = magnitude * 10 + (text.start[at] - c"0")
+    if text.size - is_negative > 19 or magnitude > <uint64_t>INT64_MAX + is_negative:
+        return False
+    number[0] = <int64_t>(0 - magnitude if is_negative else magnitude)
+    return True
+
+
+@cython.final
+cdef class Categories:
+    """The dictionary of a result: the distinct texts of some Values, in the order in which they come."""
+
+    cdef readonly Piece dictionary
+    cdef readonly dict items  # for each Values, the index of each of its values
+
+    def __cinit__(self, sources, bint drops_kept):
+        cdef Values distinct = Values(), values
+        cdef Table table = Table()
+        cdef Buffer indices
+        cdef State state
+        cdef Py_ssize_t code, index
+        self.items = {}
+        for values in dict.fromkeys(sources):
+            indices = self.items[values] = Buffer(values.count * sizeof(int64_t))
+            with nogil:
+                for code in range(values.count):
+                    index, state = 0, value_at(values, code).state
+                    if state == GOOD or (state == KEPT and not drops_kept):
+                        index = number_of(table, text_of(values, code))
+                        if index + 1 == distinct.count:
+                            put(distinct.add(text_of(values, code).size, GOOD), text_of(values, code))
+                    (<int64_t*>indices.data)[code] = index
+        self.dictionary = Piece(distinct, table.count)
+        for index in range(table.count):
+            self.dictionary.codes[index] = index + 1
+        self.dictionary.measure()

@@ -1,0 +1,24 @@
+"""Runs tasks that release the GIL, on several threads if they are large enough to gain."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+_MOST_THREADS = 8
+"""The loops are bound by memory, which more threads do not speed up."""
+_LEAST_ROWS, _LEAST_ROWS_PER_TASK = 1 << 17, 1 << 13
+
+
+def run_all(tasks: Sequence[Callable[[], _T]], rows: int) -> list[_T]:
+    """The results in order. If tasks fail, the first of them raises."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(cpus, len(tasks), _MOST_THREADS)
+    if threads < 2 or rows < max(_LEAST_ROWS, len(tasks) * _LEAST_ROWS_PER_TASK):
+        return [task() for task in tasks]
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and small columns never need it
+
+    # A pool for each call leaves no threads behind for a fork to lose.
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda task: task(), tasks))

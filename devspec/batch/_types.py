@@ -1,0 +1,54 @@
+"""The Arrow types that a column can have, by their format strings in the C data interface."""
+
+from typing import NamedTuple
+
+STRING, LARGE_STRING, STRING_VIEW, INT32, INT64 = "u", "U", "vu", "i", "l"
+
+INDEX_WIDTHS = {"c": 1, "C": 1, "s": 2, "S": 2, "i": 4, "I": 4, "l": 8, "L": 8}
+"""In bytes. A capital letter is unsigned."""
+
+_NAMES = {
+    **{format: f"{'u' * format.isupper()}int{8 * width}" for format, width in INDEX_WIDTHS.items()},
+    "n": "null",
+    "b": "bool",
+    "e": "float16",
+    "f": "float32",
+    "g": "float64 (double)",
+    "d": "decimal",
+    "z": "binary",
+    "Z": "large_binary",
+    "vz": "binary_view",
+    "w": "fixed_size_binary",
+    "td": "date",
+    "tt": "time",
+    "ts": "timestamp",
+    "tD": "duration",
+    "ti": "interval",
+    "+l": "list",
+    "+L": "large_list",
+    "+v": "list_view",
+    "+w": "fixed_size_list",
+    "+m": "map",
+    "+s": "struct (a table: pass one of its columns)",
+    "+u": "union",
+    "+r": "run_end_encoded",
+}
+
+
+class Type(NamedTuple):
+    format: str
+    """Of the values, also in a dictionary."""
+    name: bytes = b""
+    index_format: str | None = None
+    """Set for a dictionary."""
+    is_ordered: bool = False
+
+    def require_strings(self) -> None:
+        if self.format in (STRING, LARGE_STRING, STRING_VIEW) and self.index_format in (None, *INDEX_WIDTHS):
+            return
+        name = _NAMES.get(self.format[:2]) or _NAMES.get(self.format[:1], repr(self.format))
+        raise wrong_column(f"dictionary of {name}" if self.index_format else name)
+
+
+def wrong_column(type_name: object) -> TypeError:
+    return TypeError(f"expected a column of strings, got one of {type_name}")

@@ -1,0 +1,150 @@
+import gc
+import threading
+import weakref
+
+import pytest
+
+from devspec import DeviceSpecError, batch
+from tests.batch.columns import ARROW_TYPES, ForeignArray, ForeignStream, np, pa, pd, rows_of
+
+
+def raw_strings(offsets, data):
+    buffers = [None, pa.py_buffer(np.array(offsets, np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+@pytest.mark.parametrize("kind", [*ARROW_TYPES[:3], pa.dictionary(pa.int32(), pa.string())], ids=str)
+def test_column_large_enough_for_threads(kind):
+    tasks = [None if row % 1001 == 0 else row % 70_000 for row in range(300_000)]
+    column = pa.array([None if task is None else f"/gpu:0/task:{task}" for task in tasks]).cast(kind)
+    expected = [None if task is None else f"/task:{task}/device:GPU:0" for task in tasks]
+    assert rows_of(batch.canonical_names(column)) == expected
+    assert rows_of(batch.merge(pa.chunked_array([column[:77], column[77:]]), column)) == expected
+    assert rows_of(batch.fields(column)["task"]) == tasks
+
+
+def test_first_bad_row_is_named_by_its_position_in_the_whole_column():
+    good = pa.array(["/gpu:0"] * 200_000)
+    for bad, shown in (
+        (pa.array(["", "cuda"]), "'cuda'"),
+        (raw_strings([0, 0, 6], b"/job:\xff"), "not valid UTF-8"),
+    ):
+        with pytest.raises(DeviceSpecError, match=shown) as caught:
+            batch.canonical_names(pa.chunked_array([good, bad, good, pa.array(["later"])]))
+        assert caught.value.index == 200_001
+
+
+def test_result_cannot_be_invalid_utf8():
+    with pytest.raises(UnicodeEncodeError):
+        batch.merge("/job:\ud800", pa.array([""]))
+
+
+def test_malformed_arrays_are_refused():
+    with pytest.raises(ValueError, match=r"row 1: .*offsets"):
+        batch.canonical_names(raw_strings([0, 3, 1, 3], b"gpu"))
+    outside = pa.DictionaryArray.from_arrays([0, 2], ["gpu", "GPU"], safe=False)
+    with pytest.raises(ValueError, match="row 1: the index 2 is outside"):
+        batch.canonical_names(outside)
+
+
+def test_numbers_at_the_ends_of_int64():
+    column = pa.array([f"/task:{task}" for task in (2**63 - 1, -(2**63), 2**63, 10**30)])
+    assert rows_of(batch.fields(column, errors="null")["task"]) == [2**63 - 1, -(2**63), None, None]
+    with pytest.raises(DeviceSpecError, match=r"row 2: The task of .* int64"):
+        batch.fields(column)
+    assert batch.fields(pd.Series(column.to_pylist(), dtype=object))["task"].tolist()[3] == 10**30
+
+
+def test_dictionary_that_stays_distinct_shares_its_indices():
+    column = pa.array(["/gpu:0", None, "/gpu:1", "/gpu:0"]).dictionary_encode()[1:]
+    result = batch.canonical_names(column)
+    assert result.indices.buffers()[1].address == column.indices.buffers()[1].address
+    del column
+    assert rows_of(result) == [None, "/device:GPU:1", "/device:GPU:0"]
+
+
+def test_indices_are_widened_when_pairs_outnumber_them():
+    def encoded(names):
+        return pa.array(names).cast(pa.dictionary(pa.int8(), pa.string()))
+
+    result = batch.merge(
+        encoded([f"/task:{n // 20}" for n in range(400)]), encoded([f"/gpu:{n % 20}" for n in range(400)])
+    )
+    assert result.type.index_type == pa.int32()
+    assert rows_of(result) == [f"/task:{n // 20}/device:GPU:{n % 20}" for n in range(400)]
+
+
+def test_output_past_two_gib_is_widened():
+    job = "/job:" + "j" * 4000
+    result = batch.merge(job, pa.array([""] * 540_000 + ["/gpu:1"]))
+    result.validate(full=True)
+    assert (result.type, result[-1].as_py()) == (pa.large_string(), f"{job}/device:GPU:1")
+
+
+def test_no_chunks_and_unequal_lengths():
+    for kind in ARROW_TYPES:
+        assert batch.canonical_names(pa.chunked_array([], kind)).type == kind
+    with pytest.raises(ValueError, match="1 and 2 rows"):
+        batch.merge(pa.array([""]), pa.array(["", ""]))
+
+
+def test_result_can_be_taken_many_times_or_never_and_outlives_its_maker():
+    result = batch.canonical_names(ForeignArray(pa.array(["gpu", "GPU"]).dictionary_encode()))
+    unused = [result.__arrow_c_array__(), result.__arrow_c_stream__(), result.__arrow_c_schema__()]
+    taken = [pa.array(result), pa.chunked_array(ForeignStream(result)), batch.canonical_names(result)]
+    del result, unused
+    assert [rows_of(column) for column in taken] == [["/device:GPU:*"] * 2] * 3
+    thread = threading.Thread(target=taken.clear)
+    thread.start()
+    thread.join()
+
+
+@pytest.mark.parametrize("text", [b"gpu", b"bad"])
+def test_input_is_released_at_once(text):
+    memory = np.frombuffer(text, np.uint8).copy()
+    alive, column = weakref.ref(memory), raw_strings([0, 3], memory)
+    gc.disable()
+    try:
+        try:
+            result = batch.canonical_names(column)
+        except DeviceSpecError:
+            result = None
+        assert column.to_pylist() == [text.decode()]
+        del memory, column
+        assert (alive(), result is None) == (None, text == b"bad")
+    finally:
+        gc.enable()
+
+
+def test_capsule_that_is_used_up():
+    class Once:
+        capsules = pa.array(["gpu"]).__arrow_c_array__()
+
+        def __arrow_c_array__(self, requested_schema=None):
+            return self.capsules
+
+    batch.canonical_names(Once())
+    with pytest.raises(ValueError, match="already been consumed"):
+        batch.canonical_names(Once())
+
+
+def test_repeated_calls_leave_memory_flat():
+    process = pytest.importorskip("psutil").Process()
+    names = [f"/task:{task}/gpu:0" for task in range(3000)]
+
+    def calls(count):
+        for number in range(count):
+            kind = [*ARROW_TYPES[:3], ARROW_TYPES[-1]][number % 4]
+            good, bad = (pa.array([*names, last]).cast(kind) for last in ("", "bad"))
+            call = [batch.canonical_names, batch.fields, lambda column: batch.merge(column, column)][
+                number % 3
+            ]
+            call(good)
+            with pytest.raises(DeviceSpecError):
+                call(bad)
+        gc.collect()
+        return process.memory_info().rss, pa.total_allocated_bytes()
+
+    before, after = calls(100), calls(500)
+    assert after[1] == before[1]
+    assert after[0] - before[0] < 4e6  # one leaked buffer of codes in each call would be 12 MB

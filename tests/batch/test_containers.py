@@ -1,0 +1,133 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import devspec
+from devspec import DeviceSpec, DeviceSpecError, batch, device_util
+from tests.batch.columns import MAKERS, NULLABLE, np, pa, pd, pl, rows_of
+from tests.support import FIELDS, rough_names, valid_names
+
+# NumPy's fixed widths drop trailing NULs, and numbers past int64 have a test of their own.
+names = rough_names.filter(lambda name: "\0" not in name and "9" * 20 not in name)
+rows = st.lists(st.none() | valid_names | names, max_size=12).map(lambda some: some + some[::2])
+modes = st.sampled_from(["raise", "keep", "null"])
+
+
+def assert_rows(call, scalar, arguments, errors):
+    """`arguments` has a tuple for each row, or None for a null."""
+    expected = []
+    for index, row in enumerate(arguments):
+        try:
+            expected.append(row and scalar(*row))
+        except DeviceSpecError as error:
+            if errors == "raise":
+                with pytest.raises(DeviceSpecError) as caught:
+                    call()
+                assert (caught.value.index, str(caught.value)) == (index, f"row {index}: {error}")
+                return None
+            expected.append(error.spec if errors == "keep" else None)
+    result = call()
+    assert rows_of(result) == expected
+    return result
+
+
+def as_arguments(kind, values):
+    return [None if value is None and kind in NULLABLE else (value,) for value in values]
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+@settings(max_examples=25)
+@given(rows, valid_names, modes)
+def test_each_function_equals_the_scalar_one(kind, values, other, errors):
+    column, arguments = MAKERS[kind](values), as_arguments(kind, values)
+    for call, scalar in [
+        (lambda: batch.canonical_names(column, errors=errors), devspec.canonical_name),
+        (
+            lambda: batch.canonicalize(column, other, errors=errors),
+            lambda x: device_util.canonicalize(x, other),
+        ),
+        (lambda: batch.merge(other, column, errors=errors), lambda x: devspec.merge(other, x)),
+        (lambda: batch.merge(column, other, errors=errors), lambda x: devspec.merge(x, other)),
+    ]:
+        result = assert_rows(call, scalar, arguments, errors)
+        if result is not None and "foreign" not in kind:
+            assert type(result) is type(column)
+            assert getattr(result, "type", None) == getattr(column, "type", None)
+            assert getattr(result, "name", None) == getattr(column, "name", None)
+        if isinstance(result, pd.Series):
+            assert (list(result.index), result.dtype.name) == (list(column.index), column.dtype.name)
+        if isinstance(result, pl.Series):
+            assert type(result.dtype) is type(column.dtype)
+    for field in FIELDS:
+        assert_rows(
+            lambda field=field: batch.fields(column, errors=errors)[field],
+            lambda x, field=field: getattr(DeviceSpec.from_string(x), field),
+            arguments,
+            "raise" if errors == "raise" else "null",
+        )
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(list(MAKERS)), st.sampled_from(list(MAKERS)), rows, rows, modes)
+def test_merging_any_two_containers(outer_kind, inner_kind, outers, inners, errors):
+    outers, inners = outers[: len(inners)], inners[: len(outers)]
+    sides = as_arguments(outer_kind, outers), as_arguments(inner_kind, inners)
+    arguments = [outer and inner and outer + inner for outer, inner in zip(*sides, strict=True)]
+    columns = MAKERS[outer_kind](outers), MAKERS[inner_kind](inners)
+    assert_rows(lambda: batch.merge(*columns, errors=errors), devspec.merge, arguments, errors)
+
+
+@pytest.mark.parametrize("dtype", ["O", "U", "S", "T"])
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)])
+def test_numpy_keeps_shape_and_kind_and_widens(dtype, shape):
+    array = np.full(shape, "gpu:1").astype(dtype).T
+    result = batch.canonical_names(array)
+    assert (result.shape, result.dtype.kind) == (array.shape, dtype)
+    assert rows_of(result.ravel()) == ["/device:GPU:1"] * array.size
+    assert batch.fields(array)["device_index"].tolist() == np.ones(array.shape).tolist()
+
+
+def test_shapes_must_agree():
+    with pytest.raises(ValueError, match=r"\(2, 3\) and \(3, 2\)"):
+        batch.merge(np.full((2, 3), ""), np.full((3, 2), ""))
+
+
+def test_bytes_that_are_not_utf8():
+    array = np.array([b"gpu", b"/job:\xff"])
+    with pytest.raises(DeviceSpecError, match=r"row 1: .* is not valid UTF-8"):
+        batch.canonical_names(array)
+    assert batch.canonical_names(array, errors="keep").tolist() == [b"/device:GPU:*", b"/job:\xff"]
+
+
+def test_pandas_nulls_keep_their_kind():
+    result = batch.canonical_names(pd.Series([None, np.nan, pd.NA, "gpu"], dtype=object))
+    assert repr(result.tolist()) == "[None, nan, <NA>, '/device:GPU:*']"
+
+
+def test_categories_are_joined_in_order_and_a_bad_unused_one_is_dropped():
+    categories, values = ["/task:1", "/gpu:0", "junk", "/device:GPU:0"], ["/device:GPU:0", "/gpu:0"]
+    joined = ["/task:1", "/device:GPU:0"]
+    result = batch.canonical_names(pd.Series(pd.Categorical(values, categories, ordered=True)))
+    assert (list(result.cat.categories), result.cat.ordered) == (joined, True)
+    assert batch.canonical_names(pl.Series(values, dtype=pl.Enum(categories))).dtype == pl.Enum(joined)
+    result = batch.canonical_names(pa.DictionaryArray.from_arrays([3, 1], categories))
+    assert (result.dictionary.to_pylist(), result.indices.to_pylist()) == (joined, [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("column", "shown"),
+    [
+        (np.zeros(1), "float64"),
+        (pd.Series([1]), "int64"),
+        (pd.Series([1], dtype="category"), "int64"),
+        (pd.DataFrame({"a": ["gpu"]}), "struct"),
+        (pl.Series([True]), "Boolean"),
+        (pa.array([1]), "int64"),
+        (pa.array([b"gpu"]), "binary"),
+        (pa.array([1.5]).dictionary_encode(), "dictionary of float64"),
+        (pa.chunked_array([[["gpu"]]]), "list"),
+    ],
+)
+def test_column_of_another_type(column, shown):
+    with pytest.raises(TypeError, match=f"got one of {shown}"):
+        batch.canonical_names(column)
