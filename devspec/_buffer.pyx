@@ -2,6 +2,10 @@
 
 cimport cython
 from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy
+
+cdef enum:
+    LARGE = 2 << 20
 
 
 @cython.final
@@ -15,9 +19,15 @@ cdef class Buffer:
     cdef int reserve(self, Py_ssize_t capacity) except -1 nogil:
         if capacity <= self.capacity:
             return 0
-        cdef char* data = <char*>realloc(self.data, capacity)
+        # A buffer that leaps from small to large is cheap to copy. Others grow in place, where they can.
+        cdef bint leaps = capacity >= LARGE and self.capacity <= capacity // 4
+        cdef char* data = <char*>(allocate_large(capacity) if leaps else realloc(self.data, capacity))
         if not data:
             raise MemoryError
-        advise_huge_pages(data, capacity)
+        if not leaps:
+            advise_huge_pages(data, capacity)
+        elif self.data:
+            memcpy(data, self.data, self.capacity)
+            free(self.data)
         self.data, self.capacity = data, capacity
         return 0

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from devspec._buffer cimport Buffer
 from devspec._span cimport Span, span
@@ -17,7 +17,7 @@ cdef enum:
 
 cdef struct Value:
     Py_ssize_t start  # in the pool
-    Py_ssize_t size
+    uint32_t size
     State state
 
 
@@ -28,6 +28,7 @@ cdef class Values:
     cdef readonly Py_ssize_t count
 
     cdef char* add(self, Py_ssize_t size, State state) except NULL nogil
+    cdef int expect(self, Py_ssize_t count) except -1 nogil
     cdef int point(self, Py_ssize_t start, Py_ssize_t size, State state) except -1 nogil
 
 

@@ -25,10 +25,15 @@ cdef class Values:
         self.pool.size -= SLACK
         return text
 
+    cdef int expect(self, Py_ssize_t count) except -1 nogil:
+        """Make room for `count` values in all, a little longer than those so far."""
+        self.entries.reserve(count * sizeof(Value))
+        return self.pool.reserve(count * min(self.pool.size // self.count + 8, 256))
+
     cdef int point(self, Py_ssize_t start, Py_ssize_t size, State state) except -1 nogil:
         """Append a value whose text is in the pool."""
-        if self.count == INT32_MAX:
-            raise OverflowError("a dictionary has more values than the limit of 2,147,483,646")
+        if self.count == INT32_MAX or size > INT32_MAX:
+            raise ValueError("a dictionary or a row is over the limit of 2,147,483,646 values or bytes")
         cdef Value* value = <Value*>extend(self.entries, sizeof(Value))
         value.start, value.size, value.state = start, size, state
         self.count += 1

@@ -15,6 +15,10 @@ from devspec.batch._operation cimport Operation
 
 from devspec.batch._operation import decode_row
 
+cdef enum:
+    BLOCK = 32  # rows that are looked up together
+    MANY_VALUES = 2048  # with this many in few rows, room for all rows is cheaper than growing step by step
+
 
 cdef int _check_range(Chunk chunk, Py_ssize_t start, Py_ssize_t stop) except -1:
     if not 0 <= start <= stop <= chunk.length:
@@ -59,20 +63,29 @@ def read_strings(
     cdef Values values = Values()
     cdef Piece piece = Piece(values, stop - start)
     cdef Table table = Table()
-    cdef int32_t* codes = piece.codes
-    cdef Py_ssize_t row, code
-    cdef Span text
+    cdef Span texts[<int>BLOCK]
+    cdef Py_ssize_t rows[<int>BLOCK]
+    cdef int32_t numbers[<int>BLOCK]
+    cdef Py_ssize_t row = 0, count, at
     with nogil:
-        for row in range(stop - start):
-            code = 0
-            if not is_null(chunk, start + row):
-                text = text_at(chunk, start + row)
-                if text.size < 0:
-                    raise ValueError(f"row {first_row + row}: the Arrow array's offsets are not valid")
-                code = number_of(table, text) + 1
-                if code == values.count:
-                    _add_result(values, text, operation, first_row + row)
-            codes[row] = code
+        while row < piece.length:
+            count = 0
+            while count < BLOCK and row < piece.length:
+                piece.codes[row] = 0
+                if not is_null(chunk, start + row):
+                    texts[count], rows[count] = text_at(chunk, start + row), row
+                    if texts[count].size < 0:
+                        raise ValueError(f"row {first_row + row}: the Arrow array's offsets are not valid")
+                    count += 1
+                row += 1
+            table.number_all(texts, count, numbers)
+            for at in range(count):
+                piece.codes[rows[at]] = numbers[at] + 1
+                if numbers[at] + 1 == values.count:
+                    _add_result(values, texts[at], operation, first_row + rows[at])
+                    if values.count == MANY_VALUES and row < MANY_VALUES * 2:
+                        table.reserve(piece.length)
+                        values.expect(piece.length + 1)
         piece.measure()
     return piece
 
