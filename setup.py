@@ -18,7 +18,7 @@ DIRECTIVES = {
     "embedsignature.format": "clinic",
     "freethreading_compatible": True,
 }
-FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0"]
+FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0", "-fno-plt"]
 
 
 def extension(source: Path) -> Extension:

@@ -63,7 +63,19 @@ cdef inline bint is_ascii(Span text) noexcept nogil:
 
 cdef inline char* put(char* out, Span text) noexcept nogil:
     """Copy `text` to `out` and return the end of the copy."""
-    memcpy(out, text.start, text.size)
+    # Most fields are a few bytes, which two overlapping moves copy faster than a call does.
+    if text.size > 16:
+        memcpy(out, text.start, text.size)
+    elif text.size >= 8:
+        memcpy(out, text.start, 8)
+        memcpy(out + text.size - 8, text.start + text.size - 8, 8)
+    elif text.size >= 4:
+        memcpy(out, text.start, 4)
+        memcpy(out + text.size - 4, text.start + text.size - 4, 4)
+    elif text.size:
+        out[0] = text.start[0]
+        out[text.size >> 1] = text.start[text.size >> 1]
+        out[text.size - 1] = text.start[text.size - 1]
     return out + text.size
 
 

@@ -8,8 +8,8 @@ from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memset
 
-from devspec._buffer cimport advise_huge_pages, prefetch
 from devspec._hash cimport HashKey, hash_span, random_key
+from devspec._memory cimport advise_huge_pages, prefetch
 from devspec._span cimport Span
 
 cdef enum:

@@ -4,7 +4,8 @@ cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING
 from libc.stdint cimport int32_t
 
-from devspec._buffer cimport Buffer, advise_huge_pages, extend
+from devspec._buffer cimport Buffer, extend
+from devspec._memory cimport advise_huge_pages
 from devspec._span cimport Span, bytes_span, put, span
 from devspec.graph._varint cimport write_varint
 

@@ -1,0 +1,38 @@
+"""Hints to the processor and the kernel about memory. Inline only."""
+
+cdef extern from * nogil:
+    """
+    #include <stdint.h>
+    #include <stdlib.h>
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #endif
+    static inline void devspec_advise_huge_pages(void *start, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        uintptr_t skew = (uintptr_t)start % 4096;
+        if (size >= 4 << 20) madvise((char *)start - skew, size + skew, MADV_HUGEPAGE);
+    #endif
+    }
+    static inline void *devspec_allocate_large(size_t size) {
+    #ifdef MADV_HUGEPAGE
+        const size_t page = 2 << 20;
+        void *start;
+        size = (size + page - 1) / page * page;
+        if (posix_memalign(&start, page, size)) return NULL;
+        madvise(start, size, MADV_HUGEPAGE);
+        return start;
+    #else
+        return malloc(size);
+    #endif
+    }
+    #ifdef __GNUC__
+    #define devspec_prefetch __builtin_prefetch
+    #else
+    #define devspec_prefetch(address) ((void)(address))
+    #endif
+    """
+    void prefetch "devspec_prefetch"(const void* address) noexcept
+    # Faulting in a large output 4 KiB at a time costs more than writing it. Only a hint, and only on Linux.
+    void advise_huge_pages "devspec_advise_huge_pages"(void* start, size_t size) noexcept
+    # Like malloc, but aligned so that huge pages can back all of it.
+    void* allocate_large "devspec_allocate_large"(size_t size) noexcept
