@@ -4,15 +4,29 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find devspec -name '*.pyx' -o -name '*.pxd')
+SOURCES := bench devspec docs examples fuzz tests LICENSE README.md pyproject.toml setup.py
 
-.PHONY: run test test-tensorflow lint bench record clean
+# For `make fuzz`.
+TARGETS ?= name runtime binary text events
+SECONDS ?= 15
+
+# Instrumented builds live in copies of the tree, so that they never replace the ordinary extensions.
+PY := $(abspath $(BIN))/python
+IN = cd build/$(1) && export PYTHONPATH="$$PWD" &&
+# Python keeps memory until it exits, which is no leak; tests/test_safety.py looks for real ones.
+SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+
+.PHONY: run test test-tensorflow lint sanitize fuzz coverage bench record clean always
+.PRECIOUS: $(VENV)/has-%
 
 run: $(VENV)/built
 	@mkdir -p build
 	$(BIN)/devspec show examples/two_towers.pbtxt
 	$(BIN)/devspec canonicalize examples/two_towers.pbtxt -o build/two_towers.pbtxt
 
-test: $(VENV)/built $(VENV)/has-test $(VENV)/has-columns
+# Some data libraries have no wheel for the newest Pythons. The tests that need them then skip.
+test: $(VENV)/built $(VENV)/has-test
+	-@$(MAKE) --no-print-directory $(VENV)/has-columns
 	$(BIN)/python -m pytest -q
 
 test-tensorflow: $(VENV)/built $(VENV)/has-test $(VENV)/has-tensorflow
@@ -24,6 +38,19 @@ lint: $(VENV)/built $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/cython-lint $(NATIVE)
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist devspec
+
+sanitize: build/sanitize/built $(VENV)/has-test $(VENV)/has-columns
+	$(call IN,sanitize) $(SANITIZED) \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+	$(PY) -m pytest -q --capture=sys -m "not memory"
+
+fuzz: build/fuzz/built $(VENV)/has-fuzz
+	$(call IN,fuzz) for target in $(TARGETS); do \
+	$(SANITIZED) LD_PRELOAD="$$($(PY) -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \
+	$(PY) -m fuzz $$target -max_total_time=$(SECONDS) -verbosity=0 -print_funcs=0 -print_final_stats=1 || exit; done
+
+coverage: build/coverage/built $(VENV)/has-test $(VENV)/has-columns
+	$(call IN,coverage) $(PY) -m coverage run -m pytest -q -m "not large and not memory" && $(PY) -m coverage report
 
 # TensorFlow has no wheel for some Pythons. The rows that need it are then left out.
 bench: $(VENV)/built $(VENV)/has-bench $(VENV)/has-columns
@@ -46,5 +73,10 @@ $(VENV)/built: setup.py pyproject.toml $(NATIVE) | $(VENV)/pyvenv.cfg
 	@touch $@
 
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(PIP) --group $*
+	$(PIP) --only-binary :all: --group $*
 	@touch $@
+
+build/%/built: always $(VENV)/has-native
+	@mkdir -p $(@D)
+	tar -c --exclude='*.so' --exclude=__pycache__ $(SOURCES) | tar -x -C $(@D)
+	cd $(@D) && DEVSPEC_BUILD=$* $(if $(filter fuzz,$*),CC=clang) $(PY) setup.py --quiet build_ext --inplace

@@ -1,4 +1,7 @@
-"""Builds one extension for each .pyx file. Everything else is in pyproject.toml."""
+"""Builds one extension for each .pyx file. Everything else is in pyproject.toml.
+
+DEVSPEC_BUILD selects a build for testing: "sanitize", "fuzz" (needs clang) or "coverage".
+"""
 
 import os
 import sys
@@ -18,18 +21,32 @@ DIRECTIVES = {
     "embedsignature.format": "clinic",
     "freethreading_compatible": True,
 }
-FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0", "-fno-plt"]
+SANITIZE = ["-O1", "-g", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# No -march: a wheel must run on any processor of its platform.
+FLAGS = {
+    "release": [] if sys.platform == "win32" else ["-O3", "-g0"],
+    "sanitize": SANITIZE,
+    # Cython's argument parsing adds zero to a null pointer, which clang alone reports.
+    "fuzz": [*SANITIZE, "-fsanitize=fuzzer-no-link", "-fno-sanitize=pointer-overflow"],
+    "coverage": ["-O0", "-g0", "-DCYTHON_TRACE_NOGIL=1", "-DCYTHON_USE_SYS_MONITORING=0"],
+}
+BUILD = os.environ.get("DEVSPEC_BUILD", "release")
+if BUILD not in FLAGS:
+    sys.exit(f"DEVSPEC_BUILD must be one of {', '.join(FLAGS)}, not {BUILD!r}")
 
 
 def extension(source: Path) -> Extension:
-    return Extension(".".join(source.with_suffix("").parts), [source.as_posix()], extra_compile_args=FLAGS)
+    name = ".".join(source.with_suffix("").parts)
+    link = ["-fsanitize=address,undefined"] if BUILD == "sanitize" else []
+    return Extension(name, [source.as_posix()], extra_compile_args=FLAGS[BUILD], extra_link_args=link)
 
 
 setup(
     ext_modules=cythonize(
         [extension(source) for source in sorted(Path("devspec").rglob("*.pyx"))],
-        build_dir="build/cython",
-        compiler_directives=DIRECTIVES,
+        # Cython's coverage plug-in looks for the C beside the source.
+        build_dir=None if BUILD == "coverage" else f"build/cython-{BUILD}",
+        compiler_directives={**DIRECTIVES, "linetrace": BUILD == "coverage"},
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

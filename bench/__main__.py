@@ -1,4 +1,7 @@
-"""Run the races, print a table of ratios and save it as JSON. Exit status 1 means a missed floor."""
+"""Run the races, print a table of ratios and save it as JSON.
+
+Exit status 1 means a missed floor, or with --compare a regression.
+"""
 
 import argparse
 import compileall
@@ -6,37 +9,65 @@ import importlib.metadata
 import json
 import os
 import platform
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import devspec
-from bench import inputs, results
-from bench.races import GROUPS
+from bench import chart, compare, inputs, results
+from bench.race import Bound, Race
+from bench.races import GROUPS, own
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS), help="the groups to run")
+    parser.add_argument("--only", nargs="+", choices=GROUPS, help="the groups to run (default: all)")
+    parser.add_argument("--names", type=Path, metavar="FILE", help="race on your own names, one a line")
+    parser.add_argument("--graph", type=Path, metavar="MODEL", help="race on your own model")
     parser.add_argument("--save", type=Path, default=Path("build/bench.json"), metavar="FILE")
+    parser.add_argument("--compare", nargs=2, type=Path, metavar=("OLD", "NEW"), help="compare saved runs")
+    parser.add_argument("--tolerance", type=float, default=0.25, help="the loss that is a regression")
+    parser.add_argument("--chart", nargs=2, type=Path, metavar=("RUN", "SVG"), help="draw a saved run")
     arguments = parser.parse_args()
+    try:
+        if arguments.compare:
+            old, new = map(_load, arguments.compare)
+            return int(compare.report(old, new, arguments.tolerance))
+        if arguments.chart:
+            arguments.chart[1].write_text(chart.svg(_load(arguments.chart[0])))
+            return 0
+        entries: list[Iterable[Race | Bound]] = [GROUPS[group]() for group in arguments.only or ()]
+        entries += [list(own.names(arguments.names))] if arguments.names else []
+        entries += [list(own.model(arguments.graph))] if arguments.graph else []
+        return _run(chain.from_iterable(entries or [group() for group in GROUPS.values()]), arguments.save)
+    except (ValueError, OSError) as error:
+        parser.exit(2, f"bench: {error}\n")
 
+
+def _run(entries: Iterable[Race | Bound], file: Path) -> int:
     if not inputs.HAS_TENSORFLOW:
         print("TensorFlow is not installed, so its rows are left out.\n")
     compileall.compile_dir(devspec.__path__[0], quiet=1)  # as pip does; the start-up rows depend on it
     print(results.HEADER)
     rows = []
-    for group in arguments.only:
-        for entry in GROUPS[group]():
-            for row in results.measure(entry):
-                print(results.table_line(row), flush=True)
-                rows.append(row)
-    arguments.save.parent.mkdir(parents=True, exist_ok=True)
-    arguments.save.write_text(json.dumps({"setting": _setting(), "rows": rows}, indent=1) + "\n")
-    print(f"\nSaved to {arguments.save}")
+    for row in chain.from_iterable(map(results.measure, entries)):
+        print(results.table_line(row), flush=True)
+        rows.append(row)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps({"setting": _setting(), "rows": rows}, indent=1) + "\n")
+    print(f"\nSaved to {file}")
     return int(any(map(results.misses_floor, rows)))
 
 
+def _load(file: Path) -> list[results.Row]:
+    try:
+        return list(json.loads(file.read_bytes())["rows"])
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(f"{file} is not a saved run") from None
+
+
 def _setting() -> dict[str, object]:
-    wanted = {"devspec-core", "tensorflow", "tensorflow-cpu"}
+    wanted = {"devspec-core", "pandas", "polars", "pyarrow", "tensorflow", "tensorflow-cpu"}
     installed = {found.name.replace("_", "-"): found.version for found in importlib.metadata.distributions()}
     return {
         "python": platform.python_version(),

@@ -3,15 +3,7 @@
 import functools
 
 from bench import inputs
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
-
-
-def _field(number: int, value: bytes | str) -> bytes:
-    data = value.encode() if isinstance(value, str) else value
-    return bytes([number << 3 | 2]) + _varint(len(data)) + data
+from tests.graph.wire import field
 
 
 def _node_name(number: int) -> str:
@@ -21,16 +13,16 @@ def _node_name(number: int) -> str:
 @functools.lru_cache(maxsize=4)
 def binary(nodes: int) -> bytes:
     """A GraphDef of about 135 bytes a node. Half of its devices are in the legacy form."""
-    devices = [_field(4, name) for name in inputs.distinct(256)]
-    op, attribute = _field(2, "AddV2"), _field(5, _field(1, "T") + _field(2, b"\x30\x01"))
+    devices = [field(4, name) for name in inputs.distinct(256)]
+    op, attribute = field(2, "AddV2"), field(5, field(1, "T") + field(2, b"\x30\x01"))
     names = [_node_name(number) for number in range(nodes + 2)]
     return b"".join(
-        _field(
+        field(
             1,
-            _field(1, names[n + 2])
+            field(1, names[n + 2])
             + op
-            + _field(3, names[n + 1])
-            + _field(3, names[n])
+            + field(3, names[n + 1])
+            + field(3, names[n])
             + devices[n * 7 % 256]
             + attribute,
         )
@@ -39,7 +31,7 @@ def binary(nodes: int) -> bytes:
 
 
 def meta_graph(nodes: int) -> bytes:
-    return _field(1, _field(5, "1.15.0")) + _field(2, binary(nodes))
+    return field(1, field(5, "1.15.0")) + field(2, binary(nodes))
 
 
 def text(nodes: int) -> bytes:
@@ -57,9 +49,7 @@ def colocation_chain(nodes: int) -> bytes:
 
     def node(number: int) -> bytes:
         device = {0: "/device:CPU:0", nodes - 1: "/device:CPU:1"}.get(number, "/job:localhost")
-        group = _field(1, "_class") + _field(2, _field(1, _field(2, f"loc:@{_node_name(number + 1)}")))
-        return _field(
-            1, _field(1, _node_name(number)) + _field(2, "NoOp") + _field(4, device) + _field(5, group)
-        )
+        group = field(1, "_class") + field(2, field(1, field(2, f"loc:@{_node_name(number + 1)}")))
+        return field(1, field(1, _node_name(number)) + field(2, "NoOp") + field(4, device) + field(5, group))
 
     return b"".join(map(node, range(nodes)))

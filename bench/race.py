@@ -1,12 +1,17 @@
 """What a benchmark is, and how it is timed."""
 
+import atexit
+import functools
 import gc
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -95,6 +100,14 @@ def each(call: str, inputs: Callable[[], Iterable[Any]], answer: str = "{}", **n
     )
     exec(source, names)
     return Contestant(names["run"], inputs, names["answer"])
+
+
+@functools.cache
+def scratch() -> Path:
+    """A folder that lasts until the process ends."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return Path(folder)
 
 
 def output_of(*command: object) -> str:

@@ -7,13 +7,13 @@ cdef extern from * nogil:
     #ifdef __linux__
     #include <sys/mman.h>
     #endif
-    static inline void devspec_advise_huge_pages(void *start, size_t size) {
+    CYTHON_UNUSED static inline void devspec_advise_huge_pages(void *start, size_t size) {
     #ifdef MADV_HUGEPAGE
         uintptr_t skew = (uintptr_t)start % 4096;
         if (size >= 4 << 20) madvise((char *)start - skew, size + skew, MADV_HUGEPAGE);
     #endif
     }
-    static inline void *devspec_allocate_large(size_t size) {
+    CYTHON_UNUSED static inline void *devspec_allocate_large(size_t size) {
     #ifdef MADV_HUGEPAGE
         const size_t page = 2 << 20;
         void *start;

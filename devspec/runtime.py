@@ -86,6 +86,13 @@ def parse_local_name(name: str) -> ParsedName:
     return ParsedName(type=found[1], id=_number(name, "id", found[2]))
 
 
+def _parse_or_none(name: str) -> ParsedName | None:
+    try:
+        return parse_full_name(name)
+    except DeviceSpecError:
+        return None
+
+
 def _parse_full_or_local_name(name: str) -> ParsedName:
     return parse_local_name(name) if _LOCAL_NAME.fullmatch(_checked(name)) else parse_full_name(name)
 
@@ -136,7 +143,7 @@ def _malformed(name: str, at: int) -> DeviceSpecError:
         meant: str | None = canonical_name(name)
     except DeviceSpecError as error:
         meant = error.suggestion
-    suggestion = meant if meant and not _PART.sub("", meant) else None
+    suggestion = meant if meant and meant != name and _parse_or_none(meant) is not None else None
     advice = f" Write {suggestion} instead." if suggestion else ""
     message = f"Malformed device specification '{name}'. For TensorFlow's runtime, {reason}.{advice}"
     return DeviceSpecError(message, name, suggestion)
@@ -259,8 +266,7 @@ def sort_key(name: str) -> tuple[Any, ...]:
     >>> sorted(["/gpu:10", "/gpu:2", "junk"], key=sort_key)
     ['junk', '/gpu:2', '/gpu:10']
     """
-    try:
-        parsed = parse_full_name(name)
-    except DeviceSpecError:
+    parsed = _parse_or_none(name)
+    if parsed is None:
         return (0, name)
     return (1, *(() if value is None else (value,) for value in parsed))

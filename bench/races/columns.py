@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import devspec
-from bench import inputs
+from bench import inputs, peer
 from bench.race import Bound, Contestant, Race, Rival, growth_mb, time_ratio
 from devspec import batch
 
@@ -15,7 +15,7 @@ _ROWS = 1_000_000
 
 def entries() -> Iterator[Race | Bound]:
     for label, is_distinct in (("256 distinct", False), ("all distinct", True)):
-        yield from races(label, column(_ROWS, is_distinct), has_targets=not is_distinct)
+        yield from _races(label, column(_ROWS, is_distinct), has_targets=not is_distinct)
         yield Bound(
             f"Arrow, {label}: time, 10M over 1M", functools.partial(_time_growth, is_distinct), 12, "x"
         )
@@ -33,7 +33,7 @@ def column(rows: int, is_distinct: bool) -> Any:
     return pyarrow.concat_arrays(blocks)
 
 
-def races(label: str, array: Any, has_targets: bool = False) -> Iterator[Race]:
+def _races(label: str, array: Any, has_targets: bool) -> Iterator[Race]:
     """The rivals map their distinct values with devspec's scalar function, which is the fastest one."""
     pyarrow, pandas, polars = map(importlib.import_module, ("pyarrow", "pandas", "polars"))
 
@@ -71,9 +71,15 @@ def races(label: str, array: Any, has_targets: bool = False) -> Iterator[Race]:
         ),
         ("polars", polars.Series(array), "replace_strict", with_polars, (None, None)),
     ]:
-        rival = Rival(method, _applying(function, values), *targets)
+        rivals = [Rival(method, _applying(function, values), *targets)]
+        if library == "Arrow" and not has_targets:
+            rivals += peer.rivals(array.to_pylist(), goal=2)
         yield Race(
-            f"{library} column, {label}", _applying(batch.canonical_names, values), [rival], len(array)
+            f"{library} column, {label}",
+            _applying(batch.canonical_names, values),
+            rivals,
+            len(array),
+            rounds=5,
         )
 
 

@@ -1,12 +1,13 @@
 """Single names, lists, and the import."""
 
 import functools
+import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import devspec
-from bench import inputs
-from bench.race import Bound, Contestant, Race, Rival, each, growth_mb, output_of
+from bench import inputs, peer
+from bench.race import Bound, Contestant, Race, Rival, each, growth_mb, output_of, time_ratio
 from devspec import batch
 
 # Many short rounds, so that each contestant meets a quiet moment on a shared machine.
@@ -15,12 +16,13 @@ _CALLS, _ROUNDS = 20_000, 60
 
 def entries() -> Iterator[Race | Bound]:
     names = inputs.repeating(_CALLS)
-    yield _cached_names("canonical_name, cached", lambda: names, (35, 60), (1.4, 2.5))
-    yield _cached_names("canonical_name, cached, fresh strings", lambda: inputs.fresh(names))
+    yield cached_names("canonical_name, cached", lambda: names, _CALLS, (35, 60), (1.4, 2.5))
+    yield cached_names("canonical_name, cached, fresh strings", lambda: inputs.fresh(names), _CALLS)
     yield _spec_race("DeviceSpec.from_string, cached", _from_string, floor=14, goal=30)
     yield _spec_race("make_merged_spec", _make_merged_spec, floor=12, goal=30)
     yield _unseen_names()
-    yield _list()
+    yield list_of_names("List of 1M fresh strings", inputs.repeating(1_000_000))
+    yield Bound("List of colliding names over ordinary ones", _collisions, 3, "x")
     yield _import()
     work = "for i in range(1_000_000): devspec.canonical_name(f'/job:worker/replica:0/task:{i}/gpu:0')"
     yield Bound("Growth after 1M distinct names", lambda: growth_mb("import devspec", work), 20, "MB")
@@ -38,7 +40,9 @@ def _lru_cache() -> Callable[[str], str]:
     )
 
 
-def _cached_names(name: str, prepare: Callable[[], list[str]], *targets: tuple[float, float]) -> Race:
+def cached_names(
+    name: str, prepare: Callable[[], list[str]], calls: int, *targets: tuple[float, float]
+) -> Race:
     def calling(function: Callable[[str], str]) -> Contestant:
         return each("function(x)", prepare, function=function)
 
@@ -47,7 +51,7 @@ def _cached_names(name: str, prepare: Callable[[], list[str]], *targets: tuple[f
     rivals = [Rival("lru_cache", calling(_lru_cache()), *against_lru_cache)]
     if inputs.HAS_TENSORFLOW:
         rivals.insert(0, Rival("TensorFlow", calling(_their_canonical_name()), *against_tensorflow))
-    return Race(name, calling(devspec.canonical_name), rivals, _CALLS, _ROUNDS)
+    return Race(name, calling(devspec.canonical_name), rivals, calls, _ROUNDS)
 
 
 def _from_string(kind: type[devspec.DeviceSpec]) -> Contestant:
@@ -90,14 +94,15 @@ def _unseen_names() -> Race:
         module = inputs.tensorflow("python.framework.device_spec")
         caches = (module._STRING_TO_COMPONENTS_CACHE.clear, module._COMPONENTS_TO_STRING_CACHE.clear)
         rivals.append(Rival("TensorFlow", calling(_their_canonical_name(), *caches), 15, 40))
+    rivals += peer.rivals(names)
     return Race(
         "canonical_name, unseen", calling(devspec.canonical_name, devspec.cache_clear), rivals, len(names)
     )
 
 
-def _list() -> Race:
+def list_of_names(name: str, names: list[str]) -> Race:
     def prepare() -> list[str]:
-        return inputs.fresh(inputs.repeating(1_000_000))
+        return inputs.fresh(names)
 
     def mapping(function: Callable[[str], str]) -> Contestant:
         return Contestant(lambda names: list(map(function, names)), prepare)
@@ -105,9 +110,19 @@ def _list() -> Race:
     rivals = [Rival("map over lru_cache", mapping(_lru_cache()), 1.5, 3)]
     if inputs.HAS_TENSORFLOW:
         rivals.insert(0, Rival("TensorFlow loop", mapping(_their_canonical_name()), 25, 60))
-    return Race(
-        "List of 1M fresh strings", Contestant(batch.canonical_names, prepare), rivals, 1_000_000, rounds=5
-    )
+    return Race(name, Contestant(batch.canonical_names, prepare), rivals, len(names), rounds=5)
+
+
+def _collisions() -> float:
+    """Names that defeat hashes without a key: reordered words, and "Aa" against "BB" under a multiplier."""
+
+    def timing(jobs: Iterable[Iterable[str]]) -> Contestant:
+        names = [f"/job:abc{''.join(job)}".ljust(80, "x") for job in jobs]
+        return Contestant(batch.canonical_names, lambda: names)
+
+    reordered = itertools.permutations([letter * 8 for letter in "abcdefgh"])
+    crafted = [*reordered, *itertools.product(["Aa", "BB"], repeat=15)]
+    return time_ratio(timing(crafted), timing(str(number) for number in range(len(crafted))))
 
 
 def _import() -> Race:

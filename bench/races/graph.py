@@ -4,7 +4,6 @@ import functools
 import importlib
 import sys
 import sysconfig
-import tempfile
 import venv
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,9 +11,15 @@ from typing import Any
 
 import devspec
 from bench import graphs, inputs
-from bench.race import Bound, Contestant, Race, Rival, growth_mb, output_of, time_ratio
+from bench.race import Bound, Contestant, Race, Rival, growth_mb, output_of, scratch, time_ratio
 from devspec import graph
+from devspec.graph._model import Model
 
+_SCHEMAS = {
+    "graphdef": ("core.framework.graph_pb2", "GraphDef"),
+    "metagraphdef": ("core.protobuf.meta_graph_pb2", "MetaGraphDef"),
+    "savedmodel": ("core.protobuf.saved_model_pb2", "SavedModel"),
+}
 _TENSORFLOW_SCRIPT = """
 import sys, tensorflow as tf
 meta = tf.compat.v1.MetaGraphDef.FromString(open(sys.argv[1], "rb").read())
@@ -25,8 +30,8 @@ open(sys.argv[2], "wb").write(meta.SerializeToString())
 
 
 def entries() -> Iterator[Race | Bound]:
-    yield _binary("Binary GraphDef, 1M nodes", graphs.binary(1_000_000))
-    yield _text("Text GraphDef, 20,000 nodes", graphs.text(20_000))
+    yield rewriting("Binary GraphDef, 1M nodes", graphs.binary(1_000_000))
+    yield rewriting("Text GraphDef, 20,000 nodes", graphs.text(20_000))
     yield _command()
     yield Bound("Rewriting a 1M-node file: peak over its size", _memory, 50, "MB")
     for form in (graphs.binary, graphs.text):
@@ -34,43 +39,56 @@ def entries() -> Iterator[Race | Bound]:
         yield Bound(name, functools.partial(_growth, form), 12, "x")
 
 
-@functools.cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory()
-
-
 def _ours(data: bytes) -> Contestant:
     return Contestant(lambda _: graph.rewrite_bytes(data, graph.canonical))
 
 
-def _canonicalized(graph_def: Any) -> Any:
+def _with_tensorflow(kind: str, data: bytes, is_text: bool) -> Contestant:
+    """Parse, set the device of each node, and write the message out again."""
+    message_type = getattr(inputs.tensorflow(_SCHEMAS[kind][0]), _SCHEMAS[kind][1])
     canonical_name = inputs.tensorflow("python.framework.device").canonical_name
-    for node in graph_def.node:
-        node.device = canonical_name(node.device)
-    return graph_def
+    text_format = importlib.import_module("google.protobuf.text_format")
+
+    def parse(data: bytes) -> Any:
+        return (
+            text_format.Parse(data.decode("utf-8-sig"), message_type())
+            if is_text
+            else message_type.FromString(data)
+        )
+
+    def run(_: None) -> Any:
+        message = parse(data)
+        for node in _nodes(message):
+            node.device = canonical_name(node.device)
+        return text_format.MessageToBytes(message) if is_text else message.SerializeToString()
+
+    return Contestant(run, answer=lambda _: _node_devices(run(None)))
 
 
-def _binary(name: str, data: bytes) -> Race:
-    rivals = [
-        Rival("one copy of the bytes", Contestant(lambda _: bytearray(data)), goal=1 / 1.2, same_work=False)
-    ]
-    if inputs.HAS_TENSORFLOW:
-        parse = inputs.tensorflow().compat.v1.GraphDef.FromString
-        theirs = Contestant(lambda _: _canonicalized(parse(data)).SerializeToString())
-        rivals.insert(0, Rival("TensorFlow", theirs, 20, 50))
-    return Race(name, _ours(data), rivals, rounds=5)
+def _nodes(message: Any) -> Iterator[Any]:
+    for meta_graph in getattr(message, "meta_graphs", [message]):
+        graph_def = getattr(meta_graph, "graph_def", meta_graph)
+        yield from graph_def.node
+        for function in graph_def.library.function:
+            yield from function.node_def
 
 
-def _text(name: str, data: bytes) -> Race:
+def _node_devices(data: bytes) -> list[tuple[str, str, str]]:
+    """What both sides must agree on. Their bytes can differ: protobuf reorders maps and drops comments."""
+    return sorted((p.function, p.node, p.device) for p in graph.locations(data) if p.kind == "node")
+
+
+def rewriting(name: str, data: bytes) -> Race:
+    model, ours = Model(data, None), _ours(data)
+    ours.answer = lambda _: _node_devices(ours.run(None))
     rivals = []
     if inputs.HAS_TENSORFLOW:
-        text_format = importlib.import_module("google.protobuf.text_format")
-        empty = inputs.tensorflow().compat.v1.GraphDef
-        theirs = Contestant(
-            lambda _: text_format.MessageToBytes(_canonicalized(text_format.Parse(data, empty())))
-        )
-        rivals.append(Rival("TensorFlow", theirs, 80, 300))
-    return Race(name, _ours(data), rivals, rounds=5)
+        targets = (80, 300) if model.is_text else (20, 50)
+        rivals.append(Rival("TensorFlow", _with_tensorflow(model.kind, data, model.is_text), *targets))
+    if not model.is_text:
+        copy = Contestant(lambda _: bytearray(data))
+        rivals.append(Rival("one copy of the bytes", copy, goal=1 / 1.2, same_work=False))
+    return Race(name, ours, rivals, rounds=3)
 
 
 def _bare_python(folder: Path) -> Path:
@@ -82,7 +100,7 @@ def _bare_python(folder: Path) -> Path:
 
 
 def _command() -> Race:
-    folder = Path(_scratch().name)
+    folder = scratch()
     source, output = folder / "model.meta", folder / "cleared.meta"
     source.write_bytes(graphs.meta_graph(7_500))
 
@@ -105,7 +123,7 @@ def _command() -> Race:
 
 
 def _memory() -> float:
-    path = Path(_scratch().name, "large.meta")
+    path = scratch() / "large.meta"
     size = path.write_bytes(graphs.meta_graph(1_000_000))
     work = f"from devspec import graph; graph.rewrite({str(path)!r}, {str(path)!r}, graph.clear())"
     return growth_mb("", work) - size / 1e6

@@ -173,7 +173,9 @@ class _Pandas(Container):
         if self.values.dtype == object and not field:  # each null stays the kind of null that it was
             numpy = sys.modules["numpy"]
             results = numpy.fromiter(rows, object, len(rows))
-            return self._series(numpy.where(self.values.isna(), self.values.to_numpy(), results), field, object)
+            return self._series(
+                numpy.where(self.values.isna(), self.values.to_numpy(), results), field, object
+            )
         return self._series(rows, field, "category" if self.is_categorical else self.values.dtype)
 
     def from_arrow(self, column: Any, field: str | None = None) -> Any:

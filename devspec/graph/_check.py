@@ -12,7 +12,7 @@ from devspec.graph import _commands
 from devspec.graph._colocation import disagreements
 from devspec.graph._groups import GroupFinder
 from devspec.graph._inspect import Location, Survey
-from devspec.graph._machine import LOCAL_CPU, Machine, address, placement
+from devspec.graph._machine import LOCAL_CPU, Machine, address
 from devspec.graph._model import Model, Source
 from devspec.graph._rules import fault_of, fixed_fields, meaning_or_none, remap
 from devspec.runtime import ParsedName
@@ -117,7 +117,7 @@ class _Checker:
         spec = meaning_or_none(name) or meaning_or_none((fault and fault.suggestion) or "")
         fields = fixed_fields(spec) if spec else {}
         wanted = ParsedName(*map(fields.get, FIELD_NAMES))
-        if placement(name) is not None and not self._is_strict(name):
+        if runtime._parse_or_none(name) is not None and not self._is_strict(name):
             wanted = address(wanted)
         new = self._machine.nearest(wanted)
         if new.id is None and new.type == wanted.type and not fault:

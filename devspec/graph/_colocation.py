@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from devspec import runtime
-from devspec.graph._machine import Machine, address, placement
+from devspec.graph._machine import Machine, address
 from devspec.runtime import ParsedName
 
 Disagreement = tuple[int, int, list[str]]
@@ -12,7 +12,7 @@ Disagreement = tuple[int, int, list[str]]
 
 
 def disagreements(names: Sequence[str], machine: Machine, soft: bool) -> list[Disagreement]:
-    parsed = {at: name for at, name in enumerate(map(placement, names)) if name is not None}
+    parsed = {at: name for at, name in enumerate(map(runtime._parse_or_none, names)) if name is not None}
     members = {at: address(name) for at, name in parsed.items()} if soft else parsed
     conflicts = list(_conflicts(members))
     if conflicts:

@@ -4,18 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from devspec import runtime
-from devspec._errors import DeviceSpecError, wrong_type
+from devspec._errors import wrong_type
 from devspec.runtime import ParsedName
 
 LOCAL_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
-
-
-def placement(name: str) -> ParsedName | None:
-    """What a node's device asks of the runtime, or None if it is malformed."""
-    try:
-        return runtime.parse_full_name(name)
-    except DeviceSpecError:
-        return None
 
 
 def address(name: ParsedName) -> ParsedName:

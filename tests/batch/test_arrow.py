@@ -14,6 +14,7 @@ def raw_strings(offsets, data):
 
 
 @pytest.mark.parametrize("kind", [*ARROW_TYPES[:3], pa.dictionary(pa.int32(), pa.string())], ids=str)
+@pytest.mark.large
 def test_column_large_enough_for_threads(kind):
     tasks = [None if row % 1001 == 0 else row % 70_000 for row in range(300_000)]
     column = pa.array([None if task is None else f"/gpu:0/task:{task}" for task in tasks]).cast(kind)
@@ -74,6 +75,7 @@ def test_indices_are_widened_when_pairs_outnumber_them():
     assert rows_of(result) == [f"/task:{n // 20}/device:GPU:{n % 20}" for n in range(400)]
 
 
+@pytest.mark.large
 def test_output_past_two_gib_is_widened():
     job = "/job:" + "j" * 4000
     result = batch.merge(job, pa.array([""] * 540_000 + ["/gpu:1"]))
@@ -128,6 +130,7 @@ def test_capsule_that_is_used_up():
         batch.canonical_names(Once())
 
 
+@pytest.mark.memory
 def test_repeated_calls_leave_memory_flat():
     process = pytest.importorskip("psutil").Process()
     names = [f"/task:{task}/gpu:0" for task in range(3000)]

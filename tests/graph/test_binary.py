@@ -103,6 +103,7 @@ def test_nesting_limit():
 
 
 @pytest.mark.parametrize("wrap", [bytes, saved_model])
+@pytest.mark.large
 def test_output_over_two_gib_is_refused_before_it_is_made(wrap):
     with pytest.raises(GraphError, match="limit of 2 GiB"):
         graph.rewrite_bytes(wrap(node("n", "gpu") * 540_000), lambda name: "/job:" + "j" * 4000)

@@ -132,6 +132,7 @@ def test_names_that_agree_but_share_no_device():
         ]
 
 
+@pytest.mark.large
 def test_long_chain():
     chain = b"".join(node(f"n{number}", "", colocated(f"n{number + 1}")) for number in range(1, 50_000))
     (problem,) = graph.check(

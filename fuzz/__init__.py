@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of devspec's own parsers: `make fuzz`."""

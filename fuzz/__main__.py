@@ -1,0 +1,42 @@
+"""`python -m fuzz TARGET [libFuzzer options]`. The corpus grows in corpus/TARGET."""
+
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["devspec"], enable_loader_override=False):
+    from fuzz.targets import TARGETS
+
+from fuzz.seeds import SEEDS
+from tests.graph.wire import record
+
+
+def _mutate_event(data: bytes, max_size: int, seed: int) -> bytes:
+    """Mostly mutate inside a record and mend its checksums, which no mutation would get past."""
+    if seed % 4 == 0:
+        return bytes(atheris.Mutate(data, max_size))
+    return bytes(record(atheris.Mutate(data[12:-4], max(1, max_size - 16))))[:max_size]
+
+
+def main() -> None:
+    _, target, *options = sys.argv
+    corpus = Path("corpus", target)
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(SEEDS[target]):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    arguments = [
+        sys.argv[0],
+        str(corpus),
+        f"-artifact_prefix={target}-",
+        "-timeout=20",
+        "-max_len=5000",
+        *options,
+    ]
+    atheris.Setup(
+        arguments, TARGETS[target], **({"custom_mutator": _mutate_event} if target == "events" else {})
+    )
+    atheris.Fuzz()
+
+
+main()

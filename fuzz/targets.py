@@ -1,0 +1,82 @@
+"""Each target takes any bytes. It may reject them cleanly, and must otherwise find its answers consistent."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import devspec
+from devspec import DeviceSpec, DeviceSpecError, batch, graph, runtime
+from devspec.graph._inspect import Survey
+from devspec.graph._model import Model
+from devspec.placer import VirtualPlacer
+
+_PLACER = VirtualPlacer(["/job:w/cpu:0", "/job:w/gpu:1"])
+
+
+def name(data: bytes) -> None:
+    text = data.decode("utf-8", "surrogateescape")
+    try:
+        spec = DeviceSpec.from_string(text)
+    except DeviceSpecError as error:
+        assert batch.canonical_names([text], errors="null") == [None]
+        assert error.suggestion is None or devspec.canonical_name(error.suggestion) == error.suggestion
+        return
+    canonical = spec.to_string()
+    assert batch.canonical_names([text]) == [canonical] == [devspec.merge(spec, spec.replace())]
+    assert len(canonical) > 4096 or devspec.canonical_name(canonical) == canonical
+
+
+def runtime_name(data: bytes) -> None:
+    text = data.decode("utf-8", "surrogateescape")
+    _PLACER.get_device(text)
+    with contextlib.suppress(DeviceSpecError):
+        runtime.parse_local_name(text)
+    try:
+        printed = runtime.parse_full_name(text).to_string()
+    except DeviceSpecError as error:
+        assert error.suggestion is None or runtime.sort_key(error.suggestion)[0]
+        return
+    assert len(printed) > 4096 or runtime.parse_full_name(printed).to_string() == printed
+
+
+def _rule(device: str) -> str:
+    return "" if len(device) % 3 == 0 else "/job:" + '"\u00e9' * (len(device) % 70)
+
+
+def model(format: str, data: bytes) -> None:
+    with contextlib.suppress(graph.GraphError):
+        graph.count_devices(data)  # whatever format it is taken for
+    try:
+        places = graph.locations(data, format=format)
+        counts = graph.count_devices(data, format=format)
+        graph.check(data, ["/job:w/cpu:0", "/gpu:0"], format=format)
+    except graph.GraphError:
+        return
+    assert counts == Counter(place.device for place in places)
+    if format == "events":
+        return
+    assert graph.rewrite_bytes(data, str, format=format, errors="keep") == data
+    output = graph.rewrite_bytes(data, _rule, format=format, errors="keep")
+    expected = [_rule(p.device) or (p.device if p.kind in ("attribute", "constant") else "") for p in places]
+    assert [place.device for place in graph.locations(output, format=format)] == list(filter(None, expected))
+
+    # With no room for a log, the splicer takes the path that writes as it walks.
+    opened, blocks = Model(data, format), list[bytes]()
+    survey = Survey(opened, _rename, 0)
+    survey.splicer.output(opened.walk, lambda block: blocks.append(bytes(block)))
+    assert opened.encoding or b"".join(blocks) == output
+
+
+def _rename(device: str, may_be_blank: bool) -> str | None:
+    new = _rule(device)
+    return new if new != device and (new or may_be_blank) else None
+
+
+TARGETS: dict[str, Callable[[bytes], None]] = {
+    "name": name,
+    "runtime": runtime_name,
+    "binary": partial(model, "savedmodel-binary"),
+    "text": partial(model, "text"),
+    "events": partial(model, "events"),
+}
