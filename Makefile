@@ -14,7 +14,7 @@ SECONDS ?= 15
 PY := $(abspath $(BIN))/python
 IN = cd build/$(1) && export PYTHONPATH="$$PWD" &&
 # Python keeps memory until it exits, which is no leak; tests/test_safety.py looks for real ones.
-SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2
 
 .PHONY: run test test-tensorflow lint sanitize fuzz coverage bench record clean always
 .PRECIOUS: $(VENV)/has-%

@@ -43,6 +43,8 @@ def identify(data: bytes, path: str | None, format: str | None) -> tuple[str, Re
         return "events", EventReader(data, path)
 
     text, binary = TextReader(data, path), BinaryReader(data, path)
+    if kind and len(words) == 2:
+        return kind, text if "text" in words else binary
     try:
         field, text_fault = text.first_field(_KIND_OF_TEXT_FIELD), None
     except GraphError as error:
