@@ -41,7 +41,11 @@ def test_batch_imports_no_data_library():
 @pytest.mark.parametrize("name", ["devspec", *MODULES])
 def test_docstring_examples(name):
     module = importlib.import_module(name)
-    assert doctest.testmod(module, extraglobs={"devspec": devspec}).failed == 0
+    failed, attempted = doctest.testmod(module, extraglobs={"devspec": devspec})
+    assert failed == 0
+    assert attempted or name not in ("devspec", "devspec._parse", "devspec.batch"), (
+        "the examples were not found"
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

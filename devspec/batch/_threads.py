@@ -7,7 +7,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 
 _MOST_THREADS = 8
-"""The loops are bound by memory, which more threads do not speed up."""
+"""A cap, so that one call does not take over a large machine."""
 _LEAST_ROWS, _LEAST_ROWS_PER_TASK = 1 << 17, 1 << 13
 
 

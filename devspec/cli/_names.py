@@ -25,9 +25,11 @@ def name(arguments: argparse.Namespace) -> int:
         raise ValueError("no NAME is given, and standard input is closed")
     blocks = _lines.text_blocks(cast(io.BufferedIOBase, sys.stdin.buffer))
     number = 1
-    for lines, remainder in _lines.line_batches(blocks, MAX_NAME_LENGTH):
-        _print_names(lines, remainder, "line", number, arguments.errors)
-        number += len(lines)
+    # Names that are typed, or that scroll by, are progress enough.
+    with _terminal.progress("reading names", not (sys.stdin.isatty() or sys.stdout.isatty())):
+        for lines, remainder in _lines.line_batches(blocks, MAX_NAME_LENGTH):
+            _print_names(lines, remainder, "line", number, arguments.errors)
+            number += len(lines)
     return 0
 
 

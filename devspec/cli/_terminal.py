@@ -46,9 +46,9 @@ def print_json(value: object) -> None:
 
 
 @contextlib.contextmanager
-def progress(activity: str) -> Iterator[None]:
+def progress(activity: str, is_wanted: bool = True) -> Iterator[None]:
     """Show a running clock on a terminal once the block has taken a while, and wipe it at the end."""
-    if not sys.stderr.isatty():
+    if not (is_wanted and sys.stderr.isatty()):
         yield
         return
     import threading
@@ -60,8 +60,8 @@ def progress(activity: str) -> Iterator[None]:
         line = ""
         while not done.wait(0.2 if line else _PATIENCE):
             line = f"devspec: {printable(activity)[:60]} ... {time.monotonic() - start:.1f} s"
-            print(f"\r{line}", end="", file=sys.stderr, flush=True)
-        print(f"\r{' ' * len(line)}\r" if line else "", end="", file=sys.stderr, flush=True)
+            print(f"{line}\r", end="", file=sys.stderr, flush=True)
+        print(f"{' ' * len(line)}\r" if line else "", end="", file=sys.stderr, flush=True)
 
     thread = threading.Thread(target=show, daemon=True)
     thread.start()
