@@ -19,20 +19,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     arguments = _arguments.build_parser().parse_args(argv)
     run = getattr(importlib.import_module(f"{__name__}.{arguments.module}"), arguments.function)
+    if sys.stdout is None:
+        _terminal.warn("standard output is closed")
+        return 2
     _terminal.prepare_output()
     try:
-        status: int = run(arguments)
+        run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         _drop_unwritten_output()
-        return 0
     except KeyboardInterrupt:
         return 130
     except (ValueError, OSError, MemoryError) as error:
         _drop_unwritten_output()
         _terminal.warn(_terminal.describe(error))
         return 2
-    return status
+    return int(arguments.status)
 
 
 def _drop_unwritten_output() -> None:

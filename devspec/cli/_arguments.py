@@ -19,7 +19,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(module: str, name: str, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary, formatter_class=_FORMATTER)
-        added.set_defaults(module=module, function=name)
+        # A command sets `status` before it prints, so that a closed pipe cannot hide its verdict.
+        added.set_defaults(module=module, function=name, status=0)
         return added
 
     name = command("_names", "name", "print canonical names, one a line")

@@ -14,20 +14,20 @@ _CAVEAT = (
 _MOST_GPUS = 4096
 
 
-def check(arguments: argparse.Namespace) -> int:
+def check(arguments: argparse.Namespace) -> None:
     devices = _devices(arguments)
     with _terminal.progress(f"checking {arguments.model}"):
         problems = graph.check(arguments.model, devices, arguments.soft, format=arguments.format)
+    arguments.status = 1 if problems else 0
     if arguments.json:
         listed = [{**p._asdict(), "examples": [place._asdict() for place in p.examples]} for p in problems]
         _terminal.print_json({"model": arguments.model, "problems": listed, "note": _CAVEAT})
-        return int(bool(problems))
+        return
     for problem in problems:
         _print_problem(problem)
     summary = _terminal.counted(len(problems), "problem") if problems else "no problems"
     advice = " Run the fixes in this order." if len(problems) > 1 else ""
     print(f"{_terminal.printable(arguments.model)}: {summary}.{advice}\n{_terminal.paint(_CAVEAT, 'dim')}")
-    return int(bool(problems))
 
 
 def _devices(arguments: argparse.Namespace) -> list[str]:

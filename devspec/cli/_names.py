@@ -12,15 +12,14 @@ from devspec._parse import MAX_NAME_LENGTH
 from devspec.cli import _lines, _terminal
 
 
-def merge(arguments: argparse.Namespace) -> int:
+def merge(arguments: argparse.Namespace) -> None:
     _write([reduce(devspec.merge, arguments.inner, arguments.outer), "\n"])
-    return 0
 
 
-def name(arguments: argparse.Namespace) -> int:
+def name(arguments: argparse.Namespace) -> None:
     if arguments.names:
         _print_names(arguments.names, (), "argument", 1, arguments.errors)
-        return 0
+        return
     if sys.stdin is None:
         raise ValueError("no NAME is given, and standard input is closed")
     blocks = _lines.text_blocks(cast(io.BufferedIOBase, sys.stdin.buffer))
@@ -30,7 +29,6 @@ def name(arguments: argparse.Namespace) -> int:
         for lines, remainder in _lines.line_batches(blocks, MAX_NAME_LENGTH):
             _print_names(lines, remainder, "line", number, arguments.errors)
             number += len(lines)
-    return 0
 
 
 def _print_names(names: list[str], remainder: Iterable[str], unit: str, first: int, errors: str) -> None:

@@ -11,26 +11,26 @@ from devspec import graph
 from devspec.cli import _terminal
 
 
-def canonicalize(arguments: argparse.Namespace) -> int:
-    return _apply(graph.canonical, arguments)
+def canonicalize(arguments: argparse.Namespace) -> None:
+    _apply(graph.canonical, arguments)
 
 
-def clear(arguments: argparse.Namespace) -> int:
+def clear(arguments: argparse.Namespace) -> None:
     fields = [] if arguments.fields is None else [field.strip() for field in arguments.fields.split(",")]
-    return _apply(graph.clear(*fields), arguments)
+    _apply(graph.clear(*fields), arguments)
 
 
-def remap(arguments: argparse.Namespace) -> int:
+def remap(arguments: argparse.Namespace) -> None:
     mapping: dict[str, str] = {}
     for pair in arguments.map:
         pattern, equals, replacement = pair.rpartition("=")
         if not equals:
             raise ValueError(f"--map takes FROM=TO, as in '/gpu:*=/cpu:0', not {pair!r}")
         mapping.setdefault(pattern, replacement)
-    return _apply(graph.remap(mapping), arguments)
+    _apply(graph.remap(mapping), arguments)
 
 
-def _apply(rule: Callable[[str], str], arguments: argparse.Namespace) -> int:
+def _apply(rule: Callable[[str], str], arguments: argparse.Namespace) -> None:
     destination = arguments.model if arguments.in_place else arguments.output
     with _terminal.progress(f"rewriting {arguments.model}"), _cleaning_up_if_terminated():
         report = graph.rewrite(
@@ -39,18 +39,17 @@ def _apply(rule: Callable[[str], str], arguments: argparse.Namespace) -> int:
     for warning in report.warnings:
         _terminal.warn(f"warning: {warning}")
     if destination and _is_standard_output(destination):
-        return 0
+        return
     if arguments.json:
         changes = [{"old": old, "new": new, "count": count} for (old, new), count in report.changes.items()]
         _terminal.print_json({"changes": changes, "warnings": report.warnings})
-        return 0
+        return
     _print_table(report.changes)
     total = _terminal.counted(sum(report.changes.values()), "device")
     if destination is None:
         print(f"Would change {total}. Nothing is written.")
     else:
         print(f"Changed {total} in {_terminal.printable(destination)}")
-    return 0
 
 
 @contextlib.contextmanager

@@ -13,21 +13,19 @@ _BAR_WIDTH = 24
 _Path = tuple[str, ...]
 
 
-def show(arguments: argparse.Namespace) -> int:
-    status = 0
+def show(arguments: argparse.Namespace) -> None:
     for number, model in enumerate(arguments.models):
         try:
             with _terminal.progress(f"reading {model}"):
                 counts = graph.count_devices(model, format=arguments.format)
         except (ValueError, OSError) as error:
             _terminal.warn(_terminal.describe(error))
-            status = 2
+            arguments.status = 2
             continue
         if arguments.json:
             _terminal.print_json({"model": model, "devices": dict(counts.most_common())})
         else:
             print("\n" * bool(number) + "\n".join(_report(model, counts)))
-    return status
 
 
 def _report(model: str, counts: Counter[str]) -> Iterator[str]:

@@ -1,12 +1,14 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
 
 from tests.support import run_command
 
+DEVSPEC = [sys.executable, "-m", "devspec"]
 TEXT = 'node { name: "a" device: "/job:ps/gpu:0" }\n'
 
 
@@ -90,3 +92,18 @@ class TestPosix:
         finally:
             signal.signal(signal.SIGINT, previous)
         assert (model.read_text(), os.listdir()) == (TEXT, ["g"])
+
+    def test_output_to_a_descriptor_adds_to_what_it_has(self, model):
+        with open("log", "w") as log:
+            print("earlier", file=log, flush=True)
+            subprocess.run([*DEVSPEC, "clear", "g", "-o", "/dev/stdout"], stdout=log, check=True)
+        assert (model.parent / "log").read_text() == "earlier\n" + TEXT.replace("/job:ps/gpu:0", "")
+
+    def test_closed_output_hides_no_verdict_and_gives_no_traceback(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        done = subprocess.run([*DEVSPEC, "check", "g"], stdout=writer, stderr=subprocess.PIPE)
+        os.close(writer)
+        assert (done.returncode, done.stderr) == (1, b"")
+        closed = run_command("check", "g", preexec_fn=lambda: os.close(1))
+        assert closed == (2, "", "devspec: standard output is closed\n")
