@@ -12,6 +12,7 @@ from devspec.graph._model import MODEL_FILES
 Writer = Callable[[BinaryIO], object]
 
 _FINGERPRINT = "fingerprint.pb"
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
 def save(
@@ -33,10 +34,11 @@ def save(
     if not is_changed and file and _is_same(file, destination):
         return warnings
     _replace_file(destination, write, file)
-    fingerprint = os.path.join(os.path.dirname(destination), _FINGERPRINT)
-    if is_changed and _is_model_of_its_folder(destination) and os.path.exists(fingerprint):
-        os.remove(fingerprint)
-        warnings.append(f"{_FINGERPRINT} is removed, because it describes the model as it was")
+    for path in (destination, os.path.realpath(destination)) if is_changed else ():
+        fingerprint = os.path.join(os.path.dirname(path), _FINGERPRINT)
+        if _is_model_of_its_folder(path) and os.path.lexists(fingerprint):
+            os.remove(fingerprint)
+            warnings.append(f"{fingerprint} is removed, because it describes the model as it was")
     return warnings
 
 
@@ -85,8 +87,9 @@ def _replace_file(destination: str, write: Writer, source: str | None) -> None:
     exists = os.path.exists(destination)
     if destination.endswith(("/", os.sep)):
         raise IsADirectoryError(errno.EISDIR, "the output of a file must be a file", destination)
-    if exists and not os.path.isfile(destination):  # a pipe or a device cannot be replaced; a folder raises
-        with open(destination, "wb") as file:
+    # A pipe, a device or an open descriptor cannot be replaced. A folder raises here.
+    if destination.startswith(_DESCRIPTORS) or (exists and not os.path.isfile(destination)):
+        with open(destination, "ab") as file:
             write(file)
         return
     with _staged(destination, os.remove) as staging:

@@ -102,3 +102,10 @@ def test_pipe_is_written_to_and_not_replaced(tmp_path):
     with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
         graph.rewrite(OLD, tmp_path / "pipe", graph.clear())
         assert pipe.read() == NEW
+
+
+@posix_only
+def test_fingerprint_beside_the_target_of_a_link_goes_too(model, tmp_path):
+    (tmp_path / "saved_model.pb").symlink_to(model / "saved_model.pb")
+    graph.rewrite(tmp_path, tmp_path, graph.clear())
+    assert tree(model) == {"saved_model.pb": NEW, **REST}
