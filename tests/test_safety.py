@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import random
 import sys
 import sysconfig
@@ -141,8 +142,9 @@ def test_error_path_leaks_no_object(call):
         getattr(sys, "_clear_internal_caches", lambda: sys._clear_type_cache())()
         return sys.getallocatedblocks()
 
-    before = blocks_after(100)
-    assert blocks_after(500) - before < 250  # half a block a call
+    # The interpreter's own caches fill up and then stay as they are. A leak grows in every round.
+    counts = [blocks_after(300) for _ in range(6)]
+    assert min(after - before for before, after in itertools.pairwise(counts)) < 30
 
 
 @pytest.mark.memory

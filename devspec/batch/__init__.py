@@ -63,7 +63,12 @@ def _merge_pairs(outer: Container, inner: Container, operation: Operation) -> An
         outers, inners = (
             [None if at in nulls else row for at, row in enumerate(side)] for side in (outers, inners)
         )
-    return lead.from_objects(with_nulls(_objects.merge_pairs(outers, inners, operation), nulls))
+    rows = _objects.merge_pairs(outers, inners, operation)
+    if operation.keeps and not lead.holds_bytes:
+        for at, row in enumerate(rows):
+            if isinstance(row, bytes):  # it is not UTF-8, so a container of text cannot keep it
+                operation.with_errors("raise").check(row, at)
+    return lead.from_objects(with_nulls(rows, nulls))
 
 
 def fields(values: Any, *, errors: str = "raise") -> dict[str, Any]:

@@ -76,9 +76,9 @@ class Column:
         ]
 
     def from_list(self, rows: list[Any]) -> ArrowStream:
-        texts = [row.encode() if isinstance(row, str) else row and bytes(row) for row in rows]
+        texts = [None if row is None else row.encode() for row in rows]
         return _assemble.texts(
-            self.type, [[piece_of(texts[a:b])] for a, b in itertools.pairwise(self.bounds)]
+            self.type.unordered(), [[piece_of(texts[a:b])] for a, b in itertools.pairwise(self.bounds)]
         )
 
 
@@ -119,7 +119,7 @@ def merge_pairs(outer: Column, inner: Column, lead: Column, operation: Operation
 
         return merge
 
-    return _assemble.texts(lead.type, lead.in_pieces(task, outer.bounds + inner.bounds))
+    return _assemble.texts(lead.type.unordered(), lead.in_pieces(task, outer.bounds + inner.bounds))
 
 
 def fields(column: Column, operation: Operation) -> list[ArrowStream]:
@@ -129,9 +129,7 @@ def fields(column: Column, operation: Operation) -> list[ArrowStream]:
     for at, field in enumerate(FIELD_NAMES):
         parts = [[piece.with_values(split(piece.values)[at]) for piece in pieces] for pieces in chunks]
         if field in ("job", "device_type"):
-            results.append(
-                _assemble.texts(column.type._replace(name=field.encode(), is_ordered=False), parts)
-            )
+            results.append(_assemble.texts(column.type.unordered()._replace(name=field.encode()), parts))
         else:
             results.append(_numbers(field, parts, chunks, operation))
     return results

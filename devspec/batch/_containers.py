@@ -24,6 +24,7 @@ class Container:
     """When two containers are merged, the result is like the one of higher rank, or else like the outer."""
     arrow: _arrow.Column | None = None
     """Set if the rows can be read as Arrow."""
+    holds_bytes = False
 
     def __init__(self, values: Any) -> None:
         self.values = values
@@ -75,7 +76,7 @@ class _Polars(_Arrow):
 
     def __init__(self, values: Any) -> None:
         self.polars = sys.modules["polars"]
-        if values.dtype not in (self.polars.String, self.polars.Categorical, self.polars.Enum):
+        if values.dtype.base_type() not in (self.polars.String, self.polars.Categorical, self.polars.Enum):
             raise wrong_column(values.dtype)
         super().__init__(values)
 
@@ -84,7 +85,7 @@ class _Polars(_Arrow):
         if field in _NUMBER_FIELDS:
             return series
         if self.values.dtype == self.polars.Enum:
-            return series.cast(self.polars.Enum(series.cast(str).drop_nulls().unique(maintain_order=True)))
+            return series  # a Categorical, because these values have no order
         return series.cast(self.values.dtype)
 
     def names(self, operation: Operation) -> Any:
@@ -109,6 +110,7 @@ class _NumPy(Container):
     def __init__(self, values: Any) -> None:
         super().__init__(values)
         self.numpy = sys.modules["numpy"]
+        self.holds_bytes = values.dtype.kind == "S"
         if values.dtype.kind not in "OUST":
             raise wrong_column(values.dtype)
 

@@ -47,7 +47,9 @@ cdef class Chunk:
 
     def identity(self):
         """Equal for two live chunks only if they are the same memory."""
-        addresses = [<size_t>self.array.buffers[at] for at in range(self.array.n_buffers)]
+        # The last buffer of views has only the sizes of the others, and is made anew for each export.
+        count = self.array.n_buffers - (self.layout == c"v")
+        addresses = [<size_t>self.array.buffers[at] for at in range(count)]
         return self.array.offset, self.length, *addresses
 
 

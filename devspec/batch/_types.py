@@ -43,6 +43,10 @@ class Type(NamedTuple):
     """Set for a dictionary."""
     is_ordered: bool = False
 
+    def unordered(self) -> "Type":
+        """For values that do not come one each from the categories, and so have no order."""
+        return self._replace(is_ordered=False)
+
     def require_strings(self) -> None:
         if self.format in (STRING, LARGE_STRING, STRING_VIEW) and self.index_format in (None, *INDEX_WIDTHS):
             return

@@ -64,6 +64,13 @@ def test_dictionary_that_stays_distinct_shares_its_indices():
     assert rows_of(result) == [None, "/device:GPU:1", "/device:GPU:0"]
 
 
+@pytest.mark.parametrize("kind", ARROW_TYPES[:3], ids=str)
+def test_dictionary_that_chunks_share_is_written_once(kind):
+    values = pa.array(["/job:worker/gpu:0", "/job:worker/gpu:1"], kind)
+    result = batch.canonical_names(pa.chunked_array([pa.DictionaryArray.from_arrays([1], values)] * 3))
+    assert len({chunk.dictionary.buffers()[1].address for chunk in result.chunks}) == 1
+
+
 def test_indices_are_widened_when_pairs_outnumber_them():
     def encoded(names):
         return pa.array(names).cast(pa.dictionary(pa.int8(), pa.string()))

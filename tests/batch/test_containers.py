@@ -131,3 +131,23 @@ def test_categories_are_joined_in_order_and_a_bad_unused_one_is_dropped():
 def test_column_of_another_type(column, shown):
     with pytest.raises(TypeError, match=f"got one of {shown}"):
         batch.canonical_names(column)
+
+
+def test_merged_pairs_claim_no_order():
+    names, jobs = ["/gpu:1", "/gpu:0"], ["/job:a"] * 2
+    ordered = pa.DictionaryArray.from_arrays([1, 0], names, ordered=True)
+    assert not batch.merge(ordered, jobs).type.ordered
+    assert not batch.merge(ordered, pa.array(jobs)).type.ordered
+    assert batch.merge(pl.Series(names, dtype=pl.Enum(names)), jobs).dtype == pl.Categorical
+
+
+def test_polars_categories_with_a_name():
+    column = pl.Series(["/gpu:0"], dtype=pl.Categorical("devices"))
+    result = batch.canonical_names(column)
+    assert (result.to_list(), result.dtype) == (["/device:GPU:0"], column.dtype)
+
+
+@pytest.mark.parametrize("text", [pl.Series([""]), pa.array([""]), np.array([""])])
+def test_invalid_utf8_is_not_merged_into_text(text):
+    with pytest.raises(DeviceSpecError, match=r"row 0: .* not valid UTF-8"):
+        batch.merge(text, np.array([b"\xff"]), errors="keep")
