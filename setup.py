@@ -4,6 +4,7 @@ DEVSPEC_BUILD selects a build for testing: "sanitize", "fuzz" (needs clang) or "
 """
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -28,7 +29,7 @@ FLAGS = {
     "sanitize": SANITIZE,
     # Cython's argument parsing adds zero to a null pointer, which clang alone reports.
     "fuzz": [*SANITIZE, "-fsanitize=fuzzer-no-link", "-fno-sanitize=pointer-overflow"],
-    "coverage": ["-O0", "-g0", "-DCYTHON_TRACE_NOGIL=1", "-DCYTHON_USE_SYS_MONITORING=0"],
+    "coverage": ["-O0", "-g0", "-w", "-DCYTHON_TRACE_NOGIL=1", "-DCYTHON_USE_SYS_MONITORING=0"],
 }
 BUILD = os.environ.get("DEVSPEC_BUILD", "release")
 if BUILD not in FLAGS:
@@ -41,12 +42,23 @@ def extension(source: Path) -> Extension:
     return Extension(name, [source.as_posix()], extra_compile_args=FLAGS[BUILD], extra_link_args=link)
 
 
-setup(
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("devspec").rglob("*.pyx"))],
-        # Cython's coverage plug-in looks for the C beside the source.
-        build_dir=None if BUILD == "coverage" else f"build/cython-{BUILD}",
-        compiler_directives={**DIRECTIVES, "linetrace": BUILD == "coverage"},
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+def trace_returns_as_none(generated: Path) -> None:
+    """To trace a return, Cython turns a `char*` into bytes, and so reads on past the end of a span."""
+    code = generated.read_text()
+    patched = re.sub(r"(?<=__Pyx_TraceReturnCValue\()__pyx_r, \w+", "0, __Pyx_Owned_Py_None", code)
+    if patched != code:
+        generated.write_text(patched)
+
+
+SOURCES = sorted(Path("devspec").rglob("*.pyx"))
+MODULES = cythonize(
+    [extension(source) for source in SOURCES],
+    # Cython's coverage plug-in looks for the C beside the source.
+    build_dir=None if BUILD == "coverage" else f"build/cython-{BUILD}",
+    compiler_directives={**DIRECTIVES, "linetrace": BUILD == "coverage"},
 )
+if BUILD == "coverage":
+    for source in SOURCES:
+        trace_returns_as_none(source.with_suffix(".c"))
+
+setup(ext_modules=MODULES, options={"build_ext": {"parallel": os.cpu_count()}})

@@ -54,6 +54,13 @@ def test_shrinking_keeps_the_most_recent_and_old_specs_stay_valid():
     assert [spec.task for spec in specs] == list(range(1000))
 
 
+def test_full_cache_holds_exactly_the_most_recent():
+    specs = [parse(f"/task:{task}") for task in range(17_000)]
+    assert cache_info().currsize == 16384
+    assert all(parse(f"/task:{task}") is specs[task] for task in range(17_000 - 16384, 17_000, 7))
+    assert parse("/task:615") is not specs[615]
+
+
 def test_zero_turns_the_cache_off():
     cache_configure(maxsize=0)
     assert parse("/gpu:0") is not parse("/gpu:0")
