@@ -88,6 +88,19 @@ def time_ratio(large: Contestant, small: Contestant, rounds: int = 15) -> float:
     return first / second
 
 
+def tenfold_growth(large: Contestant, small: Contestant) -> float:
+    """How many times as long `large`, which has ten times the input, takes.
+
+    A round of `small` is ten runs. The best of short rounds would find quiet moments that long ones cannot.
+    """
+
+    def ten_runs(work: Any) -> None:
+        for _ in range(10):
+            small.run(work)
+
+    return 10 * time_ratio(large, Contestant(ten_runs, small.prepare), rounds=9)
+
+
 def each(call: str, inputs: Callable[[], Iterable[Any]], answer: str = "{}", **names: Any) -> Contestant:
     """A Python loop that evaluates `call` for every `x` of the inputs.
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bench import graphs, inputs
-from bench.race import Bound, Contestant, Race, Rival, time_ratio
+from bench.race import Bound, Contestant, Race, Rival, tenfold_growth
 from devspec import graph
 
 
@@ -21,7 +21,7 @@ def entries() -> Iterator[Race | Bound]:
     )
     small = graphs.colocation_chain(100_000)
     yield Bound(
-        "check, 1M nodes over 100,000", lambda: time_ratio(_checking(data), _checking(small)), 12, "x"
+        "check, 1M nodes over 100,000", lambda: tenfold_growth(_checking(data), _checking(small)), 12, "x"
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import devspec
 from bench import inputs, peer
-from bench.race import Bound, Contestant, Race, Rival, growth_mb, time_ratio
+from bench.race import Bound, Contestant, Race, Rival, growth_mb, tenfold_growth
 from devspec import batch
 
 _ROWS = 1_000_000
@@ -93,7 +93,7 @@ def _applying(function: Callable[[Any], Any], values: Any) -> Contestant:
 
 def _time_growth(is_distinct: bool) -> float:
     large = column(10 * _ROWS, is_distinct)
-    return time_ratio(
+    return tenfold_growth(
         _applying(batch.canonical_names, large), _applying(batch.canonical_names, large[:_ROWS])
     )
 

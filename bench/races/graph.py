@@ -11,7 +11,7 @@ from typing import Any
 
 import devspec
 from bench import graphs, inputs
-from bench.race import Bound, Contestant, Race, Rival, growth_mb, output_of, scratch, time_ratio
+from bench.race import Bound, Contestant, Race, Rival, growth_mb, output_of, scratch, tenfold_growth
 from devspec import graph
 from devspec.graph._model import Model
 
@@ -130,4 +130,4 @@ def _memory() -> float:
 
 
 def _growth(form: Callable[[int], bytes]) -> float:
-    return time_ratio(_ours(form(1_000_000)), _ours(form(100_000)))
+    return tenfold_growth(_ours(form(1_000_000)), _ours(form(100_000)))
