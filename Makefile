@@ -35,7 +35,7 @@ test-tensorflow: $(VENV)/built $(VENV)/has-test $(VENV)/has-tensorflow
 lint: $(VENV)/built $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $(NATIVE)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint $(NATIVE)
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist devspec
 
