@@ -50,7 +50,8 @@ fuzz: build/fuzz/built $(VENV)/has-fuzz
 	$(PY) -m fuzz $$target -max_total_time=$(SECONDS) -verbosity=0 -print_funcs=0 -print_final_stats=1 || exit; done
 
 coverage: build/coverage/built $(VENV)/has-test $(VENV)/has-columns
-	$(call IN,coverage) $(PY) -m coverage run -m pytest -q -m "not large and not memory" && $(PY) -m coverage report
+	$(call IN,coverage) $(PY) -m coverage run -m pytest -q -m "not large and not memory" && \
+	$(PY) $(abspath .ci/report_coverage.py)
 
 # TensorFlow has no wheel for some Pythons. The rows that need it are then left out.
 bench: $(VENV)/built $(VENV)/has-bench $(VENV)/has-columns
