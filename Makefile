@@ -9,6 +9,7 @@ SOURCES := bench devspec docs examples fuzz tests LICENSE README.md pyproject.to
 # For `make fuzz`.
 TARGETS ?= name runtime binary text events
 SECONDS ?= 15
+SEED ?= 1
 
 # Instrumented builds live in copies of the tree, so that they never replace the ordinary extensions.
 PY := $(abspath $(BIN))/python
@@ -47,7 +48,7 @@ sanitize: build/sanitize/built $(VENV)/has-test $(VENV)/has-columns
 fuzz: build/fuzz/built $(VENV)/has-fuzz
 	$(call IN,fuzz) for target in $(TARGETS); do \
 	$(SANITIZED) LD_PRELOAD="$$($(PY) -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \
-	$(PY) -m fuzz $$target -max_total_time=$(SECONDS) -verbosity=0 -print_funcs=0 -print_final_stats=1 || exit; done
+	$(PY) -m fuzz $$target -max_total_time=$(SECONDS) -seed=$(SEED) -verbosity=0 -print_funcs=0 -print_final_stats=1 || exit; done
 
 coverage: build/coverage/built $(VENV)/has-test $(VENV)/has-columns
 	$(call IN,coverage) $(PY) -m coverage run -m pytest -q -m "not large and not memory" && \
