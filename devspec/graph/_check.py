@@ -10,7 +10,7 @@ from devspec._errors import DeviceSpecError, shorten
 from devspec._parse import FIELD_NAMES
 from devspec.graph import _commands
 from devspec.graph._colocation import disagreements
-from devspec.graph._groups import GroupFinder
+from devspec.graph._groups import mixed_groups
 from devspec.graph._inspect import Location, Survey
 from devspec.graph._machine import LOCAL_CPU, Machine, address
 from devspec.graph._model import Model, Source
@@ -53,8 +53,7 @@ def check(
     """
     machine = Machine(devices)
     checker = _Checker(Survey(Model(source, format)), machine, soft, format)
-    problems = checker.name_problems()
-    return problems + checker.colocation_problems({problem.device for problem in problems})
+    return checker.name_problems() + checker.colocation_problems()
 
 
 class _Checker:
@@ -66,13 +65,14 @@ class _Checker:
         if any(fault_of(name) for name, _ in survey.uses):
             self._options += ["--errors", "keep"]
         self._options.append("--in-place")
+        self._verdicts = {key: verdict for key in survey.uses if (verdict := self._judge(*key))}
+        self._replacements = {name: self._replacement(name) for name, _ in self._verdicts}
 
     def name_problems(self) -> list[Problem]:
-        found = [(key, verdict) for key in self._survey.uses if (verdict := self._judge(*key))]
-        examples = self._survey.examples(_EXAMPLES) if found else {}
+        examples = self._survey.examples(_EXAMPLES) if self._verdicts else {}
         problems = [
             Problem(kind, key[0], self._survey.uses[key], examples[key], message, self._remap(key[0]))
-            for key, (kind, message) in found
+            for key, (kind, message) in self._verdicts.items()
         ]
 
         # A pattern also matches every name that says more than it does, so those must be mended first.
@@ -109,7 +109,7 @@ class _Checker:
         return "no_device", f"No device matches {shorten(name)}. {available}{hint}"
 
     def _remap(self, name: str) -> str:
-        return _commands.remap_command(self._path, name, self._replacement(name), *self._options)
+        return _commands.remap_command(self._path, name, self._replacements[name], *self._options)
 
     def _replacement(self, name: str) -> str:
         """What moves `name` to the nearest device, and no name that has a device away from it."""
@@ -129,9 +129,9 @@ class _Checker:
         # An empty replacement would clear all that the pattern matches, where a slash only respells it.
         return new.to_string() or ("" if fault else "/")
 
-    def colocation_problems(self, unfit: set[str]) -> list[Problem]:
-        """`unfit` has the names that earlier fixes change, which can bring out further conflicts."""
-        mended = {name: remap({name: self._replacement(name)})(name) for name in unfit}
+    def colocation_problems(self) -> list[Problem]:
+        """Those that the model has now, and those that the fixes for its names would bring out."""
+        mended = {name: remap({name: new})(name) for name, new in self._replacements.items()}
 
         @functools.cache
         def judge(names: tuple[str, ...]) -> dict[tuple[int, int], str]:
@@ -144,10 +144,8 @@ class _Checker:
                 for pair, fields in pairs.items()
             }
 
-        finder = GroupFinder()
-        self._survey.model.walk(finder)
         found = defaultdict(list)
-        for group in finder.groups:
+        for group in mixed_groups(self._survey.model.walk):
             names = tuple(member[-1] for member in group)
             for (first, second), fields in judge(names).items():
                 found[frozenset((names[first], names[second])), fields].append((group[first], group[second]))

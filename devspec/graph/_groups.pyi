@@ -1,8 +1,5 @@
-from typing import final
+from collections.abc import Callable
 
-from devspec.graph._listing import Gatherer
+from devspec.graph._walk import Visitor
 
-@final
-class GroupFinder(Gatherer):
-    @property
-    def groups(self) -> list[list[tuple[str, str, str, str]]]: ...
+def mixed_groups(walk: Callable[[Visitor], None]) -> list[list[tuple[str, str, str, str]]]: ...

@@ -10,36 +10,26 @@ from libc.stdint cimport int32_t
 from devspec._buffer cimport Buffer, extend
 from devspec._span cimport Span, literal, span, starts_with
 from devspec._table cimport Table, number_of
-from devspec.graph._listing cimport Gatherer, Holder, String
-from devspec.graph._walk cimport DEVICE, FUNCTION, FUNCTION_NAME, GRAPH, GROUP, NAME, NODE, OP, Role
+from devspec.graph._listing cimport Gatherer, Holder, String, value_of
+from devspec.graph._walk cimport DEVICE, FUNCTION, FUNCTION_NAME, GRAPH, GROUP, NAME, NODE, OP, Role, Visitor
 
 cdef enum:
     NO_DEVICE = -1
     MIXED = -2
+    LINK = -3
+    BLOCK = 32  # names that are looked up together
+
+
+# Strings are held by their numbers in tables. On a large graph, memory that is touched costs as much as work.
+cdef struct Mention:
+    int32_t op
+    int32_t name
+    int32_t device  # or NO_DEVICE; or LINK, if this is no node but a `loc:@` of the last one
 
 
 cdef struct Set:
     int32_t parent  # in a root, minus the size of its set
     int32_t device  # in a root: the one device of the group, NO_DEVICE or MIXED
-
-
-cdef struct Node:
-    int32_t group  # the root of its set, once the scope has ended
-    int32_t device
-    Span op
-
-
-@cython.final
-cdef class _Scope:
-    """The nodes of a graph or function. Names are only listed here, and numbered together at the end."""
-
-    cdef str function
-    cdef Buffer nodes, names  # a Node and a Span for each node
-    cdef Buffer links, targets  # a node's position and a Span for each `loc:@`
-
-    def __cinit__(self):
-        self.function = ""
-        self.nodes, self.names, self.links, self.targets = Buffer(), Buffer(), Buffer(), Buffer()
 
 
 cdef inline int32_t _root(Set* sets, int32_t number) noexcept:
@@ -53,6 +43,11 @@ cdef inline int32_t _root(Set* sets, int32_t number) noexcept:
     return root
 
 
+cdef inline void _add_device(Set* root, int32_t device) noexcept:
+    if device != NO_DEVICE:
+        root.device = device if root.device in (NO_DEVICE, device) else MIXED
+
+
 cdef inline void _join(Set* sets, int32_t first, int32_t second) noexcept:
     cdef int32_t large = _root(sets, first), small = _root(sets, second)
     if sets[small].parent < sets[large].parent:
@@ -60,48 +55,92 @@ cdef inline void _join(Set* sets, int32_t first, int32_t second) noexcept:
     if large != small:
         sets[large].parent += sets[small].parent
         sets[small].parent = large
-
-
-cdef Buffer _form_groups(_Scope scope):
-    """Give each node its `group`, and return the sets."""
-    cdef Node* nodes = <Node*>scope.nodes.data
-    cdef Py_ssize_t at, count = scope.nodes.size // sizeof(Node), links = scope.targets.size // sizeof(Span)
-    cdef Table table = Table()
-    cdef Buffer number_memory = Buffer((count + links) * sizeof(int32_t))
-    cdef int32_t* numbers = <int32_t*>number_memory.data
-    table.reserve(count + 1)
-    table.number_all(<Span*>scope.names.data, count, numbers)
-    table.number_all(<Span*>scope.targets.data, links, numbers + count)
-    cdef Buffer set_memory = Buffer(table.count * sizeof(Set))
-    cdef Set* sets = <Set*>set_memory.data
-    cdef Set* root
-    for at in range(table.count):
-        sets[at].parent, sets[at].device = -1, NO_DEVICE
-    for at in range(links):
-        _join(sets, numbers[(<Py_ssize_t*>scope.links.data)[at]], numbers[count + at])
-    for at in range(count):
-        nodes[at].group = _root(sets, numbers[at])
-        root = &sets[nodes[at].group]
-        if nodes[at].device != NO_DEVICE:
-            root.device = nodes[at].device if root.device in (NO_DEVICE, nodes[at].device) else MIXED
-    return set_memory
+        _add_device(&sets[large], sets[small].device)
 
 
 @cython.final
-cdef class GroupFinder(Gatherer):
-    """`groups` gets each group whose members differ in their device, as a list of
-    (function, node, op, device) with the first node for each device.
-    """
+cdef class _Scope:
+    """The groups of one graph or function."""
 
+    cdef str function
+    cdef Table names
+    cdef Buffer sets  # a Set for each name
+    cdef Buffer placed  # a Mention for each node that has a device
+    cdef int32_t last_node
+    cdef Py_ssize_t waiting
+    cdef Span waiting_names[<int>BLOCK]
+    cdef Mention waiting_mentions[<int>BLOCK]
+
+    def __cinit__(self):
+        self.function, self.names, self.sets, self.placed = "", Table(), Buffer(), Buffer()
+
+    cdef inline int mention(self, Span name, int32_t op, int32_t device) except -1:
+        self.waiting_names[self.waiting] = name
+        self.waiting_mentions[self.waiting] = Mention(op, 0, device)
+        self.waiting += 1
+        return self.catch_up() if self.waiting == BLOCK else 0
+
+    cdef int catch_up(self) except -1:
+        """Bring the waiting mentions into the sets."""
+        cdef int32_t numbers[<int>BLOCK]
+        cdef Py_ssize_t at, known = self.names.count
+        self.names.number_all(self.waiting_names, self.waiting, numbers)
+        extend(self.sets, (self.names.count - known) * sizeof(Set))
+        cdef Set* sets = <Set*>self.sets.data
+        cdef Mention mention
+        for at in range(known, self.names.count):
+            sets[at] = Set(-1, NO_DEVICE)
+        for at in range(self.waiting):
+            mention = self.waiting_mentions[at]
+            if mention.device == LINK:
+                _join(sets, self.last_node, numbers[at])
+                continue
+            self.last_node = mention.name = numbers[at]
+            if mention.device != NO_DEVICE:
+                _add_device(&sets[_root(sets, mention.name)], mention.device)
+                (<Mention*>extend(self.placed, sizeof(Mention)))[0] = mention
+        self.waiting = 0
+        return 0
+
+
+def mixed_groups(walk):
+    """Each group whose members differ in their device, as a list of (function, node, op, device) with the
+    first node for each device. `walk(visitor)` must walk the model.
+    """
+    try:
+        walk(_LinkSeeker())
+    except _HasLinks:
+        finder = _GroupFinder()
+        walk(finder)
+        return finder.groups
+    return []
+
+
+class _HasLinks(Exception):
+    pass
+
+
+@cython.final
+cdef class _LinkSeeker(Visitor):
+    """Stops at the first `_class`. A model without one is spared a table of all its names."""
+
+    def __cinit__(self):
+        self.roles = GROUP
+
+    cdef int string(self, Role role, Span raw, Span plain) except -1:
+        raise _HasLinks
+
+
+@cython.final
+cdef class _GroupFinder(Gatherer):
     cdef list scopes
     cdef _Scope scope
-    cdef Table devices
-    cdef list device_names
-    cdef readonly list groups
+    cdef Table ops, devices
+    cdef list groups
 
     def __cinit__(self):
         self.roles = FUNCTION_NAME | NAME | OP | DEVICE | GROUP
-        self.scopes, self.devices, self.device_names, self.groups = [None], Table(), [], []
+        self.scopes, self.ops, self.devices, self.groups = [None], Table(), Table(), []
 
     cdef int enter(self, Role role, Span length, Py_ssize_t size) except -1:
         if role & (GRAPH | FUNCTION):
@@ -124,41 +163,38 @@ cdef class GroupFinder(Gatherer):
     cdef int finish(self, Role role, Holder* holder, String* strings, Py_ssize_t count) except -1:
         if role != NODE:
             return 0
-        cdef _Scope scope = self.scope
-        cdef Span group, prefix = literal("loc:@")
+        cdef Span group, device = value_of(self, holder.device), prefix = literal("loc:@")
         cdef Py_ssize_t at
+        if device.size:
+            op = number_of(self.ops, value_of(self, holder.op))
+            self.scope.mention(value_of(self, holder.name), op, number_of(self.devices, device))
+        elif count:
+            self.scope.mention(value_of(self, holder.name), 0, NO_DEVICE)
         for at in range(count):
-            group = self.value(strings[at].raw, strings[at].plain)
+            group = value_of(self, strings[at])
             if starts_with(group, prefix):
-                group = span(group.start + prefix.size, group.size - prefix.size)
-                (<Span*>extend(scope.targets, sizeof(Span)))[0] = group
-                (<Py_ssize_t*>extend(scope.links, sizeof(Py_ssize_t)))[0] = scope.nodes.size // sizeof(Node)
-        cdef Span name = self.value(holder.name.raw, holder.name.plain)
-        (<Span*>extend(scope.names, sizeof(Span)))[0] = name
-        cdef Node* node = <Node*>extend(scope.nodes, sizeof(Node))
-        cdef Span device = self.value(holder.device.raw, holder.device.plain)
-        node.op = self.value(holder.op.raw, holder.op.plain)
-        node.device = number_of(self.devices, device) if device.size else NO_DEVICE
-        if node.device == len(self.device_names):
-            self.device_names.append(self.text(device, device))
+                self.scope.mention(span(group.start + prefix.size, group.size - prefix.size), 0, LINK)
         return 0
 
     cdef int _collect(self, _Scope scope) except -1:
-        if not scope.links.size:
-            return 0
-        cdef Buffer sets = _form_groups(scope)
+        scope.catch_up()
+        cdef Set* sets = <Set*>scope.sets.data
+        cdef Mention* node = <Mention*>scope.placed.data
+        cdef Mention* end = <Mention*>(scope.placed.data + scope.placed.size)
         cdef Table pairs = Table()
-        cdef Node* node
-        cdef Span name
-        cdef Py_ssize_t at, known
+        cdef Py_ssize_t known
+        cdef int32_t name
         cdef dict mixed = {}
-        for at in range(<Py_ssize_t>(scope.nodes.size // sizeof(Node))):
-            node, name, known = <Node*>scope.nodes.data + at, (<Span*>scope.names.data)[at], pairs.count
-            if node.device == NO_DEVICE or (<Set*>sets.data)[node.group].device != MIXED:
-                continue
-            if number_of(pairs, span(<char*>&node.group, 2 * sizeof(int32_t))) == known:
-                device = self.device_names[node.device]
-                place = (scope.function, self.text(name, name), self.text(node.op, node.op), device)
-                mixed.setdefault(node.group, []).append(place)
+        while node < end:
+            # With its root in place of its name, a node holds the key for its group and device.
+            name, node.name, known = node.name, _root(sets, node.name), pairs.count
+            if sets[node.name].device == MIXED and number_of(pairs, span(<char*>&node.name, 8)) == known:
+                texts = self._key(scope.names, name), self._key(self.ops, node.op)
+                member = (scope.function, *texts, self._key(self.devices, node.device))
+                mixed.setdefault(node.name, []).append(member)
+            node += 1
         self.groups.extend(mixed.values())
         return 0
+
+    cdef str _key(self, Table table, int32_t number):
+        return self.text(table.keys[number], table.keys[number])

@@ -15,7 +15,7 @@ cdef class Gatherer(Visitor):
     """Collects the strings of each node, variable or resource, which can come in any order."""
 
     def __cinit__(self):
-        self.strings = Buffer()
+        self.strings, self._decoded = Buffer(), []
 
     cdef int enter(self, Role role, Span length, Py_ssize_t size) except -1:
         cdef Holder* holder
@@ -52,6 +52,11 @@ cdef class Gatherer(Visitor):
 
     cdef int finish(self, Role role, Holder* holder, String* strings, Py_ssize_t count) except -1:
         raise NotImplementedError
+
+    cdef Span keep_decoded(self, Span raw) except *:
+        decoded = self.reader.decode(raw)
+        self._decoded.append(decoded)
+        return bytes_span(decoded)
 
     cdef str text_of(self, String string):
         return self.text(string.raw, string.plain)
@@ -168,7 +173,7 @@ cdef class NodeLister(Gatherer):
     cdef int finish(self, Role role, Holder* holder, String* strings, Py_ssize_t count) except -1:
         if role != NODE:
             return 0
-        cdef Span op = self.value(holder.op.raw, holder.op.plain)
+        cdef Span op = value_of(self, holder.op)
         cdef bint is_wanted = number_of(self.ops, op) < self.op_count
         cdef Py_ssize_t at
         for at in range(count):

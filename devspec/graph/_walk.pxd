@@ -87,10 +87,8 @@ cdef class Reader:
 cdef class Visitor:
     cdef readonly int roles
     cdef Reader reader
-    cdef list _decoded
 
     cdef int enter(self, Role role, Span length, Py_ssize_t size) except -1
     cdef int leave(self, Role role) except -1
     cdef int string(self, Role role, Span raw, Span plain) except -1
-    cdef Span value(self, Span raw, Span plain) except *
     cdef str text(self, Span raw, Span plain)

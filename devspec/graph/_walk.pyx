@@ -83,9 +83,6 @@ cdef class Reader:
 cdef class Visitor:
     """Receives the messages and strings that lead to one of its `roles`, in the order of the file."""
 
-    def __cinit__(self):
-        self._decoded = []
-
     cdef int enter(self, Role role, Span length, Py_ssize_t size) except -1:
         """A message starts. If a length is written before it, `length` is that text and `size` its value."""
         return 0
@@ -96,14 +93,6 @@ cdef class Visitor:
     cdef int string(self, Role role, Span raw, Span plain) except -1:
         """`raw` is the string as the file has it, and `plain` its value if that needs no decoding."""
         return 0
-
-    cdef Span value(self, Span raw, Span plain) except *:
-        """A string's value, which stays valid as long as the visitor."""
-        if plain.start:
-            return plain
-        decoded = self.reader.decode(raw)
-        self._decoded.append(decoded)
-        return bytes_span(decoded)
 
     cdef str text(self, Span raw, Span plain):
         if plain.start:
