@@ -67,7 +67,7 @@ def _merge_pairs(outer: Container, inner: Container, operation: Operation) -> An
     if operation.keeps and not lead.holds_bytes:
         for at, row in enumerate(rows):
             if isinstance(row, bytes):  # it is not UTF-8, so a container of text cannot keep it
-                operation.with_errors("raise").check(row, at)
+                Operation("raise").check(row, at)
     return lead.from_objects(with_nulls(rows, nulls))
 
 

@@ -9,13 +9,13 @@ from typing import Any
 from devspec._errors import DeviceSpecError, at_row
 from devspec._parse import FIELD_NAMES
 from devspec.batch import _assemble, _kernels, _layouts
-from devspec.batch._assemble import Chunks
 from devspec.batch._coded import Piece, Values, piece_of
 from devspec.batch._export import Array, ArrowStream
 from devspec.batch._import import Chunk, import_column
 from devspec.batch._operation import Operation, decode_row
 from devspec.batch._threads import run_all
 from devspec.batch._types import INT64, Type
+from devspec.batch._waves import WAVE_ROWS, Chunks, Wave, Waves
 
 _PIECE_ROWS = 1 << 16
 """Each piece has its own memo. So a memo stays in the processor's cache, however many names a column has."""
@@ -33,13 +33,13 @@ class Column:
         values = chunk.dictionary(self.type.format)
         key = (operation, *values.identity())
         if key not in self._dictionaries:
-            lenient = operation.with_errors("keep") if operation and operation.raises else operation
+            lenient = operation and operation.lenient("keep")
             self._dictionaries[key] = _kernels.read_strings(values, 0, values.length, lenient, 0)
         return self._dictionaries[key]
 
     def reader(self, start: int, stop: int, operation: Operation | None) -> Callable[[], Piece]:
         """A task that reads some rows, which must lie in one chunk."""
-        number = bisect.bisect_right(self.bounds, start) - 1
+        number = self._chunk_number(start)
         chunk, offset = self.chunks[number], self.bounds[number]
         if self.type.index_format is None:
             return functools.partial(
@@ -55,31 +55,37 @@ class Column:
 
         return read
 
-    def in_pieces(self, task: Callable[[int, int], Callable[[], Piece]], cuts: Iterable[int] = ()) -> Chunks:
+    def in_pieces(self, task: Callable[[int, int], Callable[[], Piece]], cuts: Iterable[int] = ()) -> Waves:
         """Run `task(start, stop)()` over all rows, with no range across a chunk's end or one of `cuts`."""
-        ranges = list(itertools.pairwise(sorted({*self.bounds, *cuts, *range(0, self.length, _PIECE_ROWS)})))
-        pieces = run_all([task(start, stop) for start, stop in ranges], self.length)
-        chunks: Chunks = [[] for _ in self.chunks]
-        for (start, _), piece in zip(ranges, pieces, strict=True):
-            chunks[bisect.bisect_right(self.bounds, start) - 1].append(piece)
-        return chunks
 
-    def read(self, operation: Operation | None) -> Chunks:
+        def run(ranges: list[tuple[int, int]]) -> Wave:
+            pieces = run_all([task(start, stop) for start, stop in ranges], ranges[-1][1] - ranges[0][0])
+            wave: Wave = {}
+            for (start, _), piece in zip(ranges, pieces, strict=True):
+                wave.setdefault(self._chunk_number(start), []).append(piece)
+            return wave
+
+        edges = sorted({*self.bounds, *cuts, *range(0, self.length, _PIECE_ROWS)})
+        groups = itertools.groupby(itertools.pairwise(edges), lambda rows: rows[0] // WAVE_ROWS)
+        return Waves([chunk.length for chunk in self.chunks], (run(list(ranges)) for _, ranges in groups))
+
+    def _chunk_number(self, row: int) -> int:
+        return bisect.bisect_right(self.bounds, row) - 1
+
+    def read(self, operation: Operation | None) -> Waves:
         return self.in_pieces(lambda start, stop: self.reader(start, stop, operation))
 
     def to_list(self) -> list[Any]:
         decoded = functools.cache(
             lambda values: [text if text is None else decode_row(text) for text in values.texts()]
         )
-        return [
-            row for pieces in self.read(None) for piece in pieces for row in piece.pick(decoded(piece.values))
-        ]
+        pieces = itertools.chain.from_iterable(self.read(None).gather())
+        return [row for piece in pieces for row in piece.pick(decoded(piece.values))]
 
     def from_list(self, rows: list[Any]) -> ArrowStream:
         texts = [None if row is None else row.encode() for row in rows]
-        return _assemble.texts(
-            self.type.unordered(), [[piece_of(texts[a:b])] for a, b in itertools.pairwise(self.bounds)]
-        )
+        chunks = [[piece_of(texts[start:stop])] for start, stop in itertools.pairwise(self.bounds)]
+        return _assemble.texts(self.type.unordered(), Waves.of(chunks))
 
 
 def names(column: Column, operation: Operation) -> ArrowStream:
@@ -92,9 +98,9 @@ def _with_shared_indices(column: Column, operation: Operation) -> ArrowStream | 
     """The result for a dictionary whose values are all good and stay distinct. No row is even read."""
     dictionaries = [column.dictionary(chunk, operation) for chunk in column.chunks]
     distinct = list(dict.fromkeys(dictionaries))
-    if any(_layouts.Categories([piece.values], True).dictionary.length != piece.length for piece in distinct):
+    if not all(map(_kernels.is_good_and_distinct, distinct)):
         return None
-    format, arrays = _assemble.strings(column.type.format, [[piece] for piece in distinct])
+    format, arrays = _assemble.strings(column.type.format, Waves.of([[piece] for piece in distinct]))
     written = dict(zip(distinct, arrays, strict=True))
     results = [
         Array(0, 0, chunk, written[piece]) for chunk, piece in zip(column.chunks, dictionaries, strict=True)
@@ -106,7 +112,7 @@ def merge_pairs(outer: Column, inner: Column, lead: Column, operation: Operation
     """The result has the type and the chunks of `lead`, which is one of the two."""
     if outer.length != inner.length:
         raise ValueError(f"outer and inner differ in length: {outer.length} and {inner.length} rows")
-    lenient = operation.with_errors("keep") if operation.raises else operation
+    lenient = operation.lenient("keep")
 
     def task(start: int, stop: int) -> Callable[[], Piece]:
         readers = [side.reader(start, stop, lenient) for side in (outer, inner)]
@@ -123,13 +129,14 @@ def merge_pairs(outer: Column, inner: Column, lead: Column, operation: Operation
 
 
 def fields(column: Column, operation: Operation) -> list[ArrowStream]:
-    chunks = column.read(operation)
+    chunks = column.read(operation).gather()
     split = functools.cache(_kernels.split_values)
     results = []
     for at, field in enumerate(FIELD_NAMES):
         parts = [[piece.with_values(split(piece.values)[at]) for piece in pieces] for pieces in chunks]
         if field in ("job", "device_type"):
-            results.append(_assemble.texts(column.type.unordered()._replace(name=field.encode()), parts))
+            type = column.type.unordered()._replace(name=field.encode())
+            results.append(_assemble.texts(type, Waves.of(parts)))
         else:
             results.append(_numbers(field, parts, chunks, operation))
     return results

@@ -24,7 +24,8 @@ class Container:
     """When two containers are merged, the result is like the one of higher rank, or else like the outer."""
     arrow: _arrow.Column | None = None
     """Set if the rows can be read as Arrow."""
-    holds_bytes = False
+    holds_bytes = True
+    """Whether a row that is not UTF-8 can be kept."""
 
     def __init__(self, values: Any) -> None:
         self.values = values
@@ -57,6 +58,7 @@ def with_nulls(rows: list[Any], nulls: Iterable[int]) -> list[Any]:
 
 class _Arrow(Container):
     rank = 2
+    holds_bytes = False
 
     def __init__(self, values: Any) -> None:
         super().__init__(values)
@@ -101,7 +103,7 @@ class _Polars(_Arrow):
 
 def _category_names(categories: list[Any], operation: Operation) -> list[Any]:
     """The result for each category. A bad one does not raise, since no row may use it."""
-    return _objects.names(categories, operation.with_errors("null") if operation.raises else operation)
+    return _objects.names(categories, operation.lenient("null"))
 
 
 class _NumPy(Container):
@@ -145,6 +147,7 @@ class _NumPy(Container):
 
 class _Pandas(Container):
     rank = 4
+    holds_bytes = False
 
     def __init__(self, values: Any) -> None:
         super().__init__(values)

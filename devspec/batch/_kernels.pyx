@@ -122,6 +122,20 @@ def raise_for_kept(Piece piece not None, Operation operation not None, Py_ssize_
         _add_odd_result(Values(), text_of(piece.values, piece.codes[row]), operation, first_row + row)
 
 
+def is_good_and_distinct(Piece piece not None):
+    """Whether every row has a good name, and no two the same one."""
+    cdef Table table = Table()
+    cdef Py_ssize_t row = 0
+    with nogil:
+        while (
+            row < piece.length
+            and value_at(piece.values, piece.codes[row]).state == GOOD
+            and number_of(table, text_of(piece.values, piece.codes[row])) == row
+        ):
+            row += 1
+    return row == piece.length
+
+
 def merge_pieces(Piece outer not None, Piece inner not None):
     """Merge canonical names row by row, once for each distinct pair."""
     if outer.length != inner.length:

@@ -10,6 +10,8 @@ from devspec._table cimport Table, number_of
 from devspec.batch._abi cimport INLINE_SIZE, View
 from devspec.batch._coded cimport GOOD, KEPT, MISSING, SLACK, Piece, State, Value, Values, text_of, value_at
 
+from functools import partial
+
 ctypedef fused Offset:
     int32_t
     int64_t
@@ -28,40 +30,83 @@ cdef int _require_room(Buffer buffer, Py_ssize_t start, Py_ssize_t size) except 
     return 0
 
 
-def validity(list pieces not None):
-    """The bitmap of some pieces, or None if no row is null."""
-    cdef Piece piece
-    if not any([piece.null_count for piece in pieces]):
-        return None
-    cdef Buffer bitmap = Buffer(sum([piece.length for piece in pieces]) // 8 + 1)
-    cdef uint8_t* bits = <uint8_t*>memset(bitmap.data, 0, bitmap.capacity)
-    cdef Py_ssize_t row, at = 0
-    for piece in pieces:
+@cython.final
+cdef class Validity:
+    """The nulls of an array of `length` rows, whose pieces are added in order."""
+
+    cdef readonly Buffer bitmap  # None while no row is null
+    cdef readonly Py_ssize_t length, null_count
+    cdef Py_ssize_t rows
+
+    def __cinit__(self, Py_ssize_t length):
+        self.length = length
+
+    cpdef Py_ssize_t add(self, Piece piece) except -1:
+        """Returns the position of the piece's first row."""
+        cdef Py_ssize_t row, at, first = self.rows
+        if first + piece.length > self.length:
+            raise IndexError("the piece does not fit in the array")
+        self.rows += piece.length
+        self.null_count += piece.null_count
+        if not piece.null_count:
+            return first
+        if self.bitmap is None:
+            self.bitmap = Buffer(self.length // 8 + 1)
+            memset(self.bitmap.data, 0xFF, self.bitmap.capacity)
+        cdef uint8_t* bits = <uint8_t*>self.bitmap.data
         with nogil:
             for row in range(piece.length):
-                bits[at >> 3] |= (value_at(piece.values, piece.codes[row]).state != MISSING) << (at & 7)
-                at += 1
-    return bitmap
+                at = first + row
+                bits[at >> 3] ^= (value_at(piece.values, piece.codes[row]).state == MISSING) << (at & 7)
+        return first
 
 
-def offset_buffer(Py_ssize_t length, int width):
-    cdef Buffer offsets = Buffer((length + 1) * width)
-    memset(offsets.data, 0, width)
-    return offsets
+@cython.final
+cdef class OffsetArray:
+    """An array of strings with offsets. `widen` and `place` move its memory, so no write may be under way."""
 
+    cdef readonly Validity validity
+    cdef readonly Buffer offsets, data
+    cdef int width
 
-def write_strings(
-    Piece piece not None, Buffer offsets not None, int width, Py_ssize_t row,
-    Buffer data not None, Py_ssize_t at,
-):
-    """Write a piece whose first row is `row` of its array, and whose text starts at `at`."""
-    _require_room(offsets, (row + 1) * width, piece.length * width)
-    _require_room(data, at, piece.text_size)
-    with nogil:
-        if width == 4:
-            _write_strings(piece, <int32_t*>offsets.data + row + 1, data.data, at)
-        else:
-            _write_strings(piece, <int64_t*>offsets.data + row + 1, data.data, at)
+    def __cinit__(self, Py_ssize_t length, int width):
+        self.validity, self.width = Validity(length), width
+        self.offsets, self.data = Buffer((length + 1) * width), Buffer(0)
+        memset(self.offsets.data, 0, width)
+
+    @property
+    def text_size(self):
+        return self.data.size
+
+    def widen(self):
+        """Go from 32-bit offsets to 64-bit ones."""
+        cdef Buffer wide = Buffer((self.validity.length + 1) * sizeof(int64_t))
+        cdef Py_ssize_t row
+        for row in range(self.validity.rows + 1):
+            (<int64_t*>wide.data)[row] = (<int32_t*>self.offsets.data)[row]
+        self.offsets, self.width = wide, sizeof(int64_t)
+
+    def place(self, list pieces not None):
+        """Make room for the next pieces, and return a task that writes each."""
+        cdef Piece piece
+        cdef Py_ssize_t size = self.data.size
+        tasks = []
+        for piece in pieces:
+            tasks.append(partial(self._write, piece, self.validity.add(piece), size))
+            size += piece.text_size
+        if size > self.data.capacity:
+            # Room for the rows to come, if they are a little longer. The cap is for a start that misleads.
+            to_come = (self.validity.length - self.validity.rows) / <double>self.validity.rows
+            self.data.reserve(size + <Py_ssize_t>(size * min(1.25 * to_come, 16.0)))
+        self.data.size = size
+        return tasks
+
+    def _write(self, Piece piece not None, Py_ssize_t row, Py_ssize_t at):
+        with nogil:
+            if self.width == 4:
+                _write_strings(piece, <int32_t*>self.offsets.data + row + 1, self.data.data, at)
+            else:
+                _write_strings(piece, <int64_t*>self.offsets.data + row + 1, self.data.data, at)
 
 
 cdef inline void _write_strings(Piece piece, Offset* ends, char* data, Py_ssize_t at) noexcept nogil:

@@ -37,8 +37,9 @@ cdef class Operation:
         self.outer = None if outer is None else as_spec(outer)
         self.inner = None if inner is None else as_spec(inner)
 
-    def with_errors(self, errors):
-        return Operation(errors, self.outer, self.inner, self.capitals)
+    def lenient(self, errors):
+        """This operation, but with `errors` if it raises: for values that may turn out to be in no row."""
+        return Operation(errors, self.outer, self.inner, self.capitals) if self.raises else self
 
     def require_utf8(self):
         """Raise if a result could have a lone surrogate, which a str can hold and a column cannot."""

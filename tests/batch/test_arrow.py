@@ -1,9 +1,11 @@
 import gc
+import sys
 import threading
 import weakref
 
 import pytest
 
+from bench.race import growth_mb
 from devspec import DeviceSpecError, batch
 from tests.batch.columns import ARROW_TYPES, ForeignArray, ForeignStream, np, pa, pd, rows_of
 
@@ -88,6 +90,43 @@ def test_output_past_two_gib_is_widened():
     result = batch.merge(job, pa.array([""] * 540_000 + ["/gpu:1"]))
     result.validate(full=True)
     assert (result.type, result[-1].as_py()) == (pa.large_string(), f"{job}/device:GPU:1")
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("kind", ARROW_TYPES[:4], ids=str)
+def test_millions_of_rows_that_get_longer_and_have_late_nulls(kind):
+    job = "/job:" + "j" * 70
+    names, results = ["", "gpu", None, f"/cpu:0{job}"], ["", "/device:GPU:*", None, f"{job}/device:CPU:0"]
+    picks = np.concatenate([np.zeros(1_100_000, int), np.arange(1_300_003) % 4])
+    column = pa.array(names).take(picks).cast(kind)
+    result = batch.canonical_names(pa.chunked_array([column[:5], column[5:2_200_000], column[2_200_000:]]))
+    result.validate(full=True)
+    assert [len(chunk) for chunk in result.chunks] == [5, 2_199_995, 200_003]
+    assert result.cast(pa.string()).combine_chunks().equals(pa.array(results).take(picks))
+
+
+@pytest.mark.large
+def test_rows_that_are_already_written_are_widened_too():
+    job = "/job:" + "j" * 4000
+    picks = np.repeat([0, 1, 0], [1_100_000, 540_000, 1])
+    short = pa.array(["/job:a", ""]).take(picks)
+    result = batch.merge(job, pa.chunked_array([["/job:b", None], short]))
+    result.validate(full=True)
+    assert result.type == pa.large_string()
+    shown = [result[row].as_py() for row in (0, 1, 2, 1_100_001, 1_100_002, -2, -1)]
+    assert shown == ["/job:b", None, "/job:a", "/job:a", job, job, "/job:a"]
+
+
+@pytest.mark.memory
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_long_column_needs_little_more_memory_than_its_result():
+    setup = (
+        "import pyarrow; from devspec import batch\n"
+        "column = pyarrow.array([f'/task:{10**19 + n}' for n in range(100_000)])\n"
+        "column = pyarrow.concat_arrays([column] * 80)"
+    )
+    result_mb = 8e6 * (26 + 4) / 1e6
+    assert growth_mb(setup, "batch.canonical_names(column)") < result_mb + 150
 
 
 def test_no_chunks_and_unequal_lengths():
