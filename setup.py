@@ -23,6 +23,7 @@ DIRECTIVES = {
     "freethreading_compatible": True,
 }
 SANITIZE = ["-O1", "-g", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZE += ["-DCYTHON_USE_FREELISTS=0"]  # an object that is kept for reuse would hide a use after free
 # No -march: a wheel must run on any processor of its platform.
 FLAGS = {
     "release": [] if sys.platform == "win32" else ["-O3", "-g0"],

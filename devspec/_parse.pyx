@@ -24,7 +24,6 @@ from devspec import _errors
 
 cdef enum:
     MAX_LENGTH = 4096
-    NO_KEYWORD = -1
 
 FIELD_NAMES = ("job", "replica", "task", "device_type", "device_index")
 MAX_NAME_LENGTH = MAX_LENGTH
@@ -46,6 +45,7 @@ cdef enum Outcome:
 cdef struct Scanner:
     const char* at
     const char* end
+    bint met_odd_number  # one that is not digits which Python would print the same way
     Span word  # the first piece of the part that stopped the scan
     Span index  # and its second
 
@@ -58,23 +58,30 @@ cdef inline bint _take(Scanner* scanner, const char* text) noexcept nogil:
     return True
 
 
-cdef inline int _take_keyword(Scanner* scanner) noexcept nogil:
-    if _take(scanner, "job:"):
-        return JOB
-    if _take(scanner, "task:"):
-        return TASK
-    if _take(scanner, "replica:"):
-        return REPLICA
-    return TYPE if _take(scanner, "device:") else NO_KEYWORD
+cdef inline bint _ends_piece(const Scanner* scanner, const char* at) noexcept nogil:
+    return at == scanner.end or at[0] == c"/" or at[0] == c":"
 
 
 cdef inline Span _take_piece(Scanner* scanner) noexcept nogil:
     cdef const char* start = scanner.at
     cdef const char* at = start
-    while at < scanner.end and at[0] != c"/" and at[0] != c":":
+    while not _ends_piece(scanner, at):
         at += 1
     scanner.at = at
     return span(start, at - start)
+
+
+cdef inline Span _take_number(Scanner* scanner, bint may_be_star) noexcept nogil:
+    cdef const char* start = scanner.at
+    cdef const char* at = start
+    while at < scanner.end and c"0" <= at[0] <= c"9":
+        at += 1
+    if (at == start + 1 or (at > start and start[0] != c"0")) and _ends_piece(scanner, at):
+        scanner.at = at
+        return span(start, at - start)
+    cdef Span piece = _take_piece(scanner)
+    scanner.met_odd_number |= not (may_be_star and equal(piece, literal("*")))
+    return piece
 
 
 cdef inline Span _common_type(Span word) noexcept nogil:
@@ -106,61 +113,54 @@ cdef inline bint _set_device(Fields* fields, Span device_type, Span index) noexc
 cdef inline Outcome _scan(Scanner* scanner, Fields* fields) noexcept nogil:
     """Read parts into `fields`, numbers as they are written. After RARE_TYPE the scan can go on."""
     cdef const char* part
-    cdef int keyword
-    cdef Span first, second, device_type
+    cdef bint is_long
+    cdef Span word, index, device_type
     while scanner.at < scanner.end:
         if _take(scanner, "/"):
             continue
         part = scanner.at
-        keyword = _take_keyword(scanner)
-        first = _take_piece(scanner)
-        if keyword == NO_KEYWORD and not first.size:
+        if _take(scanner, "job:"):
+            fields.of[JOB] = _take_piece(scanner)
+        elif _take(scanner, "task:"):
+            fields.of[TASK] = _take_number(scanner, False)
+        elif _take(scanner, "replica:"):
+            fields.of[REPLICA] = _take_number(scanner, False)
+        elif _take(scanner, ":"):
             while scanner.at < scanner.end and scanner.at[0] != c"/":
                 scanner.at += 1
-            continue
-        second = _take_piece(scanner) if _take(scanner, ":") else span(NULL, 0)
-        if _take(scanner, ":") or (keyword != NO_KEYWORD and (second.start != NULL) != (keyword == TYPE)):
-            scanner.at = part
-            scanner.word = _take_piece(scanner)
-            return UNKNOWN_FIELD
-        if keyword == NO_KEYWORD or keyword == TYPE:
-            device_type = _spec_type(first) if keyword == TYPE else _common_type(first)
-            if not device_type.start:
-                scanner.word, scanner.index = first, second
-                return RARE_TYPE
-            if not _set_device(fields, device_type, second):
-                return SECOND_DEVICE
         else:
-            fields.of[keyword] = first
+            is_long = _take(scanner, "device:")
+            word = _take_piece(scanner)
+            index = _take_number(scanner, True) if _take(scanner, ":") else span(NULL, 0)
+            if _take(scanner, ":") or (is_long and not index.start):
+                return _unknown_field(scanner, part)
+            device_type = _spec_type(word) if is_long else _common_type(word)
+            if not device_type.start:
+                scanner.word, scanner.index = word, index
+                return RARE_TYPE
+            if not _set_device(fields, device_type, index):
+                return SECOND_DEVICE
+        if scanner.at < scanner.end and not _take(scanner, "/"):
+            return _unknown_field(scanner, part)
     return DONE
 
 
+cdef inline Outcome _unknown_field(Scanner* scanner, const char* part) noexcept nogil:
+    scanner.at = part
+    scanner.word = _take_piece(scanner)
+    return UNKNOWN_FIELD
+
+
 cdef inline void _start_scan(Scanner* scanner, Span text, Fields* fields) noexcept nogil:
-    scanner.at, scanner.end = text.start, text.start + text.size
+    scanner.at, scanner.end, scanner.met_odd_number = text.start, text.start + text.size, False
     memset(fields, 0, sizeof(Fields))
 
 
-cdef inline bint _is_plain_number(Span number) noexcept nogil:
-    """Whether a field is unset, or digits that Python would print the same way."""
-    cdef Py_ssize_t at
-    for at in range(number.size):
-        if not c"0" <= number.start[at] <= c"9":
-            return False
-    return not number.start or number.size == 1 or (number.size > 1 and number.start[0] != c"0")
-
-
 cdef bint scan_plain(Span text, Fields* fields) noexcept nogil:
-    """Read an ordinary valid name. False means that only `parse` can tell what `text` is."""
+    """Read an ordinary valid name, which must be ASCII. False means that only `parse` can tell what it is."""
     cdef Scanner scanner
     _start_scan(&scanner, text, fields)
-    return (
-        text.size <= MAX_LENGTH
-        and _scan(&scanner, fields) == DONE
-        and _is_plain_number(fields.of[REPLICA])
-        and _is_plain_number(fields.of[TASK])
-        and _is_plain_number(fields.of[INDEX])
-        and is_ascii(text)
-    )
+    return text.size <= MAX_LENGTH and _scan(&scanner, fields) == DONE and not scanner.met_odd_number
 
 
 cdef void scan_canonical(Span name, Fields* fields) noexcept nogil:
@@ -183,7 +183,7 @@ cdef DeviceSpec parse(str text, bint explain):
     """Parse without the cache. A bad name raises if `explain` is set, and else gives None."""
     cdef Fields fields
     if PyUnicode_IS_ASCII(text) and scan_plain(ascii_span(text), &fields):
-        return _new_spec(&fields)
+        return _new_plain_spec(&fields)
     return _parse_odd(text, explain)
 
 
@@ -282,6 +282,8 @@ cdef void overlay(Fields* outer, const Fields* inner) noexcept nogil:
 cdef DeviceSpec merged(DeviceSpec outer, DeviceSpec inner):
     cdef Fields fields = outer.fields
     overlay(&fields, &inner.fields)
+    if outer.storage is outer.name and inner.storage is inner.name:
+        return _new_plain_spec(&fields)
     return _new_spec(&fields)
 
 
@@ -291,22 +293,34 @@ cdef inline DeviceSpec _new_spec(const Fields* fields):
     return spec
 
 
+cdef inline DeviceSpec _new_plain_spec(const Fields* fields):
+    cdef DeviceSpec spec = DeviceSpec.__new__(DeviceSpec)
+    _fill_plain(spec, fields)
+    return spec
+
+
+cdef inline int _fill_plain(DeviceSpec spec, const Fields* fields) except -1:
+    """Give a blank spec a value that is ASCII and prints whole. Its fields are then spans of its own name."""
+    name = PyUnicode_New(printed_size(fields), 127)
+    print_fields(fields, <char*>PyUnicode_DATA(name), &spec.fields)
+    spec.name, spec.storage = <str>name, name
+    return 0
+
+
 cdef int _fill(DeviceSpec spec, const Fields* fields) except -1:
-    """Give a blank spec its value. An ordinary spec's fields are spans of its own name."""
-    cdef Py_ssize_t size = printed_size(fields)
-    cdef Fields printed
+    """Give a blank spec any value."""
     # An index without a type is not printed, but it is kept, and it takes part in merges.
     cdef Span hidden = span(NULL, 0) if fields.of[TYPE].start else fields.of[INDEX]
     if not hidden.start and is_ascii(fields.of[JOB]) and is_ascii(fields.of[TYPE]):
-        name = storage = PyUnicode_New(size, 127)
-        print_fields(fields, <char*>PyUnicode_DATA(name), &printed)
-    else:
-        storage = PyBytes_FromStringAndSize(NULL, size + hidden.size)
-        end = print_fields(fields, PyBytes_AS_STRING(storage), &printed)
-        if hidden.start:
-            _print_field(end, "", hidden, &printed.of[INDEX])
-        name = decode(span(PyBytes_AS_STRING(storage), size))
-    spec.name, spec.storage, spec.fields = <str>name, storage, printed
+        return _fill_plain(spec, fields)
+    cdef Py_ssize_t size = printed_size(fields)
+    cdef Fields printed
+    storage = PyBytes_FromStringAndSize(NULL, size + hidden.size)
+    end = print_fields(fields, PyBytes_AS_STRING(storage), &printed)
+    if hidden.start:
+        _print_field(end, "", hidden, &printed.of[INDEX])
+    spec.name = decode(span(PyBytes_AS_STRING(storage), size))
+    spec.storage, spec.fields = storage, printed
     return 0
 
 
@@ -404,6 +418,7 @@ cdef inline object _as_class(object cls, DeviceSpec spec):
 
 
 @cython.no_gc
+@cython.freelist(8)
 cdef class DeviceSpec:
     """An immutable, possibly partial, device name, as `tf.DeviceSpec`.
 

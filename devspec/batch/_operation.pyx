@@ -6,7 +6,7 @@ from cpython.unicode cimport PyUnicode_FromObject
 from devspec._parse cimport (
     DeviceSpec, Fields, as_spec, has_plain_capitals, in_capitals, merged, overlay, parse, scan_plain,
 )
-from devspec._span cimport Span
+from devspec._span cimport Span, is_ascii
 
 from devspec._errors import DeviceSpecError, at_row, shorten
 
@@ -77,7 +77,9 @@ cdef class Operation:
     cdef bint apply_plain(self, Span text, Fields* fields) noexcept nogil:
         """The same for an ordinary valid name, without the GIL. False means that it takes `apply`."""
         cdef Fields row
-        if not scan_plain(text, fields) or (self.capitals and not has_plain_capitals(fields)):
+        if not (is_ascii(text) and scan_plain(text, fields)):
+            return False
+        if self.capitals and not has_plain_capitals(fields):
             return False
         if self.outer is not None:
             row, fields[0] = fields[0], self.outer.fields
