@@ -14,6 +14,8 @@ from devspec._span cimport Span
 
 cdef enum:
     SLOTS_PER_KEY = 4  # a second probe is a mispredicted branch, which costs more than the empty slots
+    FIRST_KEYS = 16
+    CACHED_KEYS = 1024  # slots for this many fit in the nearest cache, so a table skips the sizes below
     LOOK_AHEAD = 32
 
 cdef HashKey _process_key = random_key()
@@ -30,7 +32,7 @@ cdef inline void _place(Slot* slots, size_t mask, Slot slot) noexcept nogil:
 cdef class Table:
     def __cinit__(self):
         self._key = _process_key
-        self.reserve(16)
+        self.reserve(FIRST_KEYS)
 
     def __dealloc__(self):
         free(self._slots)
@@ -78,7 +80,7 @@ cdef class Table:
 
     cdef Py_ssize_t _insert(self, Span key, uint32_t hash) except -1 nogil:
         if <size_t>self.count * SLOTS_PER_KEY > self._mask:
-            self.reserve(self.count * 2)
+            self.reserve(max(self.count * 2, <Py_ssize_t>CACHED_KEYS))
         self.keys[self.count] = key
         self.count += 1
         _place(self._slots, self._mask, Slot(hash, <uint32_t>self.count))
