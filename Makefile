@@ -27,7 +27,7 @@ run: $(VENV)/built
 
 # Some data libraries have no wheel for the newest Pythons. The tests that need them then skip.
 test: $(VENV)/built $(VENV)/has-test
-	-@$(MAKE) --no-print-directory $(VENV)/has-columns
+	-@$(MAKE) --no-print-directory --keep-going $(VENV)/has-arrow $(VENV)/has-columns
 	$(BIN)/python -m pytest -q
 
 test-tensorflow: $(VENV)/built $(VENV)/has-test $(VENV)/has-tensorflow

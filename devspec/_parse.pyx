@@ -476,22 +476,47 @@ cdef class DeviceSpec:
 
     @property
     def job(self):
+        """The job's name, or None.
+
+        >>> DeviceSpec.from_string("/job:ps").job
+        'ps'
+        """
         return _text_value(self.fields.of[JOB])
 
     @property
     def replica(self):
+        """The replica's number, or None.
+
+        >>> DeviceSpec.from_string("/replica:1").replica
+        1
+        """
         return _number_value(self.fields.of[REPLICA])
 
     @property
     def task(self):
+        """The task's number, or None.
+
+        >>> DeviceSpec.from_string("/task:2").task
+        2
+        """
         return _number_value(self.fields.of[TASK])
 
     @property
     def device_type(self):
+        """The type of the device, or None.
+
+        >>> DeviceSpec.from_string("/gpu:0").device_type
+        'GPU'
+        """
         return _text_value(self.fields.of[TYPE])
 
     @property
     def device_index(self):
+        """The index of the device among those of its type, or None.
+
+        >>> DeviceSpec.from_string("/gpu:3").device_index
+        3
+        """
         return _number_value(self.fields.of[INDEX])
 
     def __eq__(self, other):

@@ -16,7 +16,7 @@ def _mutable_field(name: str) -> "Any":
     def write(self: "DeviceSpecV1", value: object) -> None:
         self._value = self._value.replace(**{name: value})
 
-    return property(read, write)
+    return property(read, write, doc=getattr(DeviceSpec, name).__doc__)
 
 
 class DeviceSpecV1(DeviceSpec):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from devspec import runtime
 from devspec._errors import DeviceSpecError, wrong_type
-from devspec.runtime import ParsedName
+from devspec._runtime_grammar import ParsedName, assignments, parse_local_name
 
 __all__ = ["DeviceProperties", "VirtualPlacer"]
 
@@ -59,7 +59,11 @@ class VirtualPlacer:
         self._default = next(iter(self._properties)) if best is None else self._names[best]
 
     def get_canonical_device_name(self, node: Any) -> str:
-        """The device for a name or anything with `.device`, spelt as the cluster declared it."""
+        """The device for a name or anything with `.device`, spelt as the cluster declared it.
+
+        >>> VirtualPlacer(["/cpu:0", "/gpu:0"]).get_canonical_device_name("CPU")
+        '/cpu:0'
+        """
         name = getattr(node, "device", node)
         if not isinstance(name, str):
             raise wrong_type(node, "a device name, or an object whose `device` is one")
@@ -67,7 +71,11 @@ class VirtualPlacer:
         return self._default if key is None else self._names.get(key, self._default)
 
     def get_device(self, node: Any) -> Any:
-        """The properties of that device."""
+        """The properties of that device.
+
+        >>> VirtualPlacer({"/cpu:0": "slow", "/gpu:0": "fast"}).get_device("/device:GPU:0")
+        'fast'
+        """
         return self._properties[self.get_canonical_device_name(node)]
 
 
@@ -78,10 +86,10 @@ def _key(name: str, default_job: str | None) -> ParsedName | None:
     name = name.lower()
     try:
         if name and not name.startswith("/"):
-            local = runtime.parse_local_name(f"{name}:0" if name in ("cpu", "gpu") else name)
+            local = parse_local_name(f"{name}:0" if name in ("cpu", "gpu") else name)
             return local._replace(job="localhost", replica=0, task=0)
         # TensorFlow reads the values and not the flags beside them, so a later `*` unsets nothing.
-        fields = {field: value for field, value in runtime._assignments(name) if value is not None}
+        fields = {field: value for field, value in assignments(name) if value is not None}
     except DeviceSpecError:
         return None
     key = ParsedName(default_job, 0, 0, "", 0)._replace(**fields)

@@ -38,7 +38,11 @@ class Op:
 
     @property
     def node_def(self) -> "_NodeDef":
-        """The op's `op`, `name` and `device`, as a TensorFlow NodeDef has them."""
+        """The op's `op`, `name` and `device`, as a TensorFlow NodeDef has them.
+
+        >>> Op("MatMul", name="logits").node_def.name
+        'logits'
+        """
         return _NodeDef(self.type, self.name, self.device)
 
     def __repr__(self) -> str:
@@ -70,12 +74,20 @@ class MergeDevice:
         return self._spec.make_merged_spec(to_spec(node_def.device))
 
     def shortcut_string_merge(self, node_def: "Any") -> str:
-        """What calling the function gives, as a name."""
+        """What calling the function gives, as a name.
+
+        >>> MergeDevice("/job:ps").shortcut_string_merge(Op("Const", device="/cpu:0"))
+        '/job:ps/device:CPU:0'
+        """
         return merge(self._spec, node_def.device)
 
     @property
     def is_null_merge(self) -> bool:
-        """Whether the spec's name is empty. Scopes skip such a function."""
+        """Whether the spec's name is empty. Scopes skip such a function.
+
+        >>> MergeDevice("/job:ps").is_null_merge
+        False
+        """
         return not self._spec.to_string()
 
     def __repr__(self) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from devspec._errors import DeviceSpecError, whole_number, wrong_type
+from devspec._ops import VARIABLE_OPS, op_type, round_robin
 from devspec._parse import DeviceSpec, canonical_name, merge, to_spec
 from devspec.scopes import Op
-from devspec.setters import _VARIABLE_OPS, _op_type, _round_robin
 
 if TYPE_CHECKING:
     from devspec._parse import _Device
@@ -32,7 +32,7 @@ class VariableDeviceChooser:
         servers = whole_number("num_parameter_servers", num_parameter_servers)
         self._server = to_spec(ps_device)
         self._placement = canonical_name(placement)
-        self._choose_task = _round_robin(servers) if servers else None
+        self._choose_task = round_robin(servers) if servers else None
 
     def __call__(self, op: Any) -> str:
         if self._choose_task is None:
@@ -90,34 +90,58 @@ class DeploymentConfig:
         self.ps_device = _job_device("ps_job_name", ps_job_name) if num_ps_tasks else ""
 
     def clone_device(self, clone_index: int) -> str:
-        """The device of one clone."""
+        """The device of one clone.
+
+        >>> DeploymentConfig(num_clones=2).clone_device(1)
+        '/device:GPU:1'
+        """
         index = self._checked(clone_index)
         if self.clone_on_cpu:
             return self.worker_device + _CPU
         return self.worker_device + (f"/device:GPU:{index}" if self.num_clones > 1 else "")
 
     def clone_scope(self, clone_index: int) -> str:
-        """The name scope of one clone; "" if it is the only one."""
+        """The name scope of one clone; "" if it is the only one.
+
+        >>> DeploymentConfig(num_clones=2).clone_scope(1)
+        'clone_1'
+        """
         index = self._checked(clone_index)
         return f"clone_{index}" if self.num_clones > 1 else ""
 
     def optimizer_device(self) -> str:
-        """The worker's first CPU."""
+        """The worker's first CPU.
+
+        >>> DeploymentConfig(num_ps_tasks=1).optimizer_device()
+        '/job:worker/device:CPU:0'
+        """
         return self.worker_device + _CPU
 
     def inputs_device(self) -> str:
-        """The worker's first CPU."""
+        """The worker's first CPU.
+
+        >>> DeploymentConfig().inputs_device()
+        '/device:CPU:0'
+        """
         return self.worker_device + _CPU
 
     def variables_device(self) -> str | Callable[[Any], str]:
-        """The first CPU, or with servers a function that gives variables without a device to each in turn."""
+        """The first CPU, or with servers a function that gives variables without a device to each in turn.
+
+        >>> DeploymentConfig(num_ps_tasks=2).variables_device()(Op("VariableV2"))
+        '/job:ps/task:0/device:CPU:0'
+        """
         if not self.num_ps_tasks:
             return _CPU
         chooser = VariableDeviceChooser(self.num_ps_tasks, self.ps_device)
-        return lambda op: op.device or (chooser(op) if _op_type(op) in _VARIABLE_OPS else "")
+        return lambda op: op.device or (chooser(op) if op_type(op) in VARIABLE_OPS else "")
 
     def caching_device(self) -> Callable[[Any], str] | None:
-        """With servers, a function that caches a variable on the device of the op that reads it."""
+        """With servers, a function that caches a variable on the device of the op that reads it.
+
+        >>> DeploymentConfig(num_ps_tasks=1).caching_device()(Op("Identity", device="/gpu:0"))
+        '/gpu:0'
+        """
         return (lambda op: op.device) if self.num_ps_tasks else None
 
     def _checked(self, clone_index: int) -> int:

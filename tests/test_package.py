@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import shlex
@@ -38,14 +39,32 @@ def test_batch_imports_no_data_library():
     assert not loaded & {"numpy", "pandas", "polars", "pyarrow"}
 
 
-@pytest.mark.parametrize("name", ["devspec", *MODULES])
-def test_docstring_examples(name):
+def public_callables(module):
+    """Each function, class, method and property that a module promises."""
+    for name in module.__all__:
+        found = getattr(module, name)
+        if callable(found):
+            yield name, found
+        for member in vars(found) if inspect.isclass(found) else ():
+            if not member.startswith("_") and member not in getattr(found, "_fields", ()):
+                yield f"{name}.{member}", getattr(found, member)
+
+
+@pytest.mark.parametrize("name", ["devspec", *(name for name in MODULES if "._" not in name)])
+def test_every_public_name_has_an_example_that_runs(name):
+    """`doctest.testmod` would pass over native properties, and over classes from private modules."""
     module = importlib.import_module(name)
-    failed, attempted = doctest.testmod(module, extraglobs={"devspec": devspec})
-    assert failed == 0
-    assert attempted or name not in ("devspec", "devspec._parse", "devspec.batch"), (
-        "the examples were not found"
-    )
+
+    def run(label, found):
+        home = inspect.getmodule(getattr(module, label.partition(".")[0], module))
+        names = {"devspec": devspec, **vars(module), **vars(home)}
+        test = doctest.DocTestParser().get_doctest(found.__doc__ or "", names, label, None, 0)
+        return doctest.DocTestRunner().run(test)
+
+    results = {label: run(label, found) for label, found in public_callables(module)}
+    assert results
+    assert [label for label, (failed, attempted) in results.items() if failed or not attempted] == []
+    assert run(name, module).failed == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -57,6 +58,22 @@ def test_threads_that_parse_merge_evict_clear_and_resize():
             list(pool.map(work, range(8)))
     finally:
         sys.setswitchinterval(interval)
+
+
+@pytest.mark.large
+def test_threads_that_share_a_column_and_its_result():
+    pyarrow = pytest.importorskip("pyarrow")
+    column = pyarrow.array([None, "/job:é", *(f"/gpu:0/task:{task}" for task in range(998))] * 150)
+    expected = [None, "/job:é", *(f"/task:{task}/device:GPU:0" for task in range(998))] * 150
+    shared = batch.canonical_names(SimpleNamespace(__arrow_c_array__=column.__arrow_c_array__))
+    wanted = pyarrow.array(expected)
+
+    def work(_):
+        results = batch.canonical_names(column), batch.merge(column, shared), pyarrow.array(shared)
+        return all(result.equals(wanted) for result in results)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(40))) == [True] * 40
 
 
 def meddle(*_):

@@ -6,7 +6,9 @@
 from libc.stdint cimport int32_t, int64_t
 
 from devspec._buffer cimport Buffer
-from devspec._parse cimport DeviceSpec, Fields, overlay, print_fields, printed_size, scan_canonical
+from devspec._parse cimport (
+    INDEX, JOB, REPLICA, TASK, TYPE, DeviceSpec, Fields, overlay, print_fields, printed_size, scan_canonical,
+)
 from devspec._span cimport Span, bytes_span, encode, put, span
 from devspec._table cimport Table, number_of
 from devspec.batch._coded cimport GOOD, KEPT, MISSING, Piece, State, Values, text_of, value_at
@@ -182,11 +184,11 @@ def split_values(Values names not None):
     with nogil:
         for code in range(1, names.count):
             scan_canonical(text_of(names, code if value_at(names, code).state == GOOD else 0), &fields)
-            _point_at(job, fields.of[0])
-            _point_at(replica, fields.of[1])
-            _point_at(task, fields.of[2])
-            _point_at(device_type, fields.of[3])
-            _point_at(index, fields.of[4])
+            _point_at(job, fields.of[JOB])
+            _point_at(replica, fields.of[REPLICA])
+            _point_at(task, fields.of[TASK])
+            _point_at(device_type, fields.of[TYPE])
+            _point_at(index, fields.of[INDEX])
     return columns
 
 

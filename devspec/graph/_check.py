@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from devspec import runtime
 from devspec._errors import DeviceSpecError, shorten
 from devspec._parse import FIELD_NAMES
+from devspec._runtime_grammar import ParsedName, parse_full_name, parse_full_or_local_name, parse_or_none
 from devspec.graph import _commands
 from devspec.graph._colocation import disagreements
 from devspec.graph._groups import mixed_groups
@@ -15,7 +15,6 @@ from devspec.graph._inspect import Location, Survey
 from devspec.graph._machine import LOCAL_CPU, Machine, address
 from devspec.graph._model import Model, Source
 from devspec.graph._rules import fault_of, fixed_fields, meaning_or_none, remap
-from devspec.runtime import ParsedName
 
 _EXAMPLES = 3
 _FIELDS = list(zip(ParsedName._fields, FIELD_NAMES, strict=True))
@@ -92,9 +91,7 @@ class _Checker:
 
     def _judge(self, name: str, is_placement: bool) -> tuple[str, str] | None:
         try:
-            wanted = (
-                runtime.parse_full_name(name) if is_placement else runtime._parse_full_or_local_name(name)
-            )
+            wanted = parse_full_name(name) if is_placement else parse_full_or_local_name(name)
         except DeviceSpecError as error:
             return "malformed", str(error)
         if self._machine.has(address(wanted) if self._soft and is_placement else wanted):
@@ -117,7 +114,7 @@ class _Checker:
         spec = meaning_or_none(name) or meaning_or_none((fault and fault.suggestion) or "")
         fields = fixed_fields(spec) if spec else {}
         wanted = ParsedName(*map(fields.get, FIELD_NAMES))
-        if runtime._parse_or_none(name) is not None and not self._is_strict(name):
+        if parse_or_none(name) is not None and not self._is_strict(name):
             wanted = address(wanted)
         new = self._machine.nearest(wanted)
         if new.id is None and new.type == wanted.type and not fault:

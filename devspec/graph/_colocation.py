@@ -3,16 +3,15 @@
 import functools
 from collections.abc import Iterator, Sequence
 
-from devspec import runtime
+from devspec._runtime_grammar import ParsedName, overlay, parse_or_none, set_fields
 from devspec.graph._machine import Machine, address
-from devspec.runtime import ParsedName
 
 Disagreement = tuple[int, int, list[str]]
 """The positions of two names, and the fields that must be cleared to reconcile the group."""
 
 
 def disagreements(names: Sequence[str], machine: Machine, soft: bool) -> list[Disagreement]:
-    parsed = {at: name for at, name in enumerate(map(runtime._parse_or_none, names)) if name is not None}
+    parsed = {at: name for at, name in enumerate(map(parse_or_none, names)) if name is not None}
     members = {at: address(name) for at, name in parsed.items()} if soft else parsed
     conflicts = list(_conflicts(members))
     if conflicts:
@@ -31,15 +30,15 @@ def _conflicts(members: dict[int, ParsedName]) -> Iterator[Disagreement]:
 
 def _unmet_together(members: dict[int, ParsedName], machine: Machine) -> Iterator[Disagreement]:
     """For names that agree, and each have a device, but have none in common."""
-    whole = functools.reduce(runtime._overlay, members.values(), ParsedName())
+    whole = functools.reduce(overlay, members.values(), ParsedName())
     met, last_added = ParsedName(), 0
     for at, name in members.items():
-        together = runtime._overlay(met, name)
+        together = overlay(met, name)
         if not machine.has(together):
             yield (
                 last_added,
                 at,
-                [field for field in runtime._set_fields(whole) if getattr(met, field) is None],
+                [field for field in set_fields(whole) if getattr(met, field) is None],
             )
             return
         if together != met:

@@ -3,6 +3,8 @@
 import os
 import shlex
 
+from devspec._parse import MAX_NAME_LENGTH
+
 
 def quote(word: str) -> str:
     """A word from a file as one shell word. It has no control characters, so it survives a terminal."""
@@ -25,7 +27,7 @@ def command(verb: str, path: str | None, *options: str) -> str:
 
 def remap_command(path: str | None, pattern: str, replacement: str, *options: str) -> str:
     """A `remap`, or a `clear` if no command line can carry the pattern."""
-    if "\0" in pattern or len(pattern) > 4096:
+    if "\0" in pattern or len(pattern) > MAX_NAME_LENGTH:
         return command("clear", path, *options)
     pair = f"{pattern}={replacement}"
     return command("remap", path, *([f"--map={pair}"] if pair.startswith("-") else ["--map", pair]), *options)

@@ -188,7 +188,8 @@ cdef class _GroupFinder(Gatherer):
         while node < end:
             # With its root in place of its name, a node holds the key for its group and device.
             name, node.name, known = node.name, _root(sets, node.name), pairs.count
-            if sets[node.name].device == MIXED and number_of(pairs, span(<char*>&node.name, 8)) == known:
+            pair = span(<char*>&node.name, 2 * sizeof(int32_t))
+            if sets[node.name].device == MIXED and number_of(pairs, pair) == known:
                 texts = self._key(scope.names, name), self._key(self.ops, node.op)
                 member = (scope.function, *texts, self._key(self.devices, node.device))
                 mixed.setdefault(node.name, []).append(member)

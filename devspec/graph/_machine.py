@@ -5,7 +5,7 @@ from typing import Any
 
 from devspec import runtime
 from devspec._errors import wrong_type
-from devspec.runtime import ParsedName
+from devspec._runtime_grammar import ParsedName, matches, parse_full_name
 
 LOCAL_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
@@ -22,7 +22,7 @@ class Machine:
         names = {runtime.canonicalize_name(getattr(device, "name", device), LOCAL_CPU) for device in devices}
         if not names:
             raise ValueError("there are no devices to check against")
-        self.devices = [runtime.parse_full_name(name) for name in sorted(names, key=runtime.sort_key)]
+        self.devices = [parse_full_name(name) for name in sorted(names, key=runtime.sort_key)]
         self._patterns: dict[tuple[bool, ...], set[tuple[object, ...]]] = {}
 
     def has(self, wanted: ParsedName) -> bool:
@@ -43,7 +43,7 @@ class Machine:
             if value is None:
                 continue
             choices: list[Any] = [value, "CPU"] if field == "type" else [value]
-            choices.append(getattr(next(d for d in self.devices if runtime._matches(found, d)), field))
+            choices.append(getattr(next(d for d in self.devices if matches(found, d)), field))
             found = next(name for choice in choices if self.has(name := found._replace(**{field: choice})))
         return found
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from devspec import runtime
 from devspec._errors import DeviceSpecError, wrong_type
 from devspec._parse import FIELD_NAMES, DeviceSpec
+from devspec._runtime_grammar import parse_full_name
 
 Rule = Callable[[str], str]
 
@@ -16,7 +16,7 @@ def meaning(name: str) -> DeviceSpec:
         return DeviceSpec.from_string(name)
     except DeviceSpecError as error:
         try:
-            return DeviceSpec(*runtime.parse_full_name(name))
+            return DeviceSpec(*parse_full_name(name))
         except DeviceSpecError:
             raise error from None
 
