@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from devspec import _errors, _parse, device_util
+from devspec._errors import DeviceSpecError
 from devspec.batch import _arrow, _objects
 from devspec.batch._containers import Container, container, is_arrow, with_nulls
 from devspec.batch._operation import Operation
@@ -68,7 +69,11 @@ def _merge_pairs(outer: Container, inner: Container, operation: Operation) -> An
         for at, row in enumerate(rows):
             if isinstance(row, bytes):  # it is not UTF-8, so a container of text cannot keep it
                 Operation("raise").check(row, at)
-    return lead.from_objects(with_nulls(rows, nulls))
+    try:
+        return lead.from_objects(with_nulls(rows, nulls))
+    except UnicodeEncodeError as error:  # a lone surrogate, which only a str can hold
+        problem = DeviceSpecError(f"{_errors.shorten(error.object)} is not valid UTF-8.", error.object)
+        raise _errors.at_row(problem, rows.index(error.object)) from None
 
 
 def fields(values: Any, *, errors: str = "raise") -> dict[str, Any]:
@@ -77,7 +82,8 @@ def fields(values: Any, *, errors: str = "raise") -> dict[str, Any]:
     >>> fields(["/job:ps/task:1", "/gpu:0"])["task"]
     [1, None]
     """
-    source, operation = _many(values), Operation(errors)
+    source = _many(values)
+    operation = Operation(errors, int64=source.arrow is not None)
     if source.arrow:
         columns, wrap = _arrow.fields(source.arrow, operation), source.from_arrow
         return {field: wrap(column, field) for field, column in zip(_parse.FIELD_NAMES, columns, strict=True)}
@@ -88,6 +94,8 @@ def fields(values: Any, *, errors: str = "raise") -> dict[str, Any]:
 
 
 def _is_one(value: object) -> bool:
+    if isinstance(value, tuple) and hasattr(value, "device_type"):
+        return True  # a named tuple that stands for a device, as TensorFlow's LogicalDevice does
     return isinstance(value, str | bytes) or not (isinstance(value, Iterable) or is_arrow(value))
 
 

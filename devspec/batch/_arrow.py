@@ -6,10 +6,9 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from devspec._errors import DeviceSpecError, at_row
 from devspec._parse import FIELD_NAMES
 from devspec.batch import _assemble, _kernels, _layouts
-from devspec.batch._coded import Piece, Values, piece_of
+from devspec.batch._coded import Piece, piece_of
 from devspec.batch._export import Array, ArrowStream
 from devspec.batch._import import Chunk, import_column
 from devspec.batch._operation import Operation, decode_row
@@ -138,31 +137,12 @@ def fields(column: Column, operation: Operation) -> list[ArrowStream]:
             type = column.type.unordered()._replace(name=field.encode())
             results.append(_assemble.texts(type, Waves.of(parts)))
         else:
-            results.append(_numbers(field, parts, chunks, operation))
+            results.append(_numbers(field, parts))
     return results
 
 
-def _numbers(field: str, digits: Chunks, names: Chunks, operation: Operation) -> ArrowStream:
-    converted = {
-        values: _layouts.number_items(values) for values in {p.values for pieces in digits for p in pieces}
-    }
-    items = {fitting: numbers for numbers, fitting in converted.values()}
-    chunks = [[piece.with_values(converted[piece.values][1]) for piece in pieces] for pieces in digits]
-    row = 0
-    for name, before, after in zip(*map(itertools.chain.from_iterable, (names, digits, chunks)), strict=True):
-        if operation.raises and after.null_count > before.null_count:
-            raise _too_large(field, name, before.values, row)
-        row += name.length
-    return _assemble.column(
-        Type(INT64, field.encode()), [_assemble.items(pieces, items, 8) for pieces in chunks]
-    )
-
-
-def _too_large(field: str, piece: Piece, digits: Values, first_row: int) -> Exception:
-    rows = piece.pick(list(zip(piece.values.texts(), digits.texts(), strict=True)))
-    row, name = next(
-        (row, decode_row(name))
-        for row, (name, number) in enumerate(rows, first_row)
-        if name and number and not -(2**63) <= int(number) < 2**63
-    )
-    return at_row(DeviceSpecError(f"The {field} of {name!r} does not fit in a column of int64.", name), row)
+def _numbers(field: str, digits: Chunks) -> ArrowStream:
+    distinct = {piece.values for pieces in digits for piece in pieces}
+    items = {values: _layouts.number_items(values) for values in distinct}
+    arrays = [_assemble.items(pieces, items, 8) for pieces in digits]
+    return _assemble.column(Type(INT64, field.encode()), arrays)

@@ -31,6 +31,9 @@ ctypedef fused Exported:
     ArrowArrayStream
 
 
+# An array that shares a chunk's rows keeps that chunk alive, and the chunk may be an earlier result. The
+# trashcan frees such a chain, however long, without recursion.
+@cython.trashcan(True)
 @cython.final
 cdef class Array:
     """One array of a result. `buffers` are Buffers or None, or else a Chunk whose rows it shares."""

@@ -1,7 +1,7 @@
 """Writes pieces as Arrow buffers. Pieces go to separate ranges, so threads can write them side by side."""
 
 cimport cython
-from libc.stdint cimport INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from devspec._buffer cimport Buffer
@@ -180,29 +180,22 @@ def pool_sizes(list pools not None):
 
 
 def number_items(Values digits not None):
-    """An int64 for each value, and the values again with those that do not fit as missing."""
+    """An int64 for each value, all of which must fit."""
     cdef Buffer items = Buffer(digits.count * sizeof(int64_t))
-    cdef Values fitting = Values(digits.pool)
-    cdef int64_t* numbers = <int64_t*>memset(items.data, 0, items.capacity)
     cdef Py_ssize_t code
     with nogil:
-        for code in range(1, digits.count):
-            fitting.point(0, 0, GOOD if _read_int64(text_of(digits, code), &numbers[code]) else MISSING)
-    return items, fitting
+        for code in range(digits.count):
+            (<int64_t*>items.data)[code] = _read_int64(text_of(digits, code))
+    return items
 
 
-cdef inline bint _read_int64(Span text, int64_t* number) noexcept nogil:
-    if not text.size:
-        return False
-    cdef bint is_negative = text.start[0] == c"-"
+cdef inline int64_t _read_int64(Span text) noexcept nogil:
+    cdef bint is_negative = text.size and text.start[0] == c"-"
     cdef uint64_t magnitude = 0
     cdef Py_ssize_t at
     for at in range(is_negative, text.size):
         magnitude = magnitude * 10 + (text.start[at] - c"0")
-    if text.size - is_negative > 19 or magnitude > <uint64_t>INT64_MAX + is_negative:
-        return False
-    number[0] = <int64_t>(0 - magnitude if is_negative else magnitude)
-    return True
+    return <int64_t>(0 - magnitude if is_negative else magnitude)
 
 
 @cython.final

@@ -7,7 +7,7 @@ from devspec._span cimport Span
 @cython.final
 cdef class Operation:
     cdef DeviceSpec outer, inner
-    cdef bint capitals
+    cdef bint capitals, int64
     cdef readonly bint raises, keeps
 
     cdef DeviceSpec apply(self, object device, Py_ssize_t row)

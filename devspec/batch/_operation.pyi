@@ -7,7 +7,12 @@ def decode_row(text: bytes) -> Any: ...
 @final
 class Operation:
     def __new__(
-        cls, errors: str, outer: _Device = None, inner: _Device = None, capitals: bool = False
+        cls,
+        errors: str,
+        outer: _Device = None,
+        inner: _Device = None,
+        capitals: bool = False,
+        int64: bool = False,
     ) -> Self: ...
     @property
     def raises(self) -> bool: ...

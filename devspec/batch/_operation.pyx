@@ -4,10 +4,12 @@ cimport cython
 from cpython.unicode cimport PyUnicode_FromObject
 
 from devspec._parse cimport (
-    DeviceSpec, Fields, as_spec, has_plain_capitals, in_capitals, merged, overlay, parse, scan_plain,
+    INDEX, REPLICA, TASK, DeviceSpec, Fields, as_spec, field_values, has_plain_capitals, in_capitals, merged,
+    overlay, parse, scan_plain,
 )
 from devspec._span cimport Span, is_ascii
 
+from devspec import _parse
 from devspec._errors import DeviceSpecError, at_row, shorten
 
 
@@ -22,24 +24,32 @@ def decode_row(bytes text not None):
         return _NotText(text)
 
 
+cdef int _require_int64(DeviceSpec spec) except -1:
+    for field, value in zip(_parse.FIELD_NAMES, field_values(spec)):
+        if isinstance(value, int) and (value if value >= 0 else ~value).bit_length() > 63:
+            problem = f"The {field} of {shorten(spec.name)} does not fit in a column of int64."
+            raise DeviceSpecError(problem, spec.name)
+    return 0
+
+
 @cython.final
 cdef class Operation:
     """Parses a row and merges it between two fixed devices, either of which may be None.
 
-    With `capitals`, a row whose type is not in capitals is bad.
+    With `capitals`, a row whose type is not in capitals is bad. With `int64`, so is one with a larger number.
     """
 
-    def __cinit__(self, errors, outer=None, inner=None, capitals=False):
+    def __cinit__(self, errors, outer=None, inner=None, capitals=False, int64=False):
         if errors not in ("raise", "keep", "null"):
             raise ValueError(f"errors must be 'raise', 'keep' or 'null', not {errors!r}")
         self.raises, self.keeps = errors == "raise", errors == "keep"
-        self.capitals = capitals
+        self.capitals, self.int64 = capitals, int64
         self.outer = None if outer is None else as_spec(outer)
         self.inner = None if inner is None else as_spec(inner)
 
     def lenient(self, errors):
         """This operation, but with `errors` if it raises: for values that may turn out to be in no row."""
-        return Operation(errors, self.outer, self.inner, self.capitals) if self.raises else self
+        return Operation(errors, self.outer, self.inner, self.capitals, self.int64) if self.raises else self
 
     def require_utf8(self):
         """Raise if a result could have a lone surrogate, which a str can hold and a column cannot."""
@@ -63,6 +73,8 @@ cdef class Operation:
                 spec = as_spec(device)
             if spec is not None and self.capitals:
                 in_capitals(spec, device)
+            if spec is not None and self.int64:
+                _require_int64(spec)
         except (DeviceSpecError, TypeError) as error:
             if self.raises or isinstance(error, TypeError):
                 at_row(error, row)
@@ -80,6 +92,8 @@ cdef class Operation:
         if not (is_ascii(text) and scan_plain(text, fields)):
             return False
         if self.capitals and not has_plain_capitals(fields):
+            return False
+        if self.int64 and max(fields.of[REPLICA].size, fields.of[TASK].size, fields.of[INDEX].size) > 18:
             return False
         if self.outer is not None:
             row, fields[0] = fields[0], self.outer.fields

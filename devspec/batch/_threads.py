@@ -12,13 +12,18 @@ _LEAST_ROWS, _LEAST_ROWS_PER_TASK = 1 << 17, 1 << 13
 
 
 def run_all(tasks: Sequence[Callable[[], _T]], rows: int) -> list[_T]:
-    """The results in order. If tasks fail, the first of them raises."""
+    """The results in order. If tasks fail, the first of them raises. A task must be safe to run twice."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cpus, len(tasks), _MOST_THREADS)
-    if threads < 2 or rows < max(_LEAST_ROWS, len(tasks) * _LEAST_ROWS_PER_TASK):
-        return [task() for task in tasks]
-    from concurrent.futures import ThreadPoolExecutor  # slow to import, and small columns never need it
+    if threads > 1 and rows >= max(_LEAST_ROWS, len(tasks) * _LEAST_ROWS_PER_TASK):
+        try:
+            from concurrent.futures import ThreadPoolExecutor  # slow to import, and small columns need none
 
-    # A pool for each call leaves no threads behind for a fork to lose.
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda task: task(), tasks))
+            # A pool for each call leaves no threads behind for a fork to lose.
+            with ThreadPoolExecutor(threads) as pool:
+                futures = [pool.submit(task) for task in tasks]
+        except RuntimeError:
+            pass  # there are no more threads to be had, or the main thread has returned
+        else:
+            return [future.result() for future in futures]
+    return [task() for task in tasks]

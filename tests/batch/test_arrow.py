@@ -8,6 +8,7 @@ import pytest
 from bench.race import growth_mb
 from devspec import DeviceSpecError, batch
 from tests.batch.columns import ARROW_TYPES, ForeignArray, ForeignStream, np, pa, pd, rows_of
+from tests.support import run_python
 
 
 def raw_strings(offsets, data):
@@ -55,6 +56,10 @@ def test_numbers_at_the_ends_of_int64():
     assert rows_of(batch.fields(column, errors="null")["task"]) == [2**63 - 1, -(2**63), None, None]
     with pytest.raises(DeviceSpecError, match=r"row 2: The task of .* int64"):
         batch.fields(column)
+    for later in ("/replica:" + "9" * 20, "bad"):
+        with pytest.raises(DeviceSpecError, match="row 0: The task"):
+            batch.fields(pa.array(["/task:" + "9" * 20, later]))
+    assert rows_of(batch.fields(pa.array(["/job:a/gpu:" + "9" * 19]), errors="keep")["job"]) == [None]
     assert batch.fields(pd.Series(column.to_pylist(), dtype=object))["task"].tolist()[3] == 10**30
 
 
@@ -162,6 +167,27 @@ def test_input_is_released_at_once(text):
         assert (alive(), result is None) == (None, text == b"bad")
     finally:
         gc.enable()
+
+
+@pytest.mark.large
+def test_long_chain_of_results_that_share_indices_is_freed():
+    script = (
+        "import pyarrow; from devspec import batch\n"
+        "column = pyarrow.array(['/gpu:0', '/cpu:0']).dictionary_encode()\n"
+        "for _ in range(60_000): column = batch.canonical_names(column)\n"
+        "del column; print('freed')"
+    )
+    assert run_python("-c", script).stdout.strip() == b"freed"
+
+
+def test_large_column_after_the_main_thread_has_returned():
+    script = (
+        "import threading, pyarrow; from devspec import batch\n"
+        "column = pyarrow.array(['gpu'] * 200_000)\n"
+        "def work(): threading.main_thread().join(); print(batch.canonical_names(column)[-1])\n"
+        "threading.Thread(target=work).start()"
+    )
+    assert run_python("-c", script).stdout.strip() == b"/device:GPU:*"
 
 
 def test_capsule_that_is_used_up():

@@ -151,3 +151,9 @@ def test_polars_categories_with_a_name():
 def test_invalid_utf8_is_not_merged_into_text(text):
     with pytest.raises(DeviceSpecError, match=r"row 0: .* not valid UTF-8"):
         batch.merge(text, np.array([b"\xff"]), errors="keep")
+
+
+@pytest.mark.parametrize("text", [pl.Series(["", ""]), pa.array(["", ""]), np.array([b"", b""])])
+def test_lone_surrogate_that_the_result_cannot_hold(text):
+    with pytest.raises(DeviceSpecError, match=r"row 1: .* not valid UTF-8"):
+        batch.merge(text, ["gpu", "/job:\udc80"])

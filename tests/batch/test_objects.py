@@ -95,3 +95,10 @@ def test_canonicalize_counts_a_small_letter_type_as_bad():
     assert batch.canonicalize(["/device:tpu:0"], errors="null") == [None]
     with pytest.raises(AssertionError, match="row 1: Device type 'tpu'"):
         batch.canonicalize(["", "/device:tpu:0"])
+
+
+def test_logical_device_is_one_device(tf):
+    cpu = tf.config.list_logical_devices("CPU")[0]
+    assert batch.merge(["/job:a", "/job:b"], cpu) == ["/job:a/device:CPU:0", "/job:b/device:CPU:0"]
+    with pytest.raises(TypeError, match="many device names"):
+        batch.canonical_names(cpu)
