@@ -19,6 +19,8 @@ def save(
     source: str | None, file: str | None, destination: str, write: Writer, is_changed: bool
 ) -> list[str]:
     """Save a model that was read from `file`, which is `source` or lies in it. Returns warnings."""
+    if not destination:
+        raise ValueError("the path of the output is empty")
     warnings = []
     if source and file and source != file:
         others = [name for name in MODEL_FILES[1:] if name != os.path.basename(file)]
@@ -30,11 +32,14 @@ def save(
             if is_changed and os.path.exists(os.path.join(source, _FINGERPRINT)):
                 warnings.append(f"{_FINGERPRINT} is left out, because it describes the model as it was")
             return warnings
-        destination = file
+        # The folder is what was named. A link in it may lead into a store that other models share.
+        destination = target = file
+    else:
+        target = os.path.realpath(destination)
     if not is_changed and file and _is_same(file, destination):
         return warnings
-    _replace_file(destination, write, file)
-    for path in (destination, os.path.realpath(destination)) if is_changed else ():
+    _replace_file(destination, target, write, file)
+    for path in (destination, target) if is_changed else ():
         fingerprint = os.path.join(os.path.dirname(path), _FINGERPRINT)
         if _is_model_of_its_folder(path) and os.path.lexists(fingerprint):
             os.remove(fingerprint)
@@ -52,9 +57,11 @@ def _is_model_of_its_folder(path: str) -> bool:
 
 
 @contextlib.contextmanager
-def _staged(destination: str, remove: Callable[[str], None]) -> Iterator[str]:
-    """A free path beside `destination`. What the block puts there takes its place, or is removed."""
-    target = os.path.realpath(destination)
+def _staged(destination: str, target: str, remove: Callable[[str], None]) -> Iterator[str]:
+    """A free path beside `target`. What the block puts there takes its place, or is removed.
+
+    Errors name `destination`, which is the path as the user knows it.
+    """
     staging = os.path.join(os.path.dirname(target), f".devspec-{os.urandom(8).hex()}")
     try:
         yield staging
@@ -83,7 +90,7 @@ def _write_new(path: str, write: Writer, like: str | None) -> None:
         os.chmod(path, stat.S_IMODE(status.st_mode))
 
 
-def _replace_file(destination: str, write: Writer, source: str | None) -> None:
+def _replace_file(destination: str, target: str, write: Writer, source: str | None) -> None:
     exists = os.path.exists(destination)
     if destination.endswith(("/", os.sep)):
         raise IsADirectoryError(errno.EISDIR, "the output of a file must be a file", destination)
@@ -92,7 +99,7 @@ def _replace_file(destination: str, write: Writer, source: str | None) -> None:
         with open(destination, "ab") as file:
             write(file)
         return
-    with _staged(destination, os.remove) as staging:
+    with _staged(destination, target, os.remove) as staging:
         _write_new(staging, write, destination if exists else source)
 
 
@@ -106,7 +113,7 @@ def _copy_folder(source: str, file: str, destination: str, write: Writer, is_cha
     if os.path.realpath(destination).startswith(os.path.join(os.path.realpath(source), "")):
         raise ValueError(f"{destination}: the output cannot be inside the model's own folder")
     left_out = {os.path.basename(file), *([_FINGERPRINT] if is_changed else [])}
-    with _staged(destination, shutil.rmtree) as staging:
+    with _staged(destination, os.path.realpath(destination), shutil.rmtree) as staging:
         folders = _copy_tree(source, staging, left_out, shutil.copy2)
         _write_new(os.path.join(staging, os.path.basename(file)), write, file)
         for original, copy in folders:  # last, because a folder may be read-only

@@ -31,6 +31,8 @@ _ONNX = Message(
 )
 _CONTROL_BYTE = re.compile(rb"[\0-\x1f]")
 _VARINT, _SIZED = 0, 2
+_CLEAR_LEAD = 24
+"""A lead in `_fit` that leaves no doubt. On real files the true kind leads by about 100."""
 
 
 def identify(data: bytes, path: str | None, format: str | None) -> tuple[str, Reader]:
@@ -50,7 +52,10 @@ def identify(data: bytes, path: str | None, format: str | None) -> tuple[str, Re
     except GraphError as error:
         field, text_fault = None, error
     if "text" in words or ("binary" not in words and field in _KIND_OF_TEXT_FIELD):
-        return kind or _KIND_OF_TEXT_FIELD.get(field or "", "graphdef"), text
+        found = _KIND_OF_TEXT_FIELD.get(field or "")
+        if kind and found and text.first_field(_schema.ROOTS[kind].fields) not in _schema.ROOTS[kind].fields:
+            raise _other_kind(path, kind, found, "text")
+        return kind or found or "graphdef", text
 
     candidates = {name: _schema.ROOTS[name] for name in _MESSAGES}
     # Up to its graph, an ONNX model looks just like a SavedModel that is cut short.
@@ -63,6 +68,8 @@ def identify(data: bytes, path: str | None, format: str | None) -> tuple[str, Re
     if scores[best] > 0 or "binary" in words:
         if best == "onnx":
             raise GraphError(located(path, "this is an ONNX model, which has no TensorFlow device names."))
+        if kind and scores[best] - scores[kind] >= _CLEAR_LEAD:
+            raise _other_kind(path, kind, best, "binary")
         return kind or best, binary
     if not text_fault and (kind or field is None):
         return kind or "graphdef", text
@@ -70,6 +77,12 @@ def identify(data: bytes, path: str | None, format: str | None) -> tuple[str, Re
     if kind:
         return kind, text if is_text else binary
     raise _no_graph(binary, field, text_fault if is_text else None)
+
+
+def _other_kind(path: str | None, asked: str, found: str, form: str) -> GraphError:
+    """Read as the wrong kind, a file would seem to have no devices."""
+    problem = f"this looks like a {found}, not a {asked}. To insist, give the format {asked}-{form}."
+    return GraphError(located(path, problem))
 
 
 def _is_event_file(data: bytes, path: str | None) -> bool:

@@ -95,7 +95,10 @@ def _prepare(
     survey = Survey(model, renamer.rename, log_limit)
     if survey.splicer.changes and not model.is_text:
         survey.splicer.check_size(survey.splicer.output_size)
-    return survey, renamer.report(survey, errors)
+    report = renamer.report(survey, errors)
+    if survey.splicer.changes and not report.changes:  # only devices that later ones override would change
+        survey = Survey(model)
+    return survey, report
 
 
 class _Renamer:

@@ -109,9 +109,11 @@ META_INFO = Message(
     tensorflow_git_version=Text(6),
     stripped_default_attrs=Number(7),
 )
+# The meta graph has the role of a graph, because protobuf merges its `graph_def` if that comes in parts.
 META_GRAPH = Message(
+    Role.GRAPH,
     meta_info_def=Nested(1, META_INFO),
-    graph_def=Nested(2, GRAPH),
+    graph_def=Nested(2, Message(**GRAPH.fields)),
     saver_def=Nested(3),
     collection_def=Map(4),
     signature_def=Map(5),

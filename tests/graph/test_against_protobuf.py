@@ -69,7 +69,7 @@ def assert_rewrites_as_protobuf(oracle, message, data, is_text, rule, constants=
     output = graph.rewrite_bytes(data, rule)
     assert oracle.parse(type(message), output, is_text) == expected
     assert graph.count_devices(data) == Counter(names) == Counter(p.device for p in graph.locations(data))
-    assert graph.rewrite_bytes(data, str) == data
+    assert graph.rewrite_bytes(data, str, format=type(message).__name__) == data
     return output, expected
 
 

@@ -107,3 +107,8 @@ def test_nesting_limit():
 def test_output_over_two_gib_is_refused_before_it_is_made(wrap):
     with pytest.raises(GraphError, match="limit of 2 GiB"):
         graph.rewrite_bytes(wrap(node("n", "gpu") * 540_000), lambda name: "/job:" + "j" * 4000)
+
+
+def test_device_that_a_later_one_overrides_is_no_reason_to_change():
+    data = node("n", "/gpu:0", field(4, "/device:CPU:0"))
+    assert graph.rewrite_bytes(data, graph.canonical) == data

@@ -152,3 +152,12 @@ def test_fix_for_an_event_file_does_not_name_it(tmp_path):
 def test_bad_devices(devices, error):
     with pytest.raises(error):
         graph.check(b"", devices)
+
+
+def test_graph_of_a_meta_graph_that_comes_in_parts():
+    first = node("a", "/cpu:0") + node(
+        "target", "", attribute("value", field(8, field(8, "/gpu:0"))), op="Const"
+    )
+    second = node("b", "/cpu:1", colocated("a")) + node("call", "", field(3, "target"), op="RemoteCall")
+    problems = graph.check(field(2, first) + field(2, second), TWO_CPUS, format="metagraphdef")
+    assert [problem.kind for problem in problems] == ["remote", "colocation"]

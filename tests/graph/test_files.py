@@ -107,5 +107,20 @@ def test_pipe_is_written_to_and_not_replaced(tmp_path):
 @posix_only
 def test_fingerprint_beside_the_target_of_a_link_goes_too(model, tmp_path):
     (tmp_path / "saved_model.pb").symlink_to(model / "saved_model.pb")
-    graph.rewrite(tmp_path, tmp_path, graph.clear())
+    graph.rewrite(tmp_path / "saved_model.pb", tmp_path / "saved_model.pb", graph.clear())
     assert tree(model) == {"saved_model.pb": NEW, **REST}
+
+
+@posix_only
+def test_folder_in_place_leaves_what_its_link_leads_to(model, tmp_path):
+    folder, before = tmp_path / "snapshot", tree(model)
+    folder.mkdir()
+    for name in ("saved_model.pb", "fingerprint.pb"):
+        (folder / name).symlink_to(model / name)
+    graph.rewrite(folder, folder, graph.clear())
+    assert (tree(folder), tree(model)) == ({"saved_model.pb": NEW}, before)
+
+
+def test_empty_destination():
+    with pytest.raises(ValueError, match="output is empty"):
+        graph.rewrite(OLD, "", graph.clear())

@@ -102,3 +102,12 @@ def test_folder_without_a_model(tmp_path):
 def test_source_of_the_wrong_type():
     with pytest.raises(TypeError, match="a path or bytes"):
         graph.count_devices(3)
+
+
+@pytest.mark.parametrize("format", ["metagraphdef", "savedmodel"])
+@pytest.mark.parametrize(
+    ("data", "form"), [(b'node { device: "/gpu:0" }', "text"), (node("sum", "/gpu:0") * 2, "binary")]
+)
+def test_wrong_format_is_not_a_model_without_devices(data, form, format):
+    with pytest.raises(graph.GraphError, match=f"looks like a graphdef.* {format}-{form}"):
+        graph.count_devices(data, format=format)
