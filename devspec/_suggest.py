@@ -10,6 +10,7 @@ Parser = Callable[[str], str | None]
 _FIELDS = ("job", "replica", "task", "device")
 _FOREIGN_TYPES = {"CUDA": "GPU"}
 _PACKAGING = re.compile(r"""^\s*b(?=["'])|[\s"'`\ufeff\u200b\u2018\u2019\u201c\u201d]""")
+_SPACE_FOR_SLASH = re.compile(r"(:\s*[\w*]+)\s+(?=[A-Za-z]\w*\s*:)")
 _PROFILER_SUFFIX = re.compile(r"/(?:stream|memcpy)\b.*", re.DOTALL)
 _TYPE_AND_INDEX = re.compile(r"([A-Za-z]\w*)[:=]+(\d+|\*)|([A-Za-z_]*[A-Za-z])[-_]?(\d+)", re.ASCII)
 
@@ -38,7 +39,8 @@ def listed_devices(text: str, parser: Parser) -> list[str]:
 
 
 def _parts(text: str) -> list[str]:
-    bare = _PROFILER_SUFFIX.sub("", _PACKAGING.sub("", text).replace("\\", "/"))
+    slashed = _SPACE_FOR_SLASH.sub(r"\1/", text).replace("\\", "/")
+    bare = _PROFILER_SUFFIX.sub("", _PACKAGING.sub("", slashed))
     return [part for part in bare.strip(",;.()[]").split("/") if part]
 
 

@@ -106,14 +106,14 @@ def merge_device(spec: "_Device | MergeDevice") -> MergeDevice:
 class _Scope:
     """It keeps no state while it is open, so it can be entered again, and by many threads at once."""
 
-    __slots__ = ("target",)
-    target: "DeviceSpec | _Function | None"
+    __slots__ = ("_target",)
+    _target: "DeviceSpec | _Function | None"
 
     def __enter__(self) -> None:
         outer = _stack.get()
         _, _, host, name = outer
         if host is not None:
-            target = self.target
+            target = self._target
             if callable(target):
                 raise _no_functions(target)
             name = "" if target is None else merge(name or host, target)
@@ -129,14 +129,14 @@ class _Scope:
 class _Mode(_Scope):
     """The bottom of a stack. Like `device(None)`, it hides whatever is outside it."""
 
-    __slots__ = ("host",)
+    __slots__ = ("_host",)
 
     def __init__(self, host: DeviceSpec | None) -> None:
-        self.target = None
-        self.host = host
+        self._target = None
+        self._host = host
 
     def __enter__(self) -> None:
-        _stack.set((self, _stack.get(), self.host, ""))
+        _stack.set((self, _stack.get(), self._host, ""))
 
 
 _EMPTY_GRAPH: "_Stack" = (_Mode(None), None, None, "")
@@ -161,9 +161,9 @@ def device(device_name_or_function: "_Device | _Function") -> _Scope:
     if callable(target):
         if _eager_host() is not None:
             raise _no_functions(target)
-        scope.target = target
+        scope._target = target
     else:
-        scope.target = None if target is None else to_spec(target)
+        scope._target = None if target is None else to_spec(target)
     return scope
 
 
@@ -204,7 +204,7 @@ def device_for(op: Op) -> str:
     name = op.device
     if host is not None:
         return merge(eager_name, name) if eager_name else name
-    while (target := scope.target) is not None:
+    while (target := scope._target) is not None:
         if not callable(target):
             name = merge(target, name) if target.to_string() else name
         elif not (isinstance(target, MergeDevice) and target.is_null_merge):

@@ -5,20 +5,28 @@ import functools
 
 import devspec
 
-# With a width of its own, argparse does not import `shutil` to measure the terminal.
-_FORMATTER = functools.partial(argparse.HelpFormatter, width=100)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_STYLE: "dict[str, Any]" = {
+    # With a width of its own, argparse does not import `shutil` to measure the terminal.
+    "formatter_class": functools.partial(argparse.HelpFormatter, width=100),
+    # An abbreviation in somebody's script would stop working once a new option starts the same way.
+    "allow_abbrev": False,
+}
 _MODEL_HELP = "a GraphDef, MetaGraphDef (.meta) or SavedModel (folder or file), binary or text"
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="devspec", description="Read and mend TensorFlow device names.", formatter_class=_FORMATTER
+        prog="devspec", description="Read and mend TensorFlow device names.", **_STYLE
     )
     parser.add_argument("--version", action="version", version=f"devspec {devspec.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, prog="devspec")
 
     def command(module: str, name: str, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=summary, formatter_class=_FORMATTER)
+        added = commands.add_parser(name, help=summary, description=summary, **_STYLE)
         # A command sets `status` before it prints, so that a closed pipe cannot hide its verdict.
         added.set_defaults(module=module, function=name, status=0)
         return added
@@ -45,7 +53,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     clear = command("_rewrite", "clear", "remove the devices of a model, or some of their fields")
-    clear.add_argument("--fields", help="any of job,replica,task,device_type,device_index (default: all)")
+    clear.add_argument(
+        "--fields", action="append", help="any of job,replica,task,device_type,device_index (default: all)"
+    )
     _add_rewrite_options(clear)
 
     remap = command("_rewrite", "remap", "move a model's ops from some devices to others")

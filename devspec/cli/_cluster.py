@@ -18,6 +18,8 @@ def read_tasks(path: str) -> list[str]:
         cluster = inner
     if not isinstance(cluster, dict):
         raise ValueError(f'{path}: expected a TF_CONFIG, or a cluster such as {{"worker": ["host:2222"]}}')
+    if isinstance(cluster.get("task"), dict) and "type" in cluster["task"]:
+        raise ValueError(f'{path}: this TF_CONFIG has a "task" but no "cluster"')
     tasks = []
     for job, addresses in cluster.items():
         if not isinstance(addresses, list | dict):

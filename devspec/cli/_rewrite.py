@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from devspec import graph
 from devspec.cli import _terminal
+from devspec.graph._rules import fault_of
 
 
 def canonicalize(arguments: argparse.Namespace) -> None:
@@ -16,7 +17,7 @@ def canonicalize(arguments: argparse.Namespace) -> None:
 
 
 def clear(arguments: argparse.Namespace) -> None:
-    fields = [] if arguments.fields is None else [field.strip() for field in arguments.fields.split(",")]
+    fields = [field.strip() for listed in arguments.fields or () for field in listed.split(",")]
     _apply(graph.clear(*fields), arguments)
 
 
@@ -27,7 +28,18 @@ def remap(arguments: argparse.Namespace) -> None:
         if not equals:
             raise ValueError(f"--map takes FROM=TO, as in '/gpu:*=/cpu:0', not {pair!r}")
         mapping.setdefault(pattern, replacement)
-    _apply(graph.remap(mapping), arguments)
+    rule, unmet = graph.remap(mapping), dict(mapping)
+
+    def watched(name: str) -> str:
+        unmet.pop(name, None)
+        return rule(name)
+
+    _apply(watched, arguments)
+    for pattern in unmet:
+        if fault := fault_of(pattern):
+            _terminal.warn(
+                f"warning: the pattern {pattern!r} is no device name, and matches nothing. {fault}"
+            )
 
 
 def _apply(rule: Callable[[str], str], arguments: argparse.Namespace) -> None:

@@ -34,6 +34,7 @@ def test_cluster(command, tmp_path, data):
         ("// a\n{'ps': []}", "line 2"),
         ("[]", "expected a TF_CONFIG"),
         ("{}", "no tasks"),
+        ('{"task": {"type": "worker", "index": 0}}', 'no "cluster"'),
         ('{"ps": "a:1"}', "list of addresses"),
         ('{"my-job": ["a:1"]}', "my-job"),
         ('{"ps": {"*": "a:1"}}', "does not name one task"),

@@ -107,3 +107,17 @@ class TestPosix:
         assert (done.returncode, done.stderr) == (1, b"")
         closed = run_command("check", "g", preexec_fn=lambda: os.close(1))
         assert closed == (2, "", "devspec: standard output is closed\n")
+
+
+def test_fields_add_up_and_options_are_not_abbreviated(command, tmp_path):
+    (tmp_path / "g").write_bytes(b'node { device: "/job:a/task:1/gpu:0" }')
+    assert command("clear", tmp_path / "g", "--in")[0] == 2
+    assert command("clear", tmp_path / "g", "--fields", "job", "--fields", "task", "--in-place")[0] == 0
+    assert (tmp_path / "g").read_bytes() == b'node { device: "/device:GPU:0" }'
+
+
+def test_pattern_that_is_no_name_and_matches_nothing_gets_a_warning(command, tmp_path):
+    (tmp_path / "g").write_bytes(b'node { device: "cuda:1" }')
+    pairs = ["cuda:0=/cpu:0", "cuda:1=/cpu:0", "/tpu:0=/cpu:0"]
+    status, _, err = command("remap", tmp_path / "g", "--dry-run", "--map", *pairs)
+    assert (status, err.count("\n"), "'cuda:0'" in err, "Write /device:GPU:0" in err) == (0, 1, True, True)
