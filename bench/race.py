@@ -92,13 +92,15 @@ def tenfold_growth(large: Contestant, small: Contestant) -> float:
     """How many times as long `large`, which has ten times the input, takes.
 
     A round of `small` is ten runs. The best of short rounds would find quiet moments that long ones cannot.
+    There are many rounds because a virtual machine's host can take free memory back. In most rounds `large`
+    then waits for its pages, while `small` reuses the same few.
     """
 
     def ten_runs(work: Any) -> None:
         for _ in range(10):
             small.run(work)
 
-    return 10 * time_ratio(large, Contestant(ten_runs, small.prepare), rounds=9)
+    return 10 * time_ratio(large, Contestant(ten_runs, small.prepare), rounds=30)
 
 
 def each(call: str, inputs: Callable[[], Iterable[Any]], answer: str = "{}", **names: Any) -> Contestant:
