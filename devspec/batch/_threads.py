@@ -1,5 +1,7 @@
 """Runs tasks that release the GIL, on several threads if they are large enough to gain."""
 
+import contextlib
+import operator
 import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -16,14 +18,14 @@ def run_all(tasks: Sequence[Callable[[], _T]], rows: int) -> list[_T]:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cpus, len(tasks), _MOST_THREADS)
     if threads > 1 and rows >= max(_LEAST_ROWS, len(tasks) * _LEAST_ROWS_PER_TASK):
-        try:
-            from concurrent.futures import ThreadPoolExecutor  # slow to import, and small columns need none
+        with contextlib.ExitStack() as stack:
+            try:
+                from concurrent.futures import ThreadPoolExecutor  # slow to import
 
-            # A pool for each call leaves no threads behind for a fork to lose.
-            with ThreadPoolExecutor(threads) as pool:
-                futures = [pool.submit(task) for task in tasks]
-        except RuntimeError:
-            pass  # there are no more threads to be had, or the main thread has returned
-        else:
-            return [future.result() for future in futures]
+                # A pool for each call leaves no threads behind for a fork to lose.
+                results = stack.enter_context(ThreadPoolExecutor(threads)).map(operator.call, tasks)
+            except RuntimeError:
+                pass  # there are no more threads to be had, or the main thread has returned
+            else:
+                return list(results)  # a failure or Ctrl-C here cancels the tasks that have not started
     return [task() for task in tasks]
