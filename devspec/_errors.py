@@ -59,6 +59,10 @@ def too_long(text: str, limit: int) -> DeviceSpecError:
     )
 
 
+def not_utf8(row: str | bytes) -> DeviceSpecError:
+    return DeviceSpecError(f"{shorten(row)} is not valid UTF-8.", row)
+
+
 def bad_device_type(name: str) -> DeviceSpecError:
     reason = "use letters, digits and underscores, and none of job, replica, task and device"
     return DeviceSpecError(f"{name!r} cannot be a device type: {reason}.", name)

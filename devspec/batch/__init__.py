@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from devspec import _errors, _parse, device_util
-from devspec._errors import DeviceSpecError
 from devspec.batch import _arrow, _objects
 from devspec.batch._containers import Container, container, is_arrow, with_nulls
 from devspec.batch._operation import Operation
@@ -68,12 +67,11 @@ def _merge_pairs(outer: Container, inner: Container, operation: Operation) -> An
     if operation.keeps and not lead.holds_bytes:
         for at, row in enumerate(rows):
             if isinstance(row, bytes):  # it is not UTF-8, so a container of text cannot keep it
-                Operation("raise").check(row, at)
+                raise _errors.at_row(_errors.not_utf8(bytes(row)), at)
     try:
         return lead.from_objects(with_nulls(rows, nulls))
     except UnicodeEncodeError as error:  # a lone surrogate, which only a str can hold
-        problem = DeviceSpecError(f"{_errors.shorten(error.object)} is not valid UTF-8.", error.object)
-        raise _errors.at_row(problem, rows.index(error.object)) from None
+        raise _errors.at_row(_errors.not_utf8(error.object), rows.index(error.object)) from None
 
 
 def fields(values: Any, *, errors: str = "raise") -> dict[str, Any]:

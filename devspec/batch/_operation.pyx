@@ -10,7 +10,7 @@ from devspec._parse cimport (
 from devspec._span cimport Span, is_ascii
 
 from devspec import _parse
-from devspec._errors import DeviceSpecError, at_row, shorten
+from devspec._errors import DeviceSpecError, at_row, not_utf8, shorten
 
 
 class _NotText(bytes):
@@ -68,7 +68,7 @@ cdef class Operation:
             if isinstance(device, str) or device is None:
                 spec = parse("" if device is None else PyUnicode_FromObject(device), self.raises)
             elif type(device) is _NotText:
-                raise DeviceSpecError(f"{shorten(device)} is not valid UTF-8.", bytes(device))
+                raise not_utf8(bytes(device))
             else:
                 spec = as_spec(device)
             if spec is not None and self.capitals:
