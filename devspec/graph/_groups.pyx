@@ -109,11 +109,12 @@ def mixed_groups(walk):
     """
     try:
         walk(_LinkSeeker())
+        return []
     except _HasLinks:
-        finder = _GroupFinder()
-        walk(finder)
-        return finder.groups
-    return []
+        pass
+    finder = _GroupFinder()
+    walk(finder)
+    return finder.groups
 
 
 class _HasLinks(Exception):
