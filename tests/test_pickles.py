@@ -1,6 +1,6 @@
 """Stored pickles open in every later release.
 
-pickles.json has the first release's, in base64 by protocol. Add to it, but never make it anew.
+pickles.json has those of each release, in base64 by protocol. Add to it, but never make it anew.
 """
 
 import base64
@@ -148,3 +148,53 @@ def test_errors_for_names(load, name, start, spec, suggestion, index):
 def test_errors_for_files(load, name, message, offset, line):
     error = load(name)
     assert (type(error), str(error), error.offset, error.line) == (graph.GraphError, message, offset, line)
+
+
+def test_problems_with_their_notes(load):
+    (problem,) = problems = load("Problems")
+    assert type(problem) is graph.Problem
+    assert problem[:4] == ("no_device", "/job:ps", 1, [("node", "", "m", "Mine", "/job:ps")])
+    assert problem.fix == "devspec remap MODEL --map /job:ps=/job:localhost --in-place"
+    assert [note.rpartition(": ")[2] for note in problems.notes] == ["'Mine'."]
+    assert load("Problem, format 2") == load("Problem")
+
+
+def test_placement(load):
+    placement, gpu = load("Placement"), LOCAL_CPU.replace("CPU", "GPU")
+    assert type(placement) is graph.Placement
+    assert placement.devices == {"a": gpu, "s": LOCAL_CPU, "m": gpu}
+    assert placement.ops == ["Const", "AsString", "Mine"]
+    assert placement.crossings == {(gpu, LOCAL_CPU): 1}
+    assert placement.problems == []
+    assert len(placement.notes) == 1
+
+
+def test_refused_placement(load):
+    problem = load("Problem")._replace(examples=[("node", "", "a", "Const", "/job:ps")])
+    assert load("refused Placement") == graph.Placement(None, [problem], Counter(), [], [])
+
+
+def test_error_for_a_model_that_cannot_be_mended(load):
+    error = load("PlacementError")
+    assert type(error) is graph.PlacementError
+    assert str(error).startswith("no edit of devices can mend this model")
+    assert [(problem.kind, problem.examples[0].node) for problem in error.problems] == [("no_kernel", "a")]
+
+
+def test_error_for_another_kind_of_file(load):
+    error = load("NotAGraphError")
+    assert type(error) is graph.NotAGraphError
+    assert str(error).endswith("it is protobuf text that starts with 'item'.")
+    assert (error.offset, error.line) == (None, 1)
+
+
+def test_specs_for_tensorflow(load, tf):
+    from devspec import tf as ours
+
+    spec, mutable = load("tf spec"), load("mutable tf spec")
+    mutable.job = "worker"
+    assert type(spec) is ours.DeviceSpec
+    assert spec == tf.DeviceSpec(job="ps", task=1, device_type="GPU", device_index=0)
+    assert type(mutable) is ours.DeviceSpecV1
+    assert mutable.to_string() == "/job:worker/task:1/device:GPU:0"
+    assert load("tf MergeDevice")(Op("Const", device="/cpu:1")).to_string() == "/job:ps/device:CPU:1"
