@@ -53,6 +53,7 @@ FLAGS = {
     "fuzz": [*SANITIZE, "-fsanitize=fuzzer-no-link", "-fno-sanitize=pointer-overflow"],
     "coverage": ["-O0", "-g0", "-w", "-DCYTHON_TRACE_NOGIL=1", "-DCYTHON_USE_SYS_MONITORING=0"],
 }
+WORKERS = min(os.cpu_count() or 1, 32)  # Windows refuses a pool of more than 61 processes
 BUILD = os.environ.get("DEVSPEC_BUILD", "release")
 if BUILD not in FLAGS:
     sys.exit(f"DEVSPEC_BUILD must be one of {', '.join(FLAGS)}, not {BUILD!r}")
@@ -72,15 +73,21 @@ def trace_returns_as_none(generated: Path) -> None:
         generated.write_text(patched)
 
 
-SOURCES = sorted(Path("devspec").rglob("*.pyx"))
-MODULES = cythonize(
-    [extension(source) for source in SOURCES],
-    # Cython's coverage plug-in looks for the C beside the source.
-    build_dir=None if BUILD == "coverage" else f"build/cython-{BUILD}",
-    compiler_directives={**DIRECTIVES, "linetrace": BUILD == "coverage"},
-)
-if BUILD == "coverage":
-    for source in SOURCES:
-        trace_returns_as_none(source.with_suffix(".c"))
+def translated_extensions() -> list[Extension]:
+    sources = sorted(Path("devspec").rglob("*.pyx"))
+    extensions: list[Extension] = cythonize(
+        [extension(source) for source in sources],
+        # Cython's coverage plug-in looks for the C beside the source.
+        build_dir=None if BUILD == "coverage" else f"build/cython-{BUILD}",
+        compiler_directives={**DIRECTIVES, "linetrace": BUILD == "coverage"},
+        nthreads=WORKERS,
+    )
+    if BUILD == "coverage":
+        for source in sources:
+            trace_returns_as_none(source.with_suffix(".c"))
+    return extensions
 
-setup(ext_modules=MODULES, options={"build_ext": {"parallel": os.cpu_count()}})
+
+# Where processes are spawned rather than forked, each of Cython's workers imports this file again.
+if __name__ == "__main__":
+    setup(ext_modules=translated_extensions(), options={"build_ext": {"parallel": WORKERS}})
