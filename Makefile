@@ -10,6 +10,12 @@ SOURCES := bench devspec docs examples fuzz tests LICENSE README.md pyproject.to
 # The example was built for two parameter servers, and this has one.
 EXAMPLE_TARGET := --gpus 2 --device /job:worker /job:ps
 
+# How many processes run the tests. With 0, they run in pytest's own, where a debugger works.
+WORKERS ?= logical
+PYTEST := -m pytest -q --numprocesses=$(WORKERS) --maxprocesses=8 --dist=worksteal
+# Instrumented code runs up to eleven times slower.
+LONG_TIMEOUT := --timeout=1800
+
 # For `make fuzz`.
 TARGETS ?= name runtime arrow binary text events placement
 SECONDS ?= 15
@@ -21,7 +27,8 @@ IN = cd build/$(1) && export PYTHONPATH="$$PWD" &&
 # Python keeps memory until it exits, which is no leak; tests/test_safety.py looks for real ones.
 SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2
 
-.PHONY: run test test-oldest test-tensorflow lint sanitize fuzz coverage bench record clean always
+.PHONY: run test test-tensorflow lint bench record clean always
+.PHONY: test-slow test-oldest test-tensorflow-oldest sanitize fuzz coverage clang
 .PRECIOUS: $(VENV)/has-%
 
 run: $(VENV)/built
@@ -33,16 +40,10 @@ run: $(VENV)/built
 # Some data libraries have no wheel for the newest Pythons. The tests that need them then skip.
 test: $(VENV)/built $(VENV)/has-test
 	-@$(MAKE) --no-print-directory --keep-going $(VENV)/has-arrow $(VENV)/has-columns
-	$(BIN)/python -m pytest -q
-
-# The oldest polars and pyarrow go in a folder of their own, which hides the newer ones in $(VENV).
-test-oldest: $(VENV)/built $(VENV)/has-test $(VENV)/has-columns $(VENV)/oldest/installed
-	PYTHONPATH="$(abspath $(VENV))/oldest" $(BIN)/python -m pytest -q -m "not large and not memory" tests/batch
+	$(BIN)/python $(PYTEST)
 
 test-tensorflow: $(VENV)/built $(VENV)/has-test $(VENV)/has-tensorflow
-	$(BIN)/python -m pytest -q --tensorflow -m tensorflow
-	@$(MAKE) --no-print-directory VENV=$(OLD_TF) $(OLD_TF)/has-test $(OLD_TF)/has-tensorflow-oldest
-	$(OLD_TF)/bin/python -m pytest -q --tensorflow tests/test_tf.py
+	$(BIN)/python $(PYTEST) --tensorflow -m tensorflow
 
 lint: $(VENV)/built $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check
@@ -51,18 +52,31 @@ lint: $(VENV)/built $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist devspec
 
+# .github/workflows/ci.yml has a job for each of these.
+test-slow: test-oldest test-tensorflow-oldest sanitize fuzz coverage
+
+# The oldest polars and pyarrow go in a folder of their own, which hides the newer ones in $(VENV).
+test-oldest: $(VENV)/built $(VENV)/has-test $(VENV)/has-columns $(VENV)/oldest/installed
+	PYTHONPATH="$(abspath $(VENV))/oldest" $(BIN)/python $(PYTEST) -m "not large and not memory" tests/batch
+
+test-tensorflow-oldest: $(VENV)/built
+	@$(MAKE) --no-print-directory VENV=$(OLD_TF) $(OLD_TF)/has-test $(OLD_TF)/has-tensorflow-oldest
+	$(OLD_TF)/bin/python $(PYTEST) --tensorflow tests/test_tf.py
+
 sanitize: build/sanitize/built $(VENV)/has-test $(VENV)/has-columns
 	$(call IN,sanitize) $(SANITIZED) \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-	$(PY) -m pytest -q --capture=sys -m "not memory"
+	$(PY) $(PYTEST) $(LONG_TIMEOUT) --capture=sys -m "not memory"
 
 fuzz: build/fuzz/built $(VENV)/has-fuzz
 	$(call IN,fuzz) for target in $(TARGETS); do \
 	$(SANITIZED) LD_PRELOAD="$$($(PY) -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \
 	$(PY) -m fuzz $$target -max_total_time=$(SECONDS) -seed=$(SEED) -verbosity=0 -print_funcs=0 -print_final_stats=1 || exit; done
 
+# pytest-cov joins the workers' data. Its own report cannot order the files as Cython's plug-in needs.
 coverage: build/coverage/built $(VENV)/has-test $(VENV)/has-columns
-	$(call IN,coverage) $(PY) -m coverage run -m pytest -q -m "not large and not memory" && \
+	$(call IN,coverage) $(PY) $(PYTEST) $(LONG_TIMEOUT) -m "not large and not memory" \
+	--cov --cov-report= --cov-fail-under=0 && \
 	$(PY) $(abspath .ci/report_coverage.py)
 
 # TensorFlow has no wheel for some Pythons. The rows that need it are then left out.
@@ -97,6 +111,11 @@ $(VENV)/oldest/installed: pyproject.toml | $(VENV)/pyvenv.cfg
 	rm -rf $(@D)
 	$(PIP) --only-binary :all: --no-deps --target $(@D) --group oldest
 	@touch $@
+
+# libFuzzer's instrumentation needs clang.
+build/fuzz/built: | clang
+clang:
+	@command -v clang >/dev/null || .ci/install clang
 
 build/%/built: always $(VENV)/has-native
 	@mkdir -p $(@D)

@@ -18,6 +18,20 @@ jobs:
           python-version: "3.11"
       - run: .ci/run
 
+  # The parts of `make test-slow`.
+  slow:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-oldest, test-tensorflow-oldest, sanitize, fuzz, coverage]
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make ${{ matrix.target }}
+
   tests:
     strategy:
       fail-fast: false
