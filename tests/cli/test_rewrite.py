@@ -1,5 +1,6 @@
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -117,10 +118,18 @@ class TestPosix:
     def test_output_pipe_whose_reader_leaves_is_an_error(self, model):
         model.write_text(TEXT * 50_000)
         os.mkfifo("pipe")
+        # Opening it only to read would wait for a writer, and so for ever if the child died first.
+        reader = os.open("pipe", os.O_RDWR)
         with subprocess.Popen([*DEVSPEC, "clear", "g", "-o", "pipe"], stderr=subprocess.PIPE) as process:
-            with open("pipe", "rb") as pipe:
-                pipe.read(1)
-            assert (process.wait(60), process.stderr.read()) == (2, b"devspec: pipe: Broken pipe\n")
+            try:
+                # Wait for the first bytes, or for a dying child to close its error output.
+                select.select([reader, process.stderr], [], [], 60)
+                os.close(reader)
+                _, err = process.communicate(timeout=60)
+            finally:
+                process.kill()
+        assert err == b"devspec: pipe: Broken pipe\n"
+        assert process.returncode == 2
 
     def test_in_place_on_standard_input_is_refused(self):
         status, out, err = run_command("clear", "/dev/stdin", "--in-place", stdin=TEXT.encode())
