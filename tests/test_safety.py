@@ -8,6 +8,8 @@ import sys
 import sysconfig
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -18,9 +20,28 @@ from tests.graph.wire import node, saved_model
 from tests.support import ROOT, run_python
 
 
+def modules_ending_in(suffix):
+    package = Path(devspec.__file__).parent
+    files = [file.relative_to(package) for file in package.rglob(f"*{suffix}")]
+    return sorted(".".join(["devspec", *file.parts]).removesuffix(suffix) for file in files)
+
+
+# The first suffix names this interpreter, so extensions that were built for another are left out.
+EXTENSIONS = modules_ending_in(EXTENSION_SUFFIXES[0])
+
+
+def test_every_extension_is_found_and_loads():
+    assert "devspec._parse" in EXTENSIONS
+    # A wheel has no .pyx files. It does have the stub of each.
+    sources = modules_ending_in(".pyx") or modules_ending_in(".pyi")
+    assert set(sources) - set(EXTENSIONS) == set()
+    done = run_python("-c", f"import {', '.join(EXTENSIONS)}")
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free-threaded Python")
 def test_no_module_turns_the_gil_on():
-    done = run_python("-c", "import sys, devspec.batch, devspec.graph; print(sys._is_gil_enabled())")
+    done = run_python("-c", f"import sys, {', '.join(EXTENSIONS)}; print(sys._is_gil_enabled())")
     assert (done.stdout.strip(), done.stderr) == (b"False", b"")
 
 
