@@ -60,10 +60,8 @@ def _ours(data: bytes) -> Contestant:
     return Contestant(lambda _: graph.rewrite_bytes(data, graph.canonical))
 
 
-def _with_tensorflow(kind: str, data: bytes, is_text: bool) -> Contestant:
-    """Parse, set the device of each node, and write the message out again."""
+def _protobuf_parser(kind: str, is_text: bool) -> Callable[[bytes], Any]:
     message_type = getattr(inputs.tensorflow(_SCHEMAS[kind][0]), _SCHEMAS[kind][1])
-    canonical_name = inputs.tensorflow("python.framework.device").canonical_name
     text_format = importlib.import_module("google.protobuf.text_format")
 
     def parse(data: bytes) -> Any:
@@ -73,13 +71,21 @@ def _with_tensorflow(kind: str, data: bytes, is_text: bool) -> Contestant:
             else message_type.FromString(data)
         )
 
+    return parse
+
+
+def _with_tensorflow(parse: Callable[[bytes], Any], data: bytes, is_text: bool) -> Contestant:
+    """Parse, set the device of each node, and write the message out again."""
+    canonical_name = inputs.tensorflow("python.framework.device").canonical_name
+    text_format = importlib.import_module("google.protobuf.text_format")
+
     def run(_: None) -> Any:
         message = parse(data)
         for node in _nodes(message):
             node.device = canonical_name(node.device)
         return text_format.MessageToBytes(message) if is_text else message.SerializeToString()
 
-    return Contestant(run, answer=lambda _: _node_devices(run(None)))
+    return Contestant(run, answer=lambda _: _node_devices(parse(run(None))))
 
 
 def _nodes(message: Any) -> Iterator[Any]:
@@ -90,19 +96,20 @@ def _nodes(message: Any) -> Iterator[Any]:
             yield from function.node_def
 
 
-def _node_devices(data: bytes) -> list[tuple[str, str, str]]:
+def _node_devices(message: Any) -> list[tuple[str, str]]:
     """What both sides must agree on. Their bytes can differ: protobuf reorders maps and drops comments."""
-    return sorted((p.function, p.node, p.device) for p in graph.locations(data) if p.kind == "node")
+    return [(node.name, node.device) for node in _nodes(message)]
 
 
 def rewriting(name: str, data: bytes, *targets: float) -> Race:
     with open_model(data, None) as model:
         ours = _ours(data)
-    ours.answer = lambda _: _node_devices(ours.run(None))
     rivals = []
     if inputs.HAS_TENSORFLOW:
+        parse = _protobuf_parser(model.kind, model.is_text)
+        ours.answer = lambda _: _node_devices(parse(ours.run(None)))
         floor, goal = targets or (None, None)
-        rivals.append(Rival("TensorFlow", _with_tensorflow(model.kind, data, model.is_text), floor, goal))
+        rivals.append(Rival("TensorFlow", _with_tensorflow(parse, data, model.is_text), floor, goal))
     if not model.is_text:
         copy = Contestant(lambda _: bytearray(data))
         rivals.append(Rival("one copy of the bytes", copy, same_work=False))
