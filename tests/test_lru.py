@@ -79,6 +79,7 @@ steps = st.one_of(
 )
 
 
+@pytest.mark.large
 @given(st.integers(0, 8), st.lists(steps, min_size=30, max_size=100))
 @example(
     2,

@@ -163,7 +163,11 @@ def random_input(rng):
     return text, (mark + text).encode(encoding, "surrogateescape")
 
 
-@pytest.mark.parametrize("errors", ["raise", "keep", "null"])
+# "keep" is left for coverage: it reads the whole input, and passes long lines on.
+@pytest.mark.parametrize(
+    "errors",
+    [pytest.param("raise", marks=pytest.mark.large), "keep", pytest.param("null", marks=pytest.mark.large)],
+)
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_any_input_in_any_blocks_is_read_line_by_line(errors, is_terminal):
     for seed in range(80):

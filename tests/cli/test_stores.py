@@ -194,6 +194,7 @@ def test_reader_that_leaves_hides_no_later_verdict():
 @posix_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("jobs", ["1", "2"])
+@pytest.mark.large
 def test_interrupt_leaves_whole_models_and_a_second_run_finishes(number, jobs):
     old, new = saved_model(PINNED * 2000), saved_model(FREE * 2000)
     for model in range(150):

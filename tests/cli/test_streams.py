@@ -69,6 +69,7 @@ class TestBrokenStandardError:
     def test_changes_no_result(self, command, run_with_fault, fault, arguments, status):
         assert run_with_fault(2, fault, arguments) == (status, command(*arguments.split())[1])
 
+    @pytest.mark.large
     def test_loses_no_line(self, run_with_fault, fault):
         status, out = run_with_fault(2, fault, "name --errors keep", b"x\n/gpu:0\n" * 10_000)
         assert (status, out == "x\n/device:GPU:0\n" * 10_000) == (0, True)
