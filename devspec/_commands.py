@@ -33,8 +33,21 @@ def option(flag: str, value: str) -> list[str]:
     return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
 
 
+def can_carry(word: str) -> bool:
+    return "\0" not in word and len(word) <= MAX_NAME_LENGTH
+
+
+def can_list(tags: list[str]) -> bool:
+    """Whether `--tags` can give these."""
+    return can_carry(",".join(tags)) and split_tags(",".join(tags)) == tags
+
+
+def split_tags(listed: str) -> list[str]:
+    return [tag.strip() for tag in listed.split(",") if tag.strip()]
+
+
 def remap_command(path: str | None, pattern: str, replacement: str, *options: str) -> str:
     """A `remap`, or a `clear` if no command line can carry the pattern."""
-    if "\0" in pattern or len(pattern) > MAX_NAME_LENGTH:
+    if not can_carry(pattern):
         return command("clear", path, *options)
     return command("remap", path, *option("--map", f"{pattern}={replacement}"), *options)

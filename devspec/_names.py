@@ -4,7 +4,7 @@ from typing import Any
 
 from devspec._errors import DeviceSpecError
 from devspec._parse import FIELD_NAMES, DeviceSpec
-from devspec._runtime import parse_full_name
+from devspec._runtime import ParsedName, parse_full_name
 
 LOCAL_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 TPU_CORE = "TPU_REPLICATED_CORE"
@@ -51,3 +51,9 @@ def virtual_device(name: str) -> tuple[str, int | None] | None:
     """The type and index of a virtual device, and None for any other name."""
     spec = meaning_or_none(name)
     return (spec.device_type, spec.device_index) if spec and spec.device_type in VIRTUAL_TYPES else None
+
+
+def fields_of(name: str) -> ParsedName | None:
+    """What a name asks for by either grammar. Python's has values that the runtime would refuse."""
+    spec = meaning_or_none(name)
+    return None if spec is None else ParsedName(*map(fixed_fields(spec).get, FIELD_NAMES))

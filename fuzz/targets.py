@@ -8,12 +8,12 @@ from functools import partial
 
 import devspec
 from devspec import DeviceSpec, DeviceSpecError, batch, graph, runtime
-from devspec.graph import _meshes
-from devspec.graph._counts import walk_names
-from devspec.graph._inspect import find_places
-from devspec.graph._renaming import Renamer
+from devspec.graph._edit.renaming import Renamer
+from devspec.graph._model import meshes
+from devspec.graph._model.counts import walk_names
+from devspec.graph._model.places import find_places
+from devspec.graph._model.uses import Use
 from devspec.graph._storage.model import open_model
-from devspec.graph._uses import Use
 from devspec.graph._wire.splice import Splicer
 from devspec.placer import VirtualPlacer
 from fuzz.arrow import arrow
@@ -62,7 +62,7 @@ def _rule(device: str) -> str:
 
 
 def _renamed(device: str, use: Use) -> str:
-    if use is Use.MESH and _meshes.can_hold(device):
+    if use is Use.MESH and meshes.can_hold(device):
         return device  # no result of the rule is a full name
     return _rule(device) or ("" if use.is_placement else device)
 
@@ -137,6 +137,7 @@ def _assert_consistent(placed: graph.Placement, problems: list[graph.Problem], d
         assert (placed.problems, placed.ops, placed.crossings) == (problems, [], Counter())
         return
     assert not placed.problems
+    devices = devices + [f"{runtime.split_name(name)[0]}/device:CPU:0" for name in devices]
     assert set(placed.devices.values()) <= set(devices)
     assert len(placed.ops) == len(placed.devices)
     for (source, destination), edges in placed.crossings.items():

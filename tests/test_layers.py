@@ -11,11 +11,9 @@ LAYERS = """
     _native  _encodings _suggest _errors _cache_info  _parse  _twins _runtime  _names  _commands
     _v1 scopes device_util _ops setters slim convert testing runtime placer  __init__  tf
     batch._operation batch._lines batch._objects batch._arrow batch._containers batch
-    graph._errors graph._wire graph._storage graph._nodes graph._remote_calls
-    graph._meshes graph._uses graph._counts graph._placement
-    graph._editor graph._rules graph._inspect graph._renaming graph._rewrite graph._stores
-    graph._problems graph._remedies graph._examination graph._findings graph._check graph._place
-    graph._draft graph._mending graph._fix graph._pin graph
+    graph._errors graph._notices graph._wire graph._storage graph._model graph._placer graph._diagnose
+    graph._edit graph._rules graph._inspect graph._rewrite graph._stores graph._problems graph._verdict
+    graph._check graph._place graph._fix graph._pin graph
     cli __main__
 """.split()  # noqa: SIM905
 """A module may import from its own layer and from earlier ones."""
@@ -57,8 +55,10 @@ for source in SOURCES:
 
 
 def test_every_form_of_import_is_seen():
-    text = "from devspec.graph._nodes cimport (\nA)\n from devspec import batch, merge\nimport devspec.cli"
-    assert set(imports_of(text)) == {"graph._nodes", "batch", "__init__", "cli"}
+    text = (
+        "from devspec.graph._model.table cimport (\nA)\n from devspec import batch, merge\nimport devspec.cli"
+    )
+    assert set(imports_of(text)) == {"graph._model.table", "batch", "__init__", "cli"}
 
 
 @pytest.mark.parametrize("module", sorted(MODULES))
@@ -70,10 +70,10 @@ def test_no_imports_go_round_inside_a_layer():
     assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(MODULES)
 
 
-def test_command_uses_only_the_public_side_of_graph_and_batch():
+def test_command_uses_only_the_top_of_graph_and_batch():
     used = {other for module in MODULES if module.startswith("cli") for other in IMPORTS[module]}
-    used -= {"batch._lines", "graph._stores"}  # the loop of `devspec name`, and a search that counts skips
-    assert [other for other in used if other.startswith(("graph.", "batch."))] == []
+    used -= {"batch._lines", "graph._placer.target"}  # the loop of `devspec name`, and the target's type
+    assert [other for other in used if other.startswith("batch.") or other.count(".") > 1] == []
 
 
 def test_benchmark_imports_nothing_from_the_tests():

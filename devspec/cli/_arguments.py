@@ -118,6 +118,12 @@ def _add_target_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--soft", action="store_true", help="forgive what soft placement does")
 
 
+def _split_tags(listed: str) -> list[str]:
+    from devspec._commands import split_tags  # which imports `shlex`
+
+    return split_tags(listed)
+
+
 def _add_file_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("models", nargs="+", metavar="MODEL", help=_MODEL_HELP)
     command.add_argument("-r", "--recursive", action="store_true", help="search folders for models")
@@ -128,7 +134,7 @@ def _add_file_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--format", help=f"{kinds} (default: told from the content)")
     command.add_argument(
         "--tags",
-        type=lambda listed: [tag.strip() for tag in listed.split(",") if tag.strip()],
+        type=_split_tags,
         metavar="TAG,...",
         help="only the meta graph that has exactly these tags (default: all)",
     )

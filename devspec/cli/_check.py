@@ -6,9 +6,10 @@ import os
 from collections import Counter
 from typing import Any
 
-from devspec import _commands, graph
+from devspec import _commands
 from devspec.cli import _models, _problems, _target, _terminal
 from devspec.graph import _stores
+from devspec.graph._check import check_model
 
 _CAVEAT = (
     "This is a dry run on names, kernels and resource edges. "
@@ -17,14 +18,15 @@ _CAVEAT = (
 
 
 def check(arguments: argparse.Namespace) -> None:
-    options = {"soft": arguments.soft, "format": arguments.format, "tags": arguments.tags}
-    work = functools.partial(graph.check, devices=_target.devices(arguments), **options)
-    _models.run(_Checking(arguments), work)
+    setting = _target.setting(arguments)
+    work = functools.partial(check_model, setting=setting, format=arguments.format, tags=arguments.tags)
+    _models.run(_Checking(arguments, setting.options or []), work)
 
 
 class _Checking(_models.Command):
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, target_options: list[str]) -> None:
         super().__init__(arguments)
+        self._target_options = target_options
         self._models: Counter[bool] = Counter()
         self._passed_with_notes = 0
         self._mendable = 0
@@ -47,6 +49,8 @@ class _Checking(_models.Command):
             print(_terminal.paint(verdict, "bold"))
         for problem in result:
             _problems.print_problem(problem)
+        if result and not result[0].fix:
+            print("No edit of devices can mend this model.")
         _problems.print_notes(result.notes)
         if not self.is_many:
             print(verdict)
@@ -62,7 +66,8 @@ class _Checking(_models.Command):
         if self._mendable:
             one = "it" if _can_be_rewritten(self.arguments.models[0]) else "the model that it came from"
             what = _terminal.counted(self._mendable, "model") if self.is_many else one
-            print(f"To mend {what}, run: {_terminal.paint(_fix_command(self.arguments), 'bold')}")
+            command = _fix_command(self.arguments, self._target_options)
+            print(f"To mend {what}, run: {_terminal.paint(command, 'bold')}")
         return [f"{self._models[False]:,} passed", f"{self._models[True]:,} with problems"]
 
 
@@ -70,14 +75,11 @@ def _can_be_rewritten(path: str) -> bool:
     return path != "-" and (os.path.isfile(path) or os.path.isdir(path)) and not _stores.is_read_only(path)
 
 
-def _fix_command(arguments: argparse.Namespace) -> str:
+def _fix_command(arguments: argparse.Namespace, target_options: list[str]) -> str:
     """For the same target. A stream, an archive or an event file stands for the model that it holds."""
     paths = list(filter(_can_be_rewritten, arguments.models))
     options = ["-r"] if arguments.recursive and paths else []
-    options += ["--device", *arguments.device] if arguments.device else []
-    options += _commands.option("--cluster", arguments.cluster) if arguments.cluster else []
-    options += ["--gpus", str(arguments.gpus)] if arguments.gpus else []
-    options += ["--soft"] if arguments.soft else []
+    options += target_options
     options += ["--format", arguments.format] if arguments.format and paths else []
     options += [] if arguments.tags is None else _commands.option("--tags", ",".join(arguments.tags))
     return _commands.command_for_all("fix", paths, *options, "--in-place")

@@ -8,25 +8,26 @@ from typing import Any
 
 from devspec import graph, runtime
 from devspec.cli import _problems, _rewrite, _streams, _target, _terminal
-
-_REASON = "Reason: "
+from devspec.graph._fix import fix_model
+from devspec.graph._notices import Outcome
+from devspec.graph._pin import pin_model
 
 
 def pin(arguments: argparse.Namespace) -> None:
     runtime.parse_full_name(arguments.device)  # one error for a bad name, however many models there are
-    work = functools.partial(graph.pin, device=arguments.device, nodes=arguments.node, ops=arguments.op)
+    work = functools.partial(pin_model, device=arguments.device, nodes=arguments.node, ops=arguments.op)
     _rewrite.run(work, _rewrite.Rewriting(arguments))
 
 
 def fix(arguments: argparse.Namespace) -> None:
-    work = functools.partial(_fix_one, devices=_target.devices(arguments), soft=arguments.soft)
+    work = functools.partial(_fix_one, setting=_target.setting(arguments))
     _rewrite.run(work, _Fixing(arguments))
 
 
-def _fix_one(source: Any, destination: Any, **options: Any) -> graph.Report | graph.PlacementError:
+def _fix_one(source: Any, destination: Any, **options: Any) -> Outcome | graph.PlacementError:
     """A model that cannot be mended is a verdict, where any other error is bad input."""
     try:
-        return graph.fix(source, destination, **options)
+        return fix_model(source, destination, **options)
     except graph.PlacementError as error:
         return error
 
@@ -36,8 +37,8 @@ class _Fixing(_rewrite.Rewriting):
         super().__init__(arguments)
         self._refused = 0
 
-    def take(self, model: str, result: graph.Report | graph.PlacementError) -> None:
-        if isinstance(result, graph.Report):
+    def take(self, model: str, result: Outcome | graph.PlacementError) -> None:
+        if isinstance(result, Outcome):
             super().take(model, result)
             return
         self._refused += 1
@@ -55,14 +56,6 @@ class _Fixing(_rewrite.Rewriting):
         print(_terminal.paint(f"{_terminal.printable(model)}: cannot be mended. Nothing is written.", "bold"))
         for problem in error.problems:
             _problems.print_problem(problem)
-
-    def warn(self, model: str, warnings: list[str]) -> None:
-        super().warn(model, [warning for warning in warnings if not warning.startswith(_REASON)])
-
-    def print_reasons(self, report: graph.Report) -> None:
-        for reason in report.warnings:
-            if reason.startswith(_REASON):
-                print("  " * self.is_many + _terminal.printable(reason))
 
     def finish(self) -> list[str]:
         return [*super().finish(), *([f"{self._refused:,} cannot be mended"] if self._refused else [])]

@@ -6,11 +6,12 @@ from collections import Counter
 
 from devspec import graph, runtime
 from devspec.cli import _models, _problems, _target, _terminal
+from devspec.graph._place import place_model
 
 
 def place(arguments: argparse.Namespace) -> None:
-    options = {"soft": arguments.soft, "format": arguments.format, "tags": arguments.tags}
-    work = functools.partial(graph.place, devices=_target.devices(arguments), **options)
+    options = {"setting": _target.setting(arguments), "format": arguments.format, "tags": arguments.tags}
+    work = functools.partial(place_model, **options)
     _models.run(_Placing(arguments), work)
 
 

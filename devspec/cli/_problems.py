@@ -22,13 +22,10 @@ def print_problem(problem: graph.Problem) -> None:
     device = _terminal.printable(problem.device[:200])
     print(f"{_terminal.paint(device or '(no device)', 'red')}: {problem.kind}, in {count}")
     print(f"  {_terminal.printable(problem.message)}")
-    for place in problem.examples:
-        if problem.kind in _OF_NAMES or str(place) not in problem.message:
+    if problem.kind in _OF_NAMES:  # any other message names its nodes
+        for place in problem.examples:
             print(f"  - {_terminal.printable(str(place))}")
-    if problem.fix:
-        print(f"  Fix: {_terminal.paint(problem.fix, 'bold')}\n")
-    else:
-        print("  No edit of devices can mend this.\n")
+    print(f"  Fix: {_terminal.paint(problem.fix, 'bold')}\n" if problem.fix else "")
 
 
 def print_notes(notes: Iterable[str]) -> None:

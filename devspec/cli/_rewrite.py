@@ -5,11 +5,13 @@ import contextlib
 import functools
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from devspec import graph
 from devspec.cli import _models, _streams, _terminal
+from devspec.graph._notices import Kind, Notice, Outcome
+from devspec.graph._rewrite import apply_rule
 
 
 def canonicalize(arguments: argparse.Namespace) -> None:
@@ -28,12 +30,11 @@ def remap(arguments: argparse.Namespace) -> None:
         if not equals:
             raise ValueError(f"--map takes FROM=TO, as in '/gpu:*=/cpu:0', not {pair!r}")
         mapping.setdefault(pattern, replacement)
-    about_all = [*(f"the pattern {pattern!r} " for pattern in mapping), "the model names no device"]
-    _apply(graph.remap(mapping), arguments, about_all)
+    _apply(graph.remap(mapping), arguments)
 
 
-def _apply(rule: Callable[[str], str], arguments: argparse.Namespace, about_all: Sequence[str] = ()) -> None:
-    run(functools.partial(graph.rewrite, rule=rule, errors=arguments.errors), Rewriting(arguments, about_all))
+def _apply(rule: Callable[[str], str], arguments: argparse.Namespace) -> None:
+    run(functools.partial(apply_rule, rule=rule, errors=arguments.errors), Rewriting(arguments))
 
 
 def run(rewrite: Callable[..., Any], command: "Rewriting") -> None:
@@ -59,82 +60,72 @@ def _rewrite_one(rewrite: Callable[..., Any], destination: Any, in_place: bool, 
 
 
 class Rewriting(_models.Command):
-    """A warning that starts with one of `about_all` is printed only if every model has it."""
-
     rewrites = True
 
-    def __init__(self, arguments: argparse.Namespace, about_all: Sequence[str] = ()) -> None:
+    def __init__(self, arguments: argparse.Namespace) -> None:
         super().__init__(arguments)
-        self._about_all = set(about_all)
-        self._shared: dict[str, str] | None = None
+        self._idle_everywhere: dict[str | None, str] | None = None
         self._writes = arguments.in_place or arguments.output is not None
+        self._changed = "changed" if self._writes else "would change"
         self._models: Counter[bool] = Counter()
         self._changes: Counter[tuple[str, str]] = Counter()
 
-    def take(self, model: str, result: graph.Report) -> None:
+    def take(self, model: str, result: Outcome) -> None:
         arguments = self.arguments
         self._models[bool(result.changes)] += 1
         self.raise_status(int(arguments.check and bool(result.changes)))
-        self.warn(model, result.warnings)
+        self._warn(model, result.notices)
         if arguments.output not in (None, "-") and _streams.is_standard_output(arguments.output):
             return
         with contextlib.redirect_stdout(sys.stderr) if arguments.output == "-" else contextlib.nullcontext():
             self._print(model, result)
 
-    def warn(self, model: str, warnings: list[str]) -> None:
-        shared = {}
-        for warning in warnings:
-            starts = [start for start in self._about_all if warning.startswith(start)] if self.is_many else []
-            if starts:
-                shared[starts[0]] = warning
-            else:
-                _terminal.warn(
-                    f"warning: {model}: {warning}"
-                    if self.is_many and model not in warning
-                    else f"warning: {warning}"
-                )
-        self._shared = {
-            start: text for start, text in shared.items() if self._shared is None or start in self._shared
-        }
+    def _warn(self, model: str, notices: list[Notice]) -> None:
+        idle = {}
+        for text, kind, pattern in notices:
+            if kind is Kind.IDLE_RULE and self.is_many:
+                idle[pattern] = text
+            elif kind is Kind.WARNING and self.is_many:
+                _terminal.warn(f"warning: {model}: {text}")
+            elif kind is not Kind.REASON:
+                _terminal.warn(f"warning: {text}")
+        so_far = idle if self._idle_everywhere is None else self._idle_everywhere
+        self._idle_everywhere = {pattern: text for pattern, text in idle.items() if pattern in so_far}
 
-    def _print(self, model: str, report: graph.Report) -> None:
-        total = _total(report.changes)
+    def _print(self, model: str, report: Outcome) -> None:
+        total = _total(report)
         if self.arguments.json:
             changes = [
                 {"old": old, "new": new, "count": count} for (old, new), count in report.changes.items()
             ]
-            _terminal.print_json({"model": model, "changes": changes, "warnings": report.warnings})
+            warnings = [notice.text for notice in report.notices]
+            _terminal.print_json({"model": model, "changes": changes, "warnings": warnings})
         elif self.is_many:
             self._changes.update(report.changes)
             if report.changes:
-                print(
-                    f"{_terminal.printable(model)}: {'changed' if self._writes else 'would change'} {total}"
-                )
-                self.print_reasons(report)
+                print(f"{_terminal.printable(model)}: {self._changed} {total}")
+                self._print_reasons(report)
         else:
             _print_table(report.changes)
-            self.print_reasons(report)
+            self._print_reasons(report)
             where = _terminal.printable(self.arguments.output or model)
-            print(
-                f"Changed {total} in {where}"
-                if self._writes
-                else f"Would change {total}. Nothing is written."
-            )
+            end = f" in {where}" if self._writes else ". Nothing is written."
+            print(f"{self._changed.capitalize()} {total}{end}")
 
-    def print_reasons(self, report: graph.Report) -> None:
-        """A rule needs none."""
+    def _print_reasons(self, report: Outcome) -> None:
+        for notice in report.notices:
+            if notice.kind is Kind.REASON:
+                print("  " * self.is_many + _terminal.printable(notice.text))
 
     def finish(self) -> list[str]:
-        for warning in (self._shared or {}).values():
+        for warning in (self._idle_everywhere or {}).values():
             _terminal.warn(f"warning: {warning}")
         _print_table(self._changes)
-        changed = "changed" if self._writes else "would change"
-        return [f"{self._models[True]:,} {changed}", f"{self._models[False]:,} unchanged"]
+        return [f"{self._models[True]:,} {self._changed}", f"{self._models[False]:,} unchanged"]
 
 
-def _total(changes: dict[tuple[str, str], int]) -> str:
-    ties = sum(count for (old, new), count in changes.items() if old.startswith("loc:@") and not new)
-    counts = {"device": sum(changes.values()) - ties, "colocation": ties}
+def _total(report: Outcome) -> str:
+    counts = {"device": sum(report.changes.values()) - report.untied, "colocation": report.untied}
     return (
         " and ".join(_terminal.counted(count, what) for what, count in counts.items() if count) or "0 devices"
     )

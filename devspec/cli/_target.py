@@ -2,15 +2,24 @@
 
 import argparse
 
-from devspec import runtime
+from devspec import _commands, runtime
 from devspec._errors import whole_number
 from devspec._names import LOCAL_CPU
 from devspec.cli import _cluster
+from devspec.graph._placer.target import Setting, Target
 
 _MOST_GPUS = 4096
 
 
-def devices(arguments: argparse.Namespace) -> list[str]:
+def setting(arguments: argparse.Namespace) -> Setting:
+    options = ["--device", *arguments.device] if arguments.device else []
+    options += _commands.option("--cluster", arguments.cluster) if arguments.cluster else []
+    options += ["--gpus", str(arguments.gpus)] if arguments.gpus else []
+    options += ["--soft"] if arguments.soft else []
+    return Setting(Target(_devices(arguments)), arguments.soft, options)
+
+
+def _devices(arguments: argparse.Namespace) -> list[str]:
     if whole_number("--gpus", arguments.gpus) > _MOST_GPUS:
         raise ValueError(f"--gpus is over the limit of {_MOST_GPUS:,} for one task")
     if arguments.cluster is not None:

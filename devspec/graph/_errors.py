@@ -14,6 +14,7 @@ class GraphError(ValueError):
     """
 
     __module__ = "devspec.graph"
+    _place = _cause = ""
 
     def __init__(self, message: str, offset: int | None = None, line: int | None = None) -> None:
         super().__init__(message)
@@ -40,3 +41,11 @@ class GraphWarning(UserWarning):
 
 def located(path: str | None, message: str) -> str:
     return f"{path}: {message}" if path else message
+
+
+def fault_at(path: str | None, cause: str, offset: int | None = None, line: int | None = None) -> GraphError:
+    """An error that keeps its parts, so that another message can be made of them."""
+    place = f"byte {offset}" if line is None else f"line {line}"
+    error = GraphError(located(path, f"{place}: {cause}"), offset, line)
+    error._place, error._cause = place, cause
+    return error

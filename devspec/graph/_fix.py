@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 
 from devspec._names import LOCAL_CPU
-from devspec.graph._check import check_model
-from devspec.graph._draft import Draft
+from devspec.graph._edit.plan import write_plans
+from devspec.graph._edit.repair import repair
+from devspec.graph._edit.writing import Destination, opened_for_writing
 from devspec.graph._errors import located
-from devspec.graph._examination import Examination
-from devspec.graph._mending import Mender
-from devspec.graph._placement import shared_resources
-from devspec.graph._placement.notes import target_notes
-from devspec.graph._placement.target import Target
-from devspec.graph._problems import PlacementError, Problem
-from devspec.graph._rewrite import Destination, Report, opened_for_writing
+from devspec.graph._notices import Notice, Outcome
+from devspec.graph._placer.dry_run import first_run
+from devspec.graph._placer.structure import structures
+from devspec.graph._placer.target import Setting, Target
+from devspec.graph._problems import PlacementError
+from devspec.graph._rewrite import Report, report_of
 from devspec.graph._storage.model import Tags
 from devspec.graph._storage.origin import Source
+from devspec.graph._verdict import Verdict
 
 
 def fix(
@@ -34,27 +35,21 @@ def fix(
     >>> fix(b'node { name: "a" op: "NoOp" device: "/gpu:1" }', None, ["/cpu:0", "/gpu:0"]).warnings
     ["Reason: '/gpu:1' becomes '/device:GPU:0', because the target lacks it."]
     """
-    target, draft = Target(devices), Draft()
-    outcomes: list[bool] = []
-    harms: list[Problem] = []
-    notes = list(target_notes(target))
+    return report_of(fix_model(source, destination, Setting(Target(devices), soft), format, tags))
 
-    def mend(graph: Examination) -> None:
-        mender = Mender(graph, draft)
-        outcomes.append(mender.mend())
-        if merged := draft.merged_resource(graph.structure):
-            places, why = merged
-            message = f"{why} The model needs a device for each."
-            harms.append(Problem("no_device", places[1].device, len(places), places, message, ""))
-        draft.warnings += mender.reasons()
-        notes.extend(mender.graph.notes())
 
+def fix_model(
+    source: Source, destination: Destination, setting: Setting, format: str | None, tags: Tags
+) -> Outcome:
     with opened_for_writing(source, destination, format, tags) as model:
-        problems = check_model(model, target, soft, format, mend, shared_resources.ATTRIBUTES)
-        if harms or not all(outcomes):
-            lasting = [problem for problem in problems if not problem.fix] + harms
-            lasting = lasting or [problem._replace(fix="") for problem in problems]
+        verdict, plans = Verdict(model, setting, format), []
+        for structure in structures(model, bool(setting.target.unknown_types())):
+            repaired = repair(first_run(structure, setting))
+            verdict.add(repaired)
+            repaired.plan.notices.extend(repaired.reasons())
+            plans.append(repaired.plan)
+        if lasting := verdict.problems(only_lasting=True):
             message = f"no edit of devices can mend this model, so nothing was written. {lasting[0].message}"
             raise PlacementError(located(model.label, message), lasting)
-        draft.warnings += notes
-        return draft.write(model, destination)
+        plans[-1].notices += map(Notice, lasting.notes)
+        return write_plans(model, plans, destination)

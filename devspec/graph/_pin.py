@@ -6,25 +6,25 @@ import re
 from collections.abc import Iterable, Iterator
 
 from devspec._errors import shorten
-from devspec._names import LOCAL_CPU, meaning, meaning_or_none
+from devspec._names import LOCAL_CPU, fields_of, meaning, meaning_or_none
 from devspec._parse import canonical_name
 from devspec._runtime import parse_full_name
-from devspec.graph._counts import NameCounts
-from devspec.graph._draft import Draft
+from devspec.graph._diagnose.notes import listed
+from devspec.graph._edit.plan import Plan, write_plans
+from devspec.graph._edit.shared_resources import merged_resource
+from devspec.graph._edit.whole_groups import WholeGroups
+from devspec.graph._edit.writing import Destination, opened_for_writing
 from devspec.graph._errors import located
-from devspec.graph._inspect import location_of
-from devspec.graph._nodes import NodeTable
-from devspec.graph._placement import shared_resources
-from devspec.graph._placement.demands import ANY
-from devspec.graph._placement.forms import Form
-from devspec.graph._placement.groups import Tie
-from devspec.graph._placement.kernels import KNOWN_TYPES
-from devspec.graph._placement.names import NameJudge
-from devspec.graph._placement.notes import listed
-from devspec.graph._placement.structure import Structure, table_builder
-from devspec.graph._placement.target import Target
-from devspec.graph._placement.whole_groups import WholeGroups
-from devspec.graph._rewrite import Destination, Report, opened_for_writing
+from devspec.graph._model.places import location_of
+from devspec.graph._model.table import NodeTable
+from devspec.graph._notices import Notice, Outcome
+from devspec.graph._placer.demands import ANY
+from devspec.graph._placer.forms import Form
+from devspec.graph._placer.groups import Tie
+from devspec.graph._placer.kernels import KNOWN_TYPES
+from devspec.graph._placer.structure import Structure, structures
+from devspec.graph._placer.target import Target
+from devspec.graph._rewrite import Report, report_of
 from devspec.graph._rules import remap
 from devspec.graph._storage.model import Tags, list_of_strings
 from devspec.graph._storage.origin import Source
@@ -54,15 +54,25 @@ def pin(
     >>> pin(b'node { name: "a" op: "NoOp" } node { name: "b" op: "NoOp" }', None, "/gpu:1", nodes=["a*"])
     Report(changes={('', '/device:GPU:1'): 1}, warnings=[])
     """
+    return report_of(pin_model(source, destination, device, nodes, ops, format, tags))
+
+
+def pin_model(
+    source: Source,
+    destination: Destination,
+    device: str,
+    nodes: Iterable[str] | None,
+    ops: Iterable[str] | None,
+    format: str | None,
+    tags: Tags,
+) -> Outcome:
     choice, pinner = _Choice(nodes, ops), _Pinner(device)
     with opened_for_writing(source, destination, format, tags) as model:
-        model.walk(
-            table_builder(lambda table: pinner.pin(table, choice.rows(table)), shared_resources.ATTRIBUTES)
-        )
+        plans = [pinner.pin(structure, choice.rows(structure.table)) for structure in structures(model)]
         if not choice.has_matched:
             raise ValueError(located(model.label, f"{choice.describe_failure()}, so nothing was written."))
-        pinner.draft.warnings += choice.idle_parts()
-        return pinner.draft.write(model, destination)
+        plans[-1].notices += map(Notice, choice.idle_parts())
+        return write_plans(model, plans, destination)
 
 
 class _Choice:
@@ -78,7 +88,7 @@ class _Choice:
             matches = re.compile("|".join(map(fnmatch.translate, self._nodes or ())) or "(?!)").match
             found = [
                 (row, name, op)
-                for row, (_, _, name, op, _) in zip(rows, map(table.describe, rows), strict=True)
+                for row, name, op in zip(rows, map(table.name, rows), map(table.op, rows), strict=True)
                 if (self._ops is None or op in self._ops) and (self._nodes is None or matches(name))
             ]
             rows, names = [row for row, _, _ in found], {name for _, name, _ in found}
@@ -115,20 +125,19 @@ class _Pinner:
         self._rule = remap({"": name})
         self._move = functools.cache(self._new_name)
         self._target = Target([LOCAL_CPU, "/device:GPU:0"])
-        self.draft = Draft()
 
     def _new_name(self, old: str) -> str:
         """Nothing is kept of a name that means nothing."""
         return self._rule(old if meaning_or_none(old) is not None else "")
 
-    def pin(self, table: NodeTable, chosen: list[int]) -> None:
-        structure = Structure(table, by_names_alone=False)
+    def pin(self, structure: Structure, chosen: list[int]) -> Plan:
+        table, plan, names = structure.table, Plan(structure), structure.table.device_names()
         # No name counts as a real device, so a node that takes one part of a virtual device is in its group.
-        whole = WholeGroups(structure, self._target, lambda name: ANY, range(len(table.scope_names)))
+        whole = WholeGroups(structure, self._target, set(names), range(len(table.scope_names)))
         for passage in whole.passages:
             whole.groups.join(passage.outer, passage.inner, Tie.CALL, must=False)
-        judge = NameJudge(NameCounts(table.counts(frozenset())), self._target, False)
-        virtual, nodes = set(filter(judge.is_virtual, table.device_names())), set(table.rows(Role.NODE))
+        virtual = {name for name in names if structure.is_virtual(fields_of(name) or ANY)}
+        nodes = set(table.rows(Role.NODE))
         moved: set[int] = set()
         on_virtual, without_kernel = [], []
         for root, rows in whole.groups.members(map(whole.groups.root, chosen)).items():
@@ -139,16 +148,16 @@ class _Pinner:
             else:
                 moved.update(nodes.intersection(rows))
         for row in moved:
-            self.draft.move(table, row, self._move(table.device(row)))
-        self.draft.move_variables(structure, lambda row: self._move if row in moved else None)
-        for held, why in ((without_kernel, f"no {self._type} kernel"), (on_virtual, "a virtual device")):
-            if held:
-                self.draft.warnings.append(_left_alone(structure, held, why))
-        if merged := self.draft.merged_resource(structure):
-            self.draft.warnings.append(merged[1])
-        if moved and structure.compiled_resource_edges():
-            self.draft.warnings.append(_COMPILED_CALLS)
-        self.draft.warnings += self._unchecked({structure.order.forms[row] for row in moved})
+            plan.move(row, self._move(table.device(row)))
+        plan.move_variables(lambda row: self._move if row in moved else None)
+        held = (without_kernel, f"no {self._type} kernel"), (on_virtual, "a virtual device")
+        warnings = [_left_alone(structure, rows, why) for rows, why in held if rows]
+        warnings += [diagnostic.message for diagnostic in merged_resource(table)]
+        if moved and any(structure.compiled_resource_edges()):
+            warnings.append(_COMPILED_CALLS)
+        warnings += self._unchecked({structure.order.forms[row] for row in moved})
+        plan.notices += map(Notice, warnings)
+        return plan
 
     def _holder(self, whole: WholeGroups, root: int, rows: list[int]) -> int | None:
         """A member that keeps its group from the new type."""

@@ -5,15 +5,17 @@ from collections import Counter
 from collections.abc import Iterable
 
 from devspec._names import LOCAL_CPU, virtual_device
-from devspec.graph._check import check_model
-from devspec.graph._examination import Examination
+from devspec.graph._edit.repair import repair
 from devspec.graph._inspect import warn_of_unread_parts
-from devspec.graph._placement.dry_run import DryRun
-from devspec.graph._placement.structure import TOP_LEVEL
-from devspec.graph._placement.target import Target
+from devspec.graph._model.calls import TOP_LEVEL
+from devspec.graph._placer.demands import Clash
+from devspec.graph._placer.dry_run import DryRun, first_run
+from devspec.graph._placer.structure import structures
+from devspec.graph._placer.target import Setting, Target
 from devspec.graph._problems import Problem
 from devspec.graph._storage.model import Tags, open_model
 from devspec.graph._storage.origin import Source
+from devspec.graph._verdict import Verdict
 
 
 @dataclasses.dataclass
@@ -53,19 +55,21 @@ def place(
     >>> place(b'node { name: "a" op: "NoOp" }', ["/cpu:0", "/gpu:0"]).devices
     {'a': '/job:localhost/replica:0/task:0/device:GPU:0'}
     """
-    target = Target(devices)
+    return place_model(source, Setting(Target(devices), soft), format, tags)
+
+
+def place_model(source: Source, setting: Setting, format: str | None, tags: Tags) -> Placement:
     outcomes: list[tuple[list[str], Placement | None]] = []
-
-    def place_top_level(graph: Examination) -> None:
-        if model.kind == "events" and graph.table.is_trace and outcomes:
-            return
-        if model.kind == "events":
-            outcomes.clear()
-        outcomes.append((graph.table.tags, _top_level(graph)))
-
     with open_model(source, format, tags) as model:
-        problems = check_model(model, target, soft, format, place_top_level)
-    warn_of_unread_parts(model)
+        verdict = Verdict(model, setting, format)
+        for structure in structures(model, bool(setting.target.unknown_types())):
+            run = first_run(structure, setting)
+            if not (structure.table.is_trace and outcomes):
+                outcomes = [] if model.kind == "events" else outcomes
+                outcomes.append((structure.table.tags, _top_level(run)))
+            verdict.add(repair(run))
+        problems = verdict.problems()
+    warn_of_unread_parts(model, stacklevel=4)
     if len(outcomes) > 1:
         tag_sets = " and ".join(repr(",".join(tag_set)) for tag_set, _ in outcomes)
         raise model.error(f"the file has {len(outcomes)} meta graphs. Choose one by its tags: {tag_sets}.")
@@ -81,18 +85,16 @@ def place(
     return placement
 
 
-def _top_level(graph: Examination) -> Placement | None:
-    """The run of `check` will do, unless that has mended names or failed in some function."""
-    run = graph.run
-    if graph.faults or run.failures():
-        run = DryRun(graph.structure, graph.rules(graph.judge.request))
-        run.place([TOP_LEVEL])
-    if run.failures() or graph.missing_classes():
+def _top_level(run: DryRun) -> Placement | None:
+    structure, target = run.structure, run.rules.target
+    if run.failures():  # perhaps only in some function
+        run = DryRun(structure, target, run.rules.soft).place([TOP_LEVEL])
+    if structure.missing_classes() or any(it.clash != Clash.NO_KERNEL_ON_ITS_TASK for it in run.failures()):
         return None
-    virtual = sorted(filter(virtual_device, graph.table.device_names()))
+    virtual = sorted(filter(virtual_device, structure.table.device_names()))
     notes = [f"A node on the virtual device {name} is shown on a real one of its task." for name in virtual]
-    names, ops, places = run.assignment.top_level(graph.target.names)
+    names, ops, places = run.assignment.top_level(target.names)
     devices = dict(zip(names, places, strict=True))
     if len(devices) < len(names):
         ops = list(dict(zip(names, ops, strict=True)).values())
-    return Placement(devices, [], run.assignment.crossings(graph.target.names), notes, ops)
+    return Placement(devices, [], run.assignment.crossings(target.names), notes, ops)

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from devspec.graph._inspect import Location
+from devspec.graph._model.places import Location
 
 
 class Problem(NamedTuple):
-    """A reason why a model will not run. `fix` is a shell command that mends it in place, or "" if none can.
+    """A reason why a model will not run. `fix` is a shell command that mends it in place.
+
+    If `graph.fix` would refuse the model, `fix` is "" in each of its problems.
 
     Where `kind` is "malformed", "no_device" or "remote", `count` is the number of places that have `device`.
     Where it is "colocation", "resource_edge", "no_kernel", "unknown_colocation" or "cycle", `count` is the

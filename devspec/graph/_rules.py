@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from devspec._commands import command
 from devspec._errors import shorten, wrong_type
 from devspec._names import fault_of, fixed_fields, meaning, meaning_or_none
 from devspec._parse import FIELD_NAMES, canonical_name
-from devspec.graph._editor import Editor, Run
+from devspec.graph._edit.editor import Editor, Run
+from devspec.graph._notices import Kind, Notice
 
 Rule = Callable[[str], Any]
 """From a name to a name or a spec."""
@@ -101,10 +103,6 @@ class _Remap(_Editing):
         return self.editor.edit(name, meaning_or_none(name), run)
 
 
-def is_remap(rule: Rule) -> bool:
-    return isinstance(rule, _Remap)
-
-
 class RuleInUse:
     """A rule as one file uses it. `shortcut` does the work of a built-in one for ordinary names."""
 
@@ -124,12 +122,19 @@ class RuleInUse:
             raise wrong_type(result, f"a str from the rule for {shorten(name)}, or a spec")
         return canonical_name(result)
 
-    def idle_patterns(self) -> list[str]:
+    def idle_parts(self, path: str | None, has_names: bool) -> list[Notice]:
         """A warning for each pattern of a `remap` that has been the first match of no name."""
         if not (self.shortcut and isinstance(self._rule, _Remap)):
             return []
-        idle = [(self._rule._entries[at].pattern, matched) for at, matched in self.shortcut.idle_entries()]
-        return [f"the pattern {pattern!r} {_why_idle(pattern, is_matched)}" for pattern, is_matched in idle]
+        notices = []
+        for at, is_matched in self.shortcut.idle_entries():
+            pattern = self._rule._entries[at].pattern
+            text = f"the pattern {pattern!r} {_why_idle(pattern, is_matched)}"
+            notices.append(Notice(text, Kind.IDLE_RULE, pattern))
+        if not has_names:
+            text = "the model names no device, so remap has nothing to change. To add one, run: "
+            notices.append(Notice(text + command("pin", path, "DEVICE", "--in-place"), Kind.IDLE_RULE))
+        return notices
 
 
 def _why_idle(pattern: str, is_matched: bool) -> str:

@@ -81,7 +81,9 @@ def test_empty_standard_input_is_no_pass():
 
 def test_problem_without_a_fix(command):
     status, out, _ = command("check", CASES / "tpu_replicate.pbtxt")
-    assert (status, "Fix:" in out, "No edit of devices can mend this." in out) == (1, False, True)
+    assert status == 1
+    assert "Fix:" not in out
+    assert "No edit of devices can mend this model." in out
 
 
 def test_tags(command):

@@ -1,7 +1,8 @@
 import pytest
 
 from devspec import graph
-from devspec.graph import GraphError, _rewrite
+from devspec.graph import GraphError
+from devspec.graph._edit import writing
 from tests.graph.wire import attribute, field, function, node, saved_model, varint
 
 UNKNOWN = b"\xa0\x06\xff\x01" + b"\xa9\x06" + bytes(8) + b"\xb5\x06" + bytes(4) + b"\x4b\x22\x01x\x53\x54\x4c"
@@ -49,7 +50,7 @@ def test_file_with_more_edits_than_the_log_holds(tmp_path, monkeypatch):
         untouched = function("g", node("x" * 70_000, "/task:0", number=3))
         return saved_model(node("top", device) * 3 + untouched + function("f", *nodes))
 
-    monkeypatch.setattr(_rewrite, "_FILE_LOG_LIMIT", 1000)
+    monkeypatch.setattr(writing, "_FILE_LOG_LIMIT", 1000)
     report = graph.rewrite(large("/gpu:0"), tmp_path / "out", graph.canonical)
     assert (tmp_path / "out").read_bytes() == large("/device:GPU:0")
     assert report.changes == {("/gpu:0", "/device:GPU:0"): 10_003}

@@ -1,3 +1,4 @@
+import io
 import random
 import shlex
 
@@ -67,10 +68,26 @@ def test_verdict_agrees_with_a_real_session(tf):
 
 
 def assert_fixes_mend(path, devices, soft=False):
-    for problem in graph.check(path, devices, soft):
-        program, *arguments = shlex.split(problem.fix)
-        assert (program, main(arguments)) == ("devspec", 0)
+    """Each command leads toward the very model that `fix` writes, and all of them together reach it."""
+    original, problems = path.read_bytes(), graph.check(path, devices, soft)
+    assert problems
+    graph.fix(path, mended := io.BytesIO(), devices, soft)
+    for command in dict.fromkeys(problem.fix for problem in problems):
+        path.write_bytes(original)
+        run(command)
+        graph.fix(path, path, devices, soft)
+        assert path.read_bytes() == mended.getvalue(), command
+    path.write_bytes(original)
+    for problem in problems:
+        run(problem.fix)
+    assert path.read_bytes() == mended.getvalue()
     assert graph.check(path, devices, soft) == []
+
+
+def run(command):
+    program, *arguments = shlex.split(command)
+    assert program == "devspec"
+    assert main(arguments) == 0
 
 
 @pytest.mark.parametrize("devices", [TWO_CPUS, CLUSTER])
@@ -80,7 +97,8 @@ def test_fixes_mend_generated_graphs(tmp_path, devices, soft):
     for _ in range(100):
         nodes = [node(name, device, colocated(*groups)) for name, device, groups in random_nodes(rng)]
         send = attribute("recv_device", field(2, rng.choice(FITTING + UNFITTING)))
-        path.write_bytes(b"".join(nodes) + node("send", rng.choice(UNFITTING), send))
+        nodes += [node("send", rng.choice(UNFITTING), send), node("lost", "/job:nowhere")]
+        path.write_bytes(b"".join(nodes))
         assert_fixes_mend(path, devices, soft)
 
 
@@ -114,8 +132,8 @@ def test_problems_are_grouped_by_name():
 def test_soft_placement_rescues_neither_a_job_nor_a_remote_call():
     data = node("a", "/gpu:1", attribute("send_device", field(2, "GPU:1"))) + node("b", "/job:ps")
     assert [problem[:2] for problem in graph.check(data, soft=True)] == [
-        ("remote", "GPU:1"),
         ("no_device", "/job:ps"),
+        ("remote", "GPU:1"),
     ]
 
 
@@ -123,15 +141,13 @@ def test_colocation_names_the_two_nodes_that_disagree():
     data = node("a", "/job:ps") + node("b", "", colocated("a")) + node("c", "/job:w", colocated("b"))
     (problem,) = graph.check(data + function("f", node("d", "/job:ps", colocated("c"), number=3)), CLUSTER)
     assert (problem.kind, [place.node for place in problem.examples]) == ("colocation", ["a", "c"])
-    assert problem.fix == "devspec clear MODEL --fields job --in-place"
+    assert problem.fix.startswith("devspec fix MODEL --device ")
 
 
 def test_names_that_agree_but_share_no_device():
     data = node("a", "/job:w") + node("b", "/task:1", colocated("a"))
     for soft in (False, True):
-        assert [problem.fix for problem in graph.check(data, CLUSTER, soft)] == [
-            "devspec clear MODEL --fields task --in-place"
-        ]
+        assert [problem.kind for problem in graph.check(data, CLUSTER, soft)] == ["colocation"]
 
 
 @pytest.mark.large

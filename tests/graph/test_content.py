@@ -10,6 +10,7 @@ import pytest
 from bench.race import growth_mb
 from devspec import graph
 from devspec.graph import GraphError
+from devspec.graph._edit import writing
 from devspec.graph._storage.model import Model
 from devspec.graph._wire import content
 from tests.graph.wire import attribute, event, field, function, node, saved_model, varint
@@ -60,7 +61,7 @@ def text_graph(seed, device):
 @pytest.mark.parametrize("log_limit", [0, 1 << 20])
 def test_every_part_is_found_whatever_page_it_lies_on(tmp_path, monkeypatch, make, seed, log_limit):
     monkeypatch.setattr(content, "SMALL_SIZE", 0)
-    monkeypatch.setattr(graph._rewrite, "_FILE_LOG_LIMIT", log_limit)
+    monkeypatch.setattr(writing, "_FILE_LOG_LIMIT", log_limit)
     path = tmp_path / "g"
     path.write_bytes(make(seed, "/gpu:0"))
     assert graph.count_devices(path) == {"/gpu:0": 121}
@@ -103,10 +104,10 @@ def test_file_that_is_cut_while_it_is_read(tmp_path, monkeypatch, make, destinat
 
 def test_number_of_walks(tmp_path, monkeypatch):
     def walks(call, *arguments, **options):
-        visitors, walk = [], Model.walk
+        visitors, walk = [], Model.steps
         with monkeypatch.context() as patch:
             patch.setattr(
-                Model, "walk", lambda model, visitor: visitors.append(visitor) or walk(model, visitor)
+                Model, "steps", lambda model, visitor: visitors.append(visitor) or walk(model, visitor)
             )
             call(*arguments, **options)
         return len(visitors)
@@ -119,7 +120,7 @@ def test_number_of_walks(tmp_path, monkeypatch):
     assert walks(graph.check, CASES / "two_tag_sets.saved_model.pb", tags=["serve", "gpu"]) == 2
     plain = node("a", "/gpu:0") * 100 + function("f", node("b", "/gpu:1", number=3))
     assert walks(graph.rewrite, plain, tmp_path / "out", graph.canonical) == 1
-    monkeypatch.setattr(graph._rewrite, "_FILE_LOG_LIMIT", 100)
+    monkeypatch.setattr(writing, "_FILE_LOG_LIMIT", 100)
     assert walks(graph.rewrite, plain, tmp_path / "out", graph.canonical) == 2
 
 

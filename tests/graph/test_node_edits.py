@@ -3,6 +3,7 @@
 import pytest
 
 from devspec import graph
+from devspec.graph._edit import writing
 from tests.graph.test_fix import fixed
 from tests.graph.test_pin import pinned
 from tests.graph.wire import attribute, field, node
@@ -83,7 +84,7 @@ def test_overridden_device_does_not_come_back():
 def test_output_is_the_same_past_the_limit_of_the_log(monkeypatch):
     data = b"".join(node(f"n{at}", "", attribute("_class", field(1, field(2, "loc:@x")))) for at in range(99))
     expected = pinned(data, "/job:w"), fixed(data)
-    monkeypatch.setattr(graph._rewrite, "_FILE_LOG_LIMIT", 16)
+    monkeypatch.setattr(writing, "_FILE_LOG_LIMIT", 16)
     assert (pinned(data, "/job:w"), fixed(data)) == expected
 
 

@@ -165,7 +165,11 @@ def test_fix_for_a_group_that_disputes_every_field_keeps_a_virtual_device(tmp_pa
     group = node("a", target[0]) + node("b", target[1], colocated("a"))
     (tmp_path / "g").write_bytes(group + node("c", "/job:a/device:COMPOSITE:0"))
     run_fixes(tmp_path / "g", target)
-    assert graph.count_devices(tmp_path / "g") == {"/device:COMPOSITE:0": 1}
+    assert graph.count_devices(tmp_path / "g") == {
+        target[0]: 1,
+        "/job:a/replica:0/task:0/device:CPU:0": 1,
+        "/job:a/device:COMPOSITE:0": 1,
+    }
 
 
 def test_rule_that_does_change_a_virtual_device_gets_a_warning():
@@ -258,7 +262,7 @@ def test_fixes_give_a_mesh_distinct_devices(tmp_path, old, new):
 
 def test_no_fix_folds_a_mesh():
     problems = graph.check(sharded(*cpus(0, 1)) + node("a", "/cpu:1"))
-    assert [(problem.device, problem.fix) for problem in problems] == [(*cpus(1), ""), ("/cpu:1", "")]
+    assert [(problem.device, problem.fix) for problem in problems] == [("/cpu:1", ""), (*cpus(1), "")]
 
 
 def test_mesh_that_tensorflow_wrote():

@@ -7,7 +7,7 @@ from devspec import graph
 from tests.placer.recorded import Case, cases
 from tests.support import ROOT
 
-TABLE = ROOT / "devspec/graph/_placement/kernels.txt"
+TABLE = ROOT / "devspec/graph/_placer/kernels.txt"
 
 
 def assert_placed_alike(all_cases):
@@ -29,6 +29,13 @@ def test_check_finds_a_problem_in_every_graph_that_tensorflow_refused():
     for number, case in enumerate(cases()):
         if case.placed is None:
             assert graph.check(case.graph, case.devices, case.soft), f"case {number}: {case.error}"
+
+
+def test_check_finds_no_clash_in_a_top_level_that_tensorflow_placed():
+    for number, case in enumerate(cases()):
+        problems = [] if case.placed is None else graph.check(case.graph, case.devices, case.soft)
+        clashes = [problem for problem in problems if problem.kind in ("colocation", "resource_edge")]
+        assert all(problem.examples[0].function for problem in clashes), f"case {number}"
 
 
 def test_every_node_goes_where_the_live_placer_puts_it(tf):

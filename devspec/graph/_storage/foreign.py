@@ -14,13 +14,7 @@ CHUNKED = "a chunked SavedModel (.cpb), which devspec cannot read"
 _CHECKPOINT = (
     "part of a checkpoint, which holds values and no graph. Use the .meta file beside it, if there is one"
 )
-_LFS = "a Git LFS pointer. Run `git lfs pull` to fetch the real file"
-_HTML = "an HTML page, as a failed download leaves"
-_GZIP = "compressed with gzip. Unpack it first"
-_TAR = "a tar archive. If it holds a graph, give it the suffix .tar"
 _ZIP = "a zip archive, such as a .keras or PyTorch model. If it holds a graph, give it the suffix .zip"
-_MAY_STAND_FOR_A_GRAPH = (CHUNKED, _LFS, _HTML, _GZIP, _TAR)
-"""A search must not pass over these."""
 _BESIDE = "and no graph. Use the saved_model.pb beside it"
 _FILE_NAMES = {
     "tfhub_module.pb": f"the description of a TensorFlow Hub module, {_BESIDE}",
@@ -63,16 +57,22 @@ MESSAGES = {
     ),
 }
 """The binary messages that lie beside models, each under what to call it."""
-_SIGNATURES = (
-    (0, b"version https://git-lfs", _LFS),
+# Each mark has its offset, its bytes, and what it shows the file to be.
+_FAILED_DOWNLOADS = (
+    (0, b"version https://git-lfs", "a Git LFS pointer. Run `git lfs pull` to fetch the real file"),
+    (0, b"<!DOCTYPE", "an HTML page, as a failed download leaves"),
+)
+_MAY_STAND_FOR_A_GRAPH = (
+    *_FAILED_DOWNLOADS,
     (0, b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", CHUNKED),
+    (0, b"\x1f\x8b", "compressed with gzip. Unpack it first"),
+    (257, (b"ustar\0", b"ustar  \0"), "a tar archive. If it holds a graph, give it the suffix .tar"),
+)
+"""A search must not pass over these."""
+_OTHER_KINDS = (
     (0, b"model_checkpoint_path:", _CHECKPOINT),
     (0, b"\x89HDF\r\n\x1a\n", "an HDF5 file, such as a Keras .h5 model, which holds no TensorFlow graph"),
     (0, b"PK\x03\x04", _ZIP),
-    (0, b"\x1f\x8b", _GZIP),
-    (0, b"<!DOCTYPE", _HTML),
-    (257, b"ustar\0", _TAR),
-    (257, b"ustar  \0", _TAR),
     (4, b"TFL3", "a TensorFlow Lite model, which has no device names"),
     (-8, b"\x57\xfb\x80\x8b\x24\x75\x47\xdb", _CHECKPOINT),
 )
@@ -82,21 +82,25 @@ def refuse_foreign_file(content: Content) -> None:
     """Raise if the name, or the first or last bytes, show a file to be something else."""
     name = os.path.basename(content.label or "")
     head, tail = content.read(0, 512), content.read(len(content) - 8, 8)
-    found = [what for at, mark, what in _SIGNATURES if (tail if at < 0 else head).startswith(mark, at)]
+    found = [
+        (error, what)
+        for error, marks in ((GraphError, _MAY_STAND_FOR_A_GRAPH), (NotAGraphError, _OTHER_KINDS))
+        for at, mark, what in marks
+        if (tail if at < 0 else head).startswith(mark, at)
+    ]
     if name in _FILE_NAMES:
-        found.append(_FILE_NAMES[name])
+        found.append((NotAGraphError, _FILE_NAMES[name]))
     if name.endswith(".cpb"):
-        found.append(CHUNKED)
+        found.append((GraphError, CHUNKED))
     if name.partition(".data-")[2].replace("-of-", "", 1).isdigit():
-        found.append(_CHECKPOINT)
-    if found:
-        error = GraphError if found[0] in _MAY_STAND_FOR_A_GRAPH else NotAGraphError
-        raise error(located(content.label, f"this is {found[0]}."))
+        found.append((NotAGraphError, _CHECKPOINT))
+    for error, what in found:
+        raise error(located(content.label, f"this is {what}."))
 
 
 def refuse_failed_download(path: str, head: bytes) -> None:
-    for _, mark, what in _SIGNATURES:
-        if what in (_LFS, _HTML) and head.startswith(mark):
+    for at, mark, what in _FAILED_DOWNLOADS:
+        if head.startswith(mark, at):
             raise GraphError(located(path, f"this is {what}."))
 
 

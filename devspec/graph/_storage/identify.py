@@ -168,13 +168,14 @@ def _no_graph(binary: BinaryReader, field: str | None, fault: GraphError | None)
         return NotAGraphError(
             located(binary.content.label, f"{start}: it is protobuf text that starts with {field!r}."), line=1
         )
+    path, start = binary.content.label, f"{start}, or it is damaged"
     if fault is None:
         try:
             binary.walk(Plan(schema.GRAPH, Role.DEVICE), Visitor())
-            fault = NotAGraphError("byte 0: its fields are those of another message", offset=0)
         except GraphError as error:
             fault = error
-    detail = str(fault).removeprefix(located(binary.content.label, ""))
-    return type(fault)(
-        located(binary.content.label, f"{start}, or it is damaged: {detail}"), fault.offset, fault.line
-    )
+        else:
+            return NotAGraphError(
+                located(path, f"{start}: byte 0: its fields are those of another message"), 0
+            )
+    return GraphError(located(path, f"{start}: {fault._place}: {fault._cause}"), fault.offset, fault.line)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from devspec._encodings import encoding_of
 from devspec._errors import wrong_type
-from devspec.graph._errors import GraphError, NotAGraphError, located
+from devspec.graph._errors import GraphError, NotAGraphError, fault_at, located
 from devspec.graph._storage.file_names import MODEL_FILES, is_archive
 from devspec.graph._storage.foreign import refuse_foreign_file
 from devspec.graph._storage.identify import identify
@@ -97,8 +97,8 @@ def _as_utf8(content: Content, encoding: str) -> Content:
     try:
         return Content(content.read(0, len(content)).decode(encoding).encode(), 0, content.label)
     except UnicodeDecodeError as error:
-        problem = f"byte {error.start}: the file starts as UTF-16 text, but is cut or corrupt here"
-        raise GraphError(located(content.label, problem), offset=error.start) from None
+        cause = "the file starts as UTF-16 text, but is cut or corrupt here"
+        raise fault_at(content.label, cause, error.start) from None
 
 
 class Model:
@@ -114,7 +114,11 @@ class Model:
         """The tags of each meta graph, once one set has been chosen."""
 
     def walk(self, visitor: Visitor) -> None:
-        self.reader.walk(_plan(schema.ROOTS[self.kind], visitor.roles), visitor)
+        for _ in self.steps(visitor):
+            pass
+
+    def steps(self, visitor: Visitor) -> Iterator[None]:
+        yield from self.reader.steps(_plan(schema.ROOTS[self.kind], visitor.roles), visitor)
         is_named_a_model = os.path.basename(self.label or "") in MODEL_FILES
         if (self.kind == "savedmodel" and not self.reader.roles_met) or (
             is_named_a_model and self.kind == "graphdef" and not self.reader.roles_met & ~Role.GRAPH

@@ -15,7 +15,7 @@ from devspec.graph._wire.walk cimport (
     CONSTANT, GRAPH, MAX_DEPTH, MAX_FIELDS, Field, Reader, Shape, variant_for,
 )
 
-from devspec.graph._errors import GraphError, located
+from devspec.graph._errors import fault_at
 
 cdef enum:
     LONGEST_HEAD = 20  # a tag, and a length or a number
@@ -118,8 +118,9 @@ cdef int _load_head(Content content, const char* at, const char* end) except -1:
 
 
 cdef class BinaryReader(Reader):
-    cdef int read(self, const Field* root) except -1:
-        return _read_message(self, root, root.shape, span(NULL, 0), self.content.reserve(), 0)
+    cdef Py_ssize_t read(self, const Field* root, Py_ssize_t start) except -1:
+        _read_message(self, root, root.shape, span(NULL, 0), self.content.reserve(), 0)
+        return self.content.size
 
     cdef int encode(self, Span raw, Span value, bint may_drop, Buffer out) except -1:
         cdef uint64_t number
@@ -242,11 +243,7 @@ cdef int _report(BinaryReader reader, Fault fault, const char* at, int depth) ex
         problem = "this field runs past the end of its message, so the file is corrupt"
     else:
         problem = f"the file ends in this field, at byte {reader.content.size}: it is cut or corrupt"
-    raise _error(reader.content, offset_of(reader.content, at), problem)
-
-
-cdef object _error(Content content, Py_ssize_t offset, str problem):
-    return GraphError(located(content.label, f"byte {offset}: {problem}"), offset=offset)
+    raise fault_at(reader.content.label, problem, offset_of(reader.content, at))
 
 
 # Event files. A record is a length, its checksum, an Event and its checksum.
@@ -277,16 +274,14 @@ cdef class EventReader(BinaryReader):
     def parse(self, part, plan):
         return BinaryReader(self.content).parse(part, plan)
 
-    cdef int read(self, const Field* root) except -1:
+    cdef Py_ssize_t read(self, const Field* root, Py_ssize_t start) except -1:
         cdef Content file = self.content
-        cdef Py_ssize_t offset = 0
         try:
-            while offset < file.size:
-                offset = self._read_block(root, file, offset)
+            start = self._read_block(root, file, start) if file.size else 0
         finally:
             self.content = file
-        self.is_verified = True
-        return 0
+        self.is_verified |= start == file.size
+        return start
 
     cdef Py_ssize_t _read_block(self, const Field* root, Content file, Py_ssize_t start) except -1:
         """Read at least one record, and return the offset of the next."""
@@ -330,4 +325,4 @@ cdef class EventReader(BinaryReader):
 
 
 cdef object _corrupt(Content file, Py_ssize_t offset, str part):
-    return _error(file, offset, f"{part} fails its checksum, so the file is corrupt")
+    return fault_at(file.label, f"{part} fails its checksum, so the file is corrupt", offset)

@@ -14,7 +14,7 @@ from libc.string cimport memchr, memcpy, memset
 from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span, bytes_span, span
 
-from devspec.graph._errors import GraphError, located
+from devspec.graph._errors import fault_at
 
 SMALL_SIZE = 1 << 20
 """Up to this size, reading everything at once is quickest."""
@@ -146,8 +146,7 @@ cdef class Content:
         while size:
             count = min(size, self._file.readinto(PyMemoryView_FromMemory(out, size, PyBUF_WRITE)))
             if count <= 0:
-                problem = f"byte {at}: the file was cut short while it was being read"
-                raise GraphError(located(self.label, problem), offset=at)
+                raise fault_at(self.label, "the file was cut short while it was being read", at)
             out, at, size = out + count, at + count, size - count
         return 0
 

@@ -85,7 +85,7 @@ ARGUMENT_ATTRIBUTES: dict[str | None, Message] = {
     "_mesh": _strings(Role.MESH),
 }
 FUNCTION_ATTRIBUTES: dict[str | None, Message] = {"_XlaMustCompile": Message(b=Number(5, Role.COMPILED))}
-ATTRIBUTES = {
+ATTRIBUTES: dict[str | None, Message] = {
     **ARGUMENT_ATTRIBUTES,
     **FUNCTION_ATTRIBUTES,
     "_tpu_replicate": Message(s=Text(2, Role.COMPILED)),
@@ -98,6 +98,8 @@ ATTRIBUTES = {
     "allowed_devices": _strings(Role.ALLOWED_DEVICE),
     "devices": _strings(Role.ITERATOR_DEVICE),
     "value": Message(tensor=Nested(8, Message(string_val=Text(8, Role.CONSTANT)))),
+    "container": Message(s=Text(2, Role.RESOURCE_NAME)),
+    "shared_name": Message(s=Text(2, Role.RESOURCE_NAME)),
     "_class": Message(list=Nested(1, Message(s=Text(2, Role.GROUP)))),
     None: Message(func=Nested(10, CALLEE), list=Nested(1, Message(func=Nested(9, CALLEE)))),
 }

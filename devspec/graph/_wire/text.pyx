@@ -13,7 +13,7 @@ from devspec.graph._wire.walk cimport (
     CONSTANT, GRAPH, MAX_DEPTH, Field, Reader, Shape, field_named, to_text, variant_for,
 )
 
-from devspec.graph._errors import GraphError, located
+from devspec.graph._errors import fault_at
 from devspec.graph._wire import literals
 
 cdef enum:
@@ -77,11 +77,12 @@ cdef class TextReader(Reader):
     cdef Span last_raw, last_plain  # the last string that was read
     cdef bytes newline
 
-    cdef int read(self, const Field* root) except -1:
+    cdef Py_ssize_t read(self, const Field* root, Py_ssize_t start) except -1:
         cdef const char* first = self._first_token()
         self.visitor.enter(root, span(NULL, 0), span(self.start, 0))
         self._fields(root.shape, first, NULL, 0)
-        return self.visitor.leave(root, span(self.start, self.end - self.start))
+        self.visitor.leave(root, span(self.start, self.end - self.start))
+        return self.content.size
 
     def first_field(self, wanted):
         """The first top-level field that is in `wanted`; else the very first, or None if there are none."""
@@ -311,5 +312,4 @@ cdef class TextReader(Reader):
         return self._fail(at, f"expected {what}, found {repr(found) if found else 'the end of the file'}")
 
     cdef int _fail(self, const char* at, str problem) except -1:
-        line = self._line(at)
-        raise GraphError(located(self.content.label, f"line {line}: {problem}"), line=line)
+        raise fault_at(self.content.label, problem, line=self._line(at))

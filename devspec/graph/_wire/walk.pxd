@@ -41,6 +41,7 @@ cpdef enum Role:
     FULL_TYPE = 1 << 26
     COMPILED = 1 << 27  # a string or a flag that hands a node or a function to XLA
     ENTRY_POINT = 1 << 28  # the name of a function that a SavedModel's objects call
+    RESOURCE_NAME = 1 << 29  # a `container` or a `shared_name`
 
 
 cdef enum:
@@ -99,7 +100,7 @@ cdef class Reader:
     cdef Py_ssize_t graph_count
     cdef Visitor visitor
 
-    cdef int read(self, const Field* root) except -1
+    cdef Py_ssize_t read(self, const Field* root, Py_ssize_t start) except -1
     cdef bytes decode(self, Span raw)
     cdef int encode(self, Span raw, Span value, bint may_drop, Buffer out) except -1
     cdef bint takes_graph(self) except -1

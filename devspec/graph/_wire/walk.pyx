@@ -64,14 +64,22 @@ cdef class Reader:
     def __cinit__(self, Content content not None):
         self.content = content
 
-    def walk(self, Plan plan not None, Visitor visitor not None):
-        self.visitor, visitor.reader = visitor, self
+    def walk(self, plan, visitor):
+        for _ in self.steps(plan, visitor):
+            pass
+
+    def steps(self, Plan plan not None, Visitor visitor not None):
+        """Walk, and yield after each part of the file that can be let go."""
+        cdef Py_ssize_t offset = -1
         self.graph_count, self.roles_met, self.warnings, self.next_pause = 0, 0, [], NULL
-        try:
-            self.read(&plan.root)
+        while offset < self.content.size:
+            self.visitor, visitor.reader = visitor, self
+            try:
+                offset = self.read(&plan.root, max(offset, 0))
+            finally:
+                self.visitor = None
             self.content.require_whole()
-        finally:
-            self.visitor = None
+            yield
 
     def parse(self, bytes part not None, Plan plan not None):
         """The body of a small message of this file as a dict, from each field's name to its values."""
@@ -79,7 +87,8 @@ cdef class Reader:
         type(self)(Content(part, len(part), self.content.label)).walk(plan, collector)
         return collector.open_messages[0][""][0]
 
-    cdef int read(self, const Field* root) except -1:
+    cdef Py_ssize_t read(self, const Field* root, Py_ssize_t start) except -1:
+        """Read the part of the file that begins at `start`, and return its end."""
         raise NotImplementedError
 
     cdef bytes decode(self, Span raw):

@@ -1,0 +1,1 @@
+"""What to change in a file, and writing the result."""

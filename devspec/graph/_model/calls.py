@@ -1,0 +1,81 @@
+"""The call graph: which functions each node calls, and what it passes to them."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from devspec.graph._model.table import NodeTable
+from devspec.graph._wire.walk import Role
+
+TOP_LEVEL = 0
+# Ops that hand their last inputs to a function as its last arguments, but for so many of their own.
+_OWN_LAST_INPUTS = {
+    **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall", "RemoteCall", "ReduceDataset"), 0),
+    **dict.fromkeys(("If", "StatelessIf", "Case", "StatelessCase", "While", "StatelessWhile", "For"), 0),
+    **dict.fromkeys(("MapDataset", "FlatMapDataset", "FilterDataset", "ScanDataset", "TakeWhileDataset"), 0),
+    "ParallelMapDataset": 1,
+    "ParallelMapDatasetV2": 1,
+    "InterleaveDataset": 2,
+    "MapAndBatchDataset": 3,
+    "ParallelInterleaveDatasetV2": 3,
+    "ParallelInterleaveDatasetV3": 3,
+    "ParallelInterleaveDatasetV4": 5,
+}
+
+
+class Callee(NamedTuple):
+    key: str
+    """The attribute that names the function, or "" if the node's op does."""
+    scope: int
+
+
+class CallGraph:
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self.scope_of = {name: scope for scope, name in enumerate(table.scope_names) if scope}
+        self.callees: dict[int, list[Callee]] = {}
+        """By the row of the call."""
+        self.calls_in: defaultdict[int, list[int]] = defaultdict(list)
+        self.missing: set[str] = set()
+        """The names that attributes give as functions, and that the library lacks."""
+        self.arguments = functools.cache(lambda scope: table.members(scope, Role.ARGUMENT))
+        by_op = [(row, "", table.op(row)) for row in table.rows_of_ops(self.scope_of)]
+        for row, key, name in by_op + table.strings(Role.CALLEE):
+            if name in self.scope_of:
+                self.callees.setdefault(row, []).append(Callee(key, self.scope_of[name]))
+            else:
+                self.missing.add(name)
+        for row in self.callees:
+            self.calls_in[table.scope(row)].append(row)
+
+    def passed(self, call: int) -> Iterator[tuple[int, int]]:
+        """Each argument of a call's functions with the row that the call gives it, where that is known."""
+        op, sources = self._table.op(call), [source for source, _ in self._table.inputs(call)]
+        if op == "GeneratorDataset":
+            shares = self._shares_of_generator(call, sources)
+        elif op in _OWN_LAST_INPUTS or op in self.scope_of:
+            share = sources[op == "RemoteCall" : max(0, len(sources) - _OWN_LAST_INPUTS.get(op, 0))]
+            shares = [(scope, share) for _, scope in self.callees[call]]
+        else:
+            shares = []
+        for scope, share in shares:
+            yield from zip(reversed(self.arguments(scope)), reversed(share), strict=False)
+
+    def _shares_of_generator(self, call: int, sources: list[int]) -> list[tuple[int, list[int]]]:
+        """Its inputs are what three functions capture. The last two also take a state, of one size."""
+        named = dict(self.callees[call])
+        scopes = [named.get(key, TOP_LEVEL) for key in ("init_func", "next_func", "finalize_func")]
+        first, second, third = (len(self.arguments(scope)) for scope in scopes)
+        cut = first + second - (first + second + third - len(sources)) // 2
+        return list(zip(scopes, (sources[:first], sources[first:cut], sources[cut:]), strict=True))
+
+
+def closure(roots: Iterable[int], following: Callable[[int], Iterable[int]]) -> set[int]:
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        new = set(following(pending.pop())) - found
+        found |= new
+        pending += new
+    return found

@@ -1,0 +1,42 @@
+"""Counts the device names of a model by their use."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from devspec.graph._model import meshes
+from devspec.graph._model.sites import find_sites
+from devspec.graph._model.table import tables
+from devspec.graph._model.uses import USE_OF_ROLE, Use
+from devspec.graph._storage.model import Model
+from devspec.graph._wire.counter import NameCounter
+
+_Counter = TypeVar("_Counter", bound=NameCounter)
+
+
+class NameCounts:
+    def __init__(self, counts: Iterable[tuple[str, int, int]] = ()) -> None:
+        self.uses: Counter[tuple[str, Use]] = Counter()
+        self.meshes: dict[tuple[str, ...], None] = {}
+        self.add(counts)
+
+    def add(self, counts: Iterable[tuple[str, int, int]]) -> None:
+        """Take (text, role, count) from a counter or a node table."""
+        for text, role, count in counts:
+            use = USE_OF_ROLE[role]
+            for name in use.names_in(text):
+                self.uses[name, use] += count
+            if use is Use.MESH:
+                self.meshes |= dict.fromkeys(map(tuple, meshes.device_lists(text)))
+
+
+def walk_names(model: Model, make_counter: Callable[[frozenset[int] | None], _Counter]) -> _Counter:
+    """Walk with a counter or a splicer. Only remote calls need the node table, and then a new walk."""
+    counter = make_counter(None)
+    model.walk(counter)
+    if not counter.needs_sites:
+        return counter
+    if sites := frozenset(site for table in tables(model) for site in find_sites(table)):
+        counter = make_counter(sites)
+        model.walk(counter)
+    return counter

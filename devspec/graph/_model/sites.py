@@ -1,0 +1,38 @@
+"""Finds the strings that are device names only because of what uses them. They are called sites.
+
+These are the `devices` of a multi-device iterator, and the constants that reach the target of a RemoteCall.
+An iterator's source device is one of the latter: a function captures it and calls it as a target.
+"""
+
+from collections import defaultdict
+
+from devspec.graph._model.calls import CallGraph, closure
+from devspec.graph._model.table import NodeTable
+from devspec.graph._wire.walk import Role
+
+_ITERATORS = {"MultiDeviceIterator", "AnonymousMultiDeviceIterator", "AnonymousMultiDeviceIteratorV3"}
+_PASS_FIRST_INPUT = {"Identity", "Enter", "Switch", "StopGradient", "Snapshot", "PlaceholderWithDefault"}
+
+
+def find_sites(table: NodeTable) -> frozenset[int]:
+    """The offsets of those strings."""
+    holders = [(row, Role.ITERATOR_DEVICE) for row in table.rows_of_ops(_ITERATORS)]
+    if remote_calls := table.rows_of_ops({"RemoteCall"}):
+        holders += [(row, Role.CONSTANT) for row in _constants_that_reach(table, remote_calls)]
+    return frozenset(offset for row, role in holders for offset in table.offsets(row, role))
+
+
+def _constants_that_reach(table: NodeTable, remote_calls: list[int]) -> list[int]:
+    calls, passed = CallGraph(table), defaultdict(list)
+    for call in calls.callees:
+        for argument, source in calls.passed(call):
+            passed[argument].append(source)
+
+    def first_source(row: int) -> list[int]:
+        return [source for source, _ in table.inputs(row)[:1]]
+
+    def sources(row: int) -> list[int]:
+        return first_source(row) if table.op(row) in _PASS_FIRST_INPUT else passed[row]
+
+    targets = [source for row in remote_calls for source in first_source(row)]
+    return [row for row in closure(targets, sources) if table.op(row) == "Const"]

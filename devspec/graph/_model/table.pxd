@@ -1,0 +1,88 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from devspec._native.buffer cimport Buffer
+from devspec._native.span cimport Span, span
+from devspec._native.table cimport Table
+from devspec.graph._wire.content cimport Content
+from devspec.graph._wire.walk cimport Reader, Role
+
+cdef enum:
+    NO_NODE = 0
+    CONTROL_PORT = -1
+
+
+cdef struct Node:
+    const char* name
+    Py_ssize_t offset  # of its device in the file, or if it has no such field, the complement of its body's
+    int32_t name_size
+    Role role  # NO_ROLE for a name that is mentioned, and that no node has
+    int32_t scope  # 0 for the top level, and else the number of its function
+    int32_t op, device, form  # numbers in the table's `ops`, `devices` and `forms`; 0 stands for none
+    int32_t inputs_end, details_end  # they start where those of the node before end
+
+
+cdef struct Input:
+    const char* text
+    int32_t source  # the size of `text` until the table is linked
+    int32_t port
+
+
+cdef struct Detail:
+    Span value
+    Py_ssize_t offset  # of the string in the file
+    Role role
+    # Of a GROUP, once linked: the node that it names. Of a CALLEE or a RESOURCE_NAME: the number of its
+    # attribute in `keys`. Of a CONSTANT: whether `value` must still be decoded.
+    int32_t extra
+
+
+@cython.final
+cdef class NodeTable:
+    cdef readonly Reader reader
+    cdef Content content  # the bytes that the table points into, which for an event file are only a part
+    cdef Buffer _saved  # the device that each row has in the file, once one has been set
+    cdef Buffer _nodes, _inputs, _details, _members, _member_ends
+    cdef Table ops, devices, keys, forms
+    cdef list owners
+    cdef readonly list tags, scope_names
+    cdef readonly list signatures, op_list  # for `Reader.parse`: one for each scope, and a meta graph's
+    cdef readonly list entry_points  # the names of the functions that the object graph calls
+    cdef readonly list repeats  # once linked: the rows whose name an earlier one of their scope has
+    cdef readonly set compiled_scopes
+    cdef readonly bint has_nodes, has_repeated_field, is_trace
+    cdef readonly Py_ssize_t most_inputs
+
+    cdef int link(self) except -1
+    cdef int _sort_by_scope(self) except -1
+    cdef int _link_scope(self, int32_t scope) except -1
+    cdef str detail_text(self, const Detail* detail)
+    cdef int check_scope(self, int32_t scope) except -1
+    cdef Node* checked(self, int32_t number) except NULL
+    cdef int32_t _saved_device(self, int32_t number) noexcept
+
+
+cdef inline int32_t node_count(NodeTable table) noexcept:
+    return table._nodes.size // sizeof(Node)
+
+
+cdef inline Node* node_at(NodeTable table, int32_t number) noexcept:
+    return <Node*>table._nodes.data + number
+
+
+cdef inline Span name_of(NodeTable table, int32_t number) noexcept:
+    return span(node_at(table, number).name, node_at(table, number).name_size)
+
+
+cdef inline Input* first_input(NodeTable table, int32_t number) noexcept:
+    """The inputs of a node end at the first input of the next."""
+    return <Input*>table._inputs.data + node_at(table, number - 1).inputs_end
+
+
+cdef inline Detail* first_detail(NodeTable table, int32_t number) noexcept:
+    return <Detail*>table._details.data + node_at(table, number - 1).details_end
+
+
+cdef inline int32_t* first_member(NodeTable table, int32_t scope) noexcept:
+    """The numbers of a scope's nodes, which end at the first of the next scope. The table must be linked."""
+    return <int32_t*>table._members.data + (<int32_t*>table._member_ends.data)[scope]

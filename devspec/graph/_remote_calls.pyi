@@ -1,3 +1,0 @@
-from devspec.graph._nodes import NodeTable
-
-def find_sites(table: NodeTable) -> frozenset[int]: ...
