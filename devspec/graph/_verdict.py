@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator
 
 from devspec import _commands
 from devspec._names import LOCAL_CPU, fault_of, fields_of
-from devspec._runtime import matches
 from devspec.graph._diagnose import notes
 from devspec.graph._diagnose.diagnostic import Diagnostic, Rename
 from devspec.graph._edit.repair import Repair
@@ -113,8 +112,8 @@ def _exact_remaps(repair: Repair) -> Iterator[tuple[str, str]]:
     index = NameIndex([fields for fields in map(fields_of, names) if fields is not None])
     for diagnostic, (old, new, *_) in renames:
         pattern, is_whole = fields_of(old), diagnostic.count == totals[old] == changes[old, new]
-        own = [fields for fields in map(fields_of, (old, new)) if fields is not None]
-        is_alone = pattern is None or len(index.positions(pattern)) == sum(matches(pattern, it) for it in own)
+        own = NameIndex([fields for fields in map(fields_of, (old, new)) if fields is not None])
+        is_alone = pattern is None or len(index.positions(pattern)) == len(own.positions(pattern))
         if is_whole and is_alone and _commands.can_carry(old) and remap({old: new})(old) == new:
             yield old, new
 
