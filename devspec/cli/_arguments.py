@@ -84,6 +84,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_file_options(check)
 
     fix = command("_mend", "fix", "mend what `check` finds, and change nothing else; exit 1 if no edit can")
+    fix.add_argument("--unpin", action="store_true", help="remove a name at fault, and let the placer choose")
     _add_target_options(fix)
     _add_rewrite_options(fix)
 
@@ -96,7 +97,11 @@ def build_parser() -> argparse.ArgumentParser:
     pin.add_argument("device", metavar="DEVICE", help="the fields to give them, as in /gpu:1, or '' to unpin")
 
     place = command("_place", "place", "show where TensorFlow will put the nodes of a model")
-    place.add_argument("--nodes", action="store_true", help="print each node, its op and its device")
+    place.add_argument(
+        "--nodes",
+        action="store_true",
+        help="print each node, its op and its device; with --signature, of that one",
+    )
     _add_target_options(place)
     _add_file_options(place)
     return parser
@@ -115,7 +120,20 @@ def _add_target_options(command: argparse.ArgumentParser) -> None:
     target.add_argument(
         "--cluster", metavar="FILE", help="a TF_CONFIG or cluster in JSON; each task has a CPU"
     )
-    command.add_argument("--soft", action="store_true", help="forgive what soft placement does")
+    command.add_argument(
+        "--loader",
+        choices=("session", "python"),
+        default="session",
+        help="session: TF Serving, the C API or a v1 Session (default); python: tf.saved_model.load",
+    )
+    command.add_argument(
+        "--signature", action="append", metavar="NAME", help="only this signature is called; can be repeated"
+    )
+    command.add_argument(
+        "--soft",
+        action=argparse.BooleanOptionalAction,
+        help="whether soft placement is on (default: off for session, on for python)",
+    )
 
 
 def _split_tags(listed: str) -> list[str]:

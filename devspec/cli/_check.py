@@ -11,10 +11,7 @@ from devspec.cli import _models, _problems, _target, _terminal
 from devspec.graph import _stores
 from devspec.graph._check import check_model
 
-_CAVEAT = (
-    "This is a dry run on names, kernels and resource edges. "
-    "It places each reachable function on its own, and runs nothing."
-)
+_CAVEAT = "This is a dry run of TensorFlow's loader and placer. It reads no variables, and runs nothing."
 
 
 def check(arguments: argparse.Namespace) -> None:

@@ -6,10 +6,12 @@ from collections import Counter
 
 from devspec import graph, runtime
 from devspec.cli import _models, _problems, _target, _terminal
-from devspec.graph._place import place_model
+from devspec.graph._place import Listing, Listings, place_model
 
 
 def place(arguments: argparse.Namespace) -> None:
+    if arguments.nodes and not arguments.json and arguments.loader == "python" and not arguments.signature:
+        raise ValueError("Python's loader places no top-level graph, so --nodes needs a --signature")
     options = {"setting": _target.setting(arguments), "format": arguments.format, "tags": arguments.tags}
     work = functools.partial(place_model, **options)
     _models.run(_Placing(arguments), work)
@@ -20,38 +22,53 @@ class _Placing(_models.Command):
         super().__init__(arguments)
         self._models: Counter[bool] = Counter()
 
-    def take(self, model: str, result: graph.Placement) -> None:
-        self._models[result.devices is None] += 1
-        self.raise_status(int(result.devices is None))
+    def take(self, model: str, result: Listings) -> None:
+        placement, name = result.placement, _terminal.printable(model)
+        is_refused = placement.devices is None or None in placement.signatures.values()
+        self._models[is_refused] += 1
+        self.raise_status(int(is_refused))
+        top = Listing(placement.devices or {}, placement.ops, placement.crossings)
         if self.arguments.json:
-            _print_json(model, result)
-        elif result.devices is None:
-            for problem in result.problems:
-                _problems.print_problem(problem)
-            _problems.print_notes(result.notes)
-            print(f"{_terminal.printable(model)}: TensorFlow cannot place this graph.")
-        elif self.arguments.nodes:
-            if self.is_many:
-                print(f"{_terminal.printable(model)}:")
-            rows = zip(result.devices, result.ops, result.devices.values(), strict=True)
-            _terminal.print_lines("\t".join(map(_terminal.printable, row)) for row in rows)
-            for note in result.notes:  # standard output is for another program
+            _print_json(model, placement)
+        elif self.arguments.nodes and not is_refused:
+            chosen = result.signatures if self.arguments.signature else {"": top}
+            for signature, listing in chosen.items():
+                if self.is_many or len(chosen) > 1:
+                    print(f"{_title(name, signature)}:")
+                _print_nodes(listing or top)
+            for note in placement.notes:  # standard output is for another program
                 _terminal.warn(f"note: {note}")
         else:
-            _print_summary(model, Counter(result.devices.values()), result.crossings)
-            _problems.print_notes(result.notes)
+            for problem in placement.problems:
+                _problems.print_problem(problem)
+            if placement.devices is not None and self.arguments.loader == "session":
+                _print_summary(name, top)
+            for signature, listing in result.signatures.items() if placement.devices is not None else ():
+                if listing:
+                    _print_summary(_title(name, signature), listing)
+                else:
+                    print(f"{_title(name, signature)}: TensorFlow cannot run this signature.")
+            _problems.print_notes(placement.notes)
+            if placement.devices is None:
+                print(f"{name}: TensorFlow cannot place this graph.")
 
     def finish(self) -> list[str]:
         return [f"{self._models[False]:,} placed", f"{self._models[True]:,} refused"]
 
 
-def _print_summary(model: str, counts: Counter[str], crossings: Counter[tuple[str, str]]) -> None:
+def _title(model: str, signature: str) -> str:
+    return f"{model}, signature {_terminal.printable(signature)}" if signature else model
+
+
+def _print_nodes(listing: Listing) -> None:
+    rows = zip(listing.devices, listing.ops, listing.devices.values(), strict=True)
+    _terminal.print_lines("\t".join(map(_terminal.printable, row)) for row in rows)
+
+
+def _print_summary(title: str, listing: Listing) -> None:
+    counts, crossings = Counter(listing.devices.values()), listing.crossings
     nodes, edges = _terminal.counted(counts.total(), "node"), _terminal.counted(crossings.total(), "edge")
-    print(
-        _terminal.paint(
-            f"{_terminal.printable(model)}: {nodes} on {_terminal.counted(len(counts), 'device')}", "bold"
-        )
-    )
+    print(_terminal.paint(f"{title}: {nodes} on {_terminal.counted(len(counts), 'device')}", "bold"))
     width = len(f"{max([0, *counts.values(), *crossings.values()]):,}")
     for device in sorted(counts, key=runtime.sort_key):
         print(f"  {counts[device]:>{width},}  {device}")
@@ -68,6 +85,7 @@ def _print_json(model: str, placement: graph.Placement) -> None:
         {
             "model": model,
             "devices": placement.devices,
+            "signatures": placement.signatures,
             "problems": _problems.as_json(placement.problems),
             "crossings": crossings,
             "notes": placement.notes,

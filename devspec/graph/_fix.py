@@ -8,34 +8,38 @@ from devspec.graph._edit.repair import repair
 from devspec.graph._edit.writing import Destination, opened_for_writing
 from devspec.graph._errors import located
 from devspec.graph._notices import Notice, Outcome
-from devspec.graph._placer.dry_run import first_run
-from devspec.graph._placer.structure import structures
-from devspec.graph._placer.target import Setting, Target
+from devspec.graph._placer.target import Setting
 from devspec.graph._problems import PlacementError
 from devspec.graph._rewrite import Report, report_of
 from devspec.graph._storage.model import Tags
 from devspec.graph._storage.origin import Source
-from devspec.graph._verdict import Verdict
+from devspec.graph._verdict import Verdict, setting_of
 
 
 def fix(
     source: Source,
     destination: Destination,
     devices: Iterable[str] = (LOCAL_CPU,),
-    soft: bool = False,
+    soft: bool | None = None,
     *,
+    loader: str = "session",
+    signatures: Iterable[str] | None = None,
+    unpin: bool = False,
     format: str | None = None,
     tags: Tags = None,
 ) -> Report:
     """Change only the names and groups at fault, so that `check` passes. Writes as `rewrite` does.
 
+    A name at fault moves to the nearest device, or with `unpin` is removed.
     The report's warnings give the reason for each change, and then the notes of `check` on the result.
     Where no edit can help, nothing is written and `PlacementError` is raised.
 
     >>> fix(b'node { name: "a" op: "NoOp" device: "/gpu:1" }', None, ["/cpu:0", "/gpu:0"]).warnings
     ["Reason: '/gpu:1' becomes '/device:GPU:0', because the target lacks it."]
     """
-    return report_of(fix_model(source, destination, Setting(Target(devices), soft), format, tags))
+    return report_of(
+        fix_model(source, destination, setting_of(devices, soft, loader, signatures, unpin), format, tags)
+    )
 
 
 def fix_model(
@@ -43,8 +47,8 @@ def fix_model(
 ) -> Outcome:
     with opened_for_writing(source, destination, format, tags) as model:
         verdict, plans = Verdict(model, setting, format), []
-        for structure in structures(model, bool(setting.target.unknown_types())):
-            repaired = repair(first_run(structure, setting))
+        for trial in verdict.trials():
+            repaired = repair(trial)
             verdict.add(repaired)
             repaired.plan.notices.extend(repaired.reasons())
             plans.append(repaired.plan)

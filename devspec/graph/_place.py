@@ -3,28 +3,28 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from devspec._names import LOCAL_CPU, virtual_device
 from devspec.graph._edit.repair import repair
 from devspec.graph._inspect import warn_of_unread_parts
-from devspec.graph._model.calls import TOP_LEVEL
-from devspec.graph._placer.demands import Clash
-from devspec.graph._placer.dry_run import DryRun, first_run
-from devspec.graph._placer.structure import structures
-from devspec.graph._placer.target import Setting, Target
+from devspec.graph._placer.dry_run import DryRun, Node
+from devspec.graph._placer.target import Setting
+from devspec.graph._placer.trial import Trial
 from devspec.graph._problems import Problem
 from devspec.graph._storage.model import Tags, open_model
 from devspec.graph._storage.origin import Source
-from devspec.graph._verdict import Verdict
+from devspec.graph._verdict import Verdict, setting_of
 
 
 @dataclasses.dataclass
 class Placement:
-    """Where the nodes of the top-level graph go.
+    """Where the nodes of the top-level graph go, and those of each signature.
 
-    `devices` has the device of each node, and `ops` lists their ops in the same order. If TensorFlow refuses
-    the graph, `devices` is None and `problems` says why. `crossings` counts the data edges from each device
-    to each other one. `notes` has warnings, and says what was not checked.
+    `devices` has the device of each top-level node, and `ops` lists their ops in the same order. `crossings`
+    counts their data edges from each device to each other one. `signatures` has the device of each node that
+    a signature runs, once its functions are inlined. What TensorFlow refuses is None, and `problems` says
+    why. `notes` has warnings, and says what was not checked.
 
     >>> placement = devspec.graph.place(b'node { name: "a" op: "NoOp" device: "/gpu:0" }')
     >>> placement.devices, [problem.kind for problem in placement.problems]
@@ -38,63 +38,104 @@ class Placement:
     crossings: Counter[tuple[str, str]]
     notes: list[str]
     ops: list[str]
+    signatures: dict[str, dict[str, str] | None] = dataclasses.field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"signatures": {}} | state)  # pickles of format 2 have none
+
+
+class Listing(NamedTuple):
+    """One placed graph. `ops` is in the order of `devices`."""
+
+    devices: dict[str, str]
+    ops: list[str]
+    crossings: Counter[tuple[str, str]]
+
+
+class Listings(NamedTuple):
+    """A placement, with more of each signature than that has."""
+
+    placement: Placement
+    signatures: dict[str, Listing | None]
 
 
 def place(
     source: Source,
     devices: Iterable[str] = (LOCAL_CPU,),
-    soft: bool = False,
+    soft: bool | None = None,
     *,
+    loader: str = "session",
+    signatures: Iterable[str] | None = None,
     format: str | None = None,
     tags: Tags = None,
 ) -> Placement:
-    """A dry run of TensorFlow's placer on the top-level graph. The task of the first device is the client.
+    """A dry run of TensorFlow's placer, as `loader` uses it. The arguments are those of `check`.
 
     A file with several meta graphs needs `tags`. Of an event file, the last graph that was logged is placed.
 
     >>> place(b'node { name: "a" op: "NoOp" }', ["/cpu:0", "/gpu:0"]).devices
     {'a': '/job:localhost/replica:0/task:0/device:GPU:0'}
     """
-    return place_model(source, Setting(Target(devices), soft), format, tags)
+    return place_model(source, setting_of(devices, soft, loader, signatures), format, tags).placement
 
 
-def place_model(source: Source, setting: Setting, format: str | None, tags: Tags) -> Placement:
-    outcomes: list[tuple[list[str], Placement | None]] = []
+def place_model(source: Source, setting: Setting, format: str | None, tags: Tags) -> Listings:
+    outcomes: list[tuple[list[str], Listings]] = []
     with open_model(source, format, tags) as model:
         verdict = Verdict(model, setting, format)
-        for structure in structures(model, bool(setting.target.unknown_types())):
-            run = first_run(structure, setting)
-            if not (structure.table.is_trace and outcomes):
+        for trial in verdict.trials():
+            table = trial.structure.table
+            if not (table.is_trace and outcomes):
                 outcomes = [] if model.kind == "events" else outcomes
-                outcomes.append((structure.table.tags, _top_level(run)))
-            verdict.add(repair(run))
+                outcomes.append((table.tags, _listings(trial)))
+            verdict.add(repair(trial))
         problems = verdict.problems()
     warn_of_unread_parts(model, stacklevel=4)
     if len(outcomes) > 1:
         tag_sets = " and ".join(repr(",".join(tag_set)) for tag_set, _ in outcomes)
         raise model.error(f"the file has {len(outcomes)} meta graphs. Choose one by its tags: {tag_sets}.")
-    ((_, placement),) = outcomes
-    if placement is None:
-        return Placement(None, list(problems), Counter(), problems.notes, [])
+    ((_, listings),) = outcomes
+    placement = listings.placement
     placement.notes += problems.notes
-    if problems:
+    if placement.devices is None or None in placement.signatures.values():
+        placement.problems += problems
+    elif problems:
         placement.notes.append(
             "The top-level graph can be placed, but `check` finds problems in the model. "
             f"The first is: {problems[0].message}"
         )
-    return placement
+    return listings
 
 
-def _top_level(run: DryRun) -> Placement | None:
-    structure, target = run.structure, run.rules.target
-    if run.failures():  # perhaps only in some function
-        run = DryRun(structure, target, run.rules.soft).place([TOP_LEVEL])
-    if structure.missing_classes() or any(it.clash != Clash.NO_KERNEL_ON_ITS_TASK for it in run.failures()):
-        return None
-    virtual = sorted(filter(virtual_device, structure.table.device_names()))
-    notes = [f"A node on the virtual device {name} is shown on a real one of its task." for name in virtual]
-    names, ops, places = run.assignment.top_level(target.names)
-    devices = dict(zip(names, places, strict=True))
-    if len(devices) < len(names):
-        ops = list(dict(zip(names, ops, strict=True)).values())
-    return Placement(devices, [], run.assignment.crossings(target.names), notes, ops)
+def _listings(trial: Trial) -> Listings:
+    names, top = trial.target.names, trial.top_level
+    signatures = {name: run and _with_bodies(trial, run) for name, run in trial.signatures.items()}
+    placement = Placement(
+        {} if trial.setting.loader == "python" and trial.loads else None, [], Counter(), [], []
+    )
+    placement.signatures = {name: listing and listing.devices for name, listing in signatures.items()}
+    if top:
+        placement.devices, placement.ops = top.assignment.listing(names, False)
+        placement.crossings = top.assignment.crossings(names)
+    if placement.devices is not None:
+        virtual = sorted(filter(virtual_device, trial.structure.table.device_names()))
+        placement.notes += [
+            f"A node on the virtual device {it} is shown on a real one of its task." for it in virtual
+        ]
+    return Listings(placement, signatures)
+
+
+def _with_bodies(trial: Trial, run: DryRun) -> Listing:
+    """The nodes of a function that is placed apart from its call are listed under the name of that call."""
+    names, ops, pending = trial.target.names, dict[str, str](), [("", run, frozenset({run}))]
+    whole = Listing({}, [], Counter())
+    for prefix, part, callers in pending:
+        devices, own_ops = part.assignment.listing(names, True)
+        paths = [prefix + name for name in devices]
+        whole.devices.update(zip(paths, devices.values(), strict=True))
+        ops.update(zip(paths, own_ops, strict=True))
+        whole.crossings.update(part.assignment.crossings(names))
+        for call in part.flat.calls:
+            if (body := trial.bodies.get(Node(part, call))) and body not in callers:
+                pending.append((f"{prefix}{part.flat.path(call)}/", body, callers | {body}))
+    return whole._replace(ops=list(ops.values()))

@@ -12,8 +12,9 @@ class Problem(NamedTuple):
     If `graph.fix` would refuse the model, `fix` is "" in each of its problems.
 
     Where `kind` is "malformed", "no_device" or "remote", `count` is the number of places that have `device`.
-    Where it is "colocation", "resource_edge", "no_kernel", "unknown_colocation" or "cycle", `count` is the
-    number of nodes or groups at fault, and `examples` starts with the nodes that `message` is about.
+    Where it is "colocation", "resource_edge", "no_kernel", "unknown_colocation", "cycle" or "collective",
+    `count` is the number of nodes or groups at fault, and `examples` starts with the nodes that `message` is
+    about.
 
     >>> devspec.graph.check(b'node { name: "w" device: "/job:ps" }')[0].fix
     'devspec remap MODEL --map /job:ps=/job:localhost --in-place'

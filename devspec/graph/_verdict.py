@@ -2,18 +2,39 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from devspec import _commands
+from devspec._errors import shorten
 from devspec._names import LOCAL_CPU, fault_of, fields_of
 from devspec.graph._diagnose import notes
 from devspec.graph._diagnose.diagnostic import Diagnostic, Rename
 from devspec.graph._edit.repair import Repair
 from devspec.graph._edit.shared_resources import namesakes
-from devspec.graph._placer.target import NameIndex, Setting, address
+from devspec.graph._placer.loaders import signature_names, try_out
+from devspec.graph._placer.structure import structures
+from devspec.graph._placer.target import LOADERS, NameIndex, Setting, Target, address
+from devspec.graph._placer.trial import Trial
 from devspec.graph._problems import Problem, Problems
 from devspec.graph._rules import remap
-from devspec.graph._storage.model import Model
+from devspec.graph._storage.model import Model, list_of_strings
+
+
+def setting_of(
+    devices: Iterable[str],
+    soft: bool | None,
+    loader: str,
+    signatures: Iterable[str] | None,
+    unpin: bool = False,
+) -> Setting:
+    if loader not in LOADERS:
+        raise ValueError(f"the loader must be {' or '.join(map(repr, LOADERS))}, not {loader!r}.")
+    names = None if signatures is None else list_of_strings(signatures, "a list of signatures")
+    if names == []:
+        raise ValueError(
+            "`signatures` is empty, so no call would be checked. Name one, or pass None for all."
+        )
+    return Setting(Target(devices), None if soft is None else bool(soft), loader, names, unpin)
 
 
 @dataclasses.dataclass
@@ -37,6 +58,20 @@ class Verdict:
         self._sets: dict[frozenset[str], _TagSet] = {}
         self._notes = dict.fromkeys(notes.target_notes(setting.target))
 
+    def trials(self) -> Iterator[Trial]:
+        """The first trial of each of the model's graphs."""
+        model, setting, there = self._model, self._setting, dict[str, None]()
+        if setting.loader == "python" and model.kind != "savedmodel":
+            raise model.error(
+                "it is no SavedModel, and Python's loader takes nothing else. Use the loader 'session'."
+            )
+        for structure in structures(model, bool(setting.target.unknown_types())):
+            there |= dict.fromkeys(signature_names(structure) if setting.signatures else ())
+            yield try_out(structure, setting)
+        if unknown := [name for name in setting.signatures or () if name not in there]:
+            choice = f"It has {', '.join(map(shorten, there))}." if there else "It has none."
+            raise model.error(f"the model has no signature {shorten(unknown[0])}. {choice}")
+
     def add(self, repair: Repair) -> None:
         table = repair.plan.table
         tags = [] if self._model.kind == "events" else table.tags
@@ -47,7 +82,7 @@ class Verdict:
             if found.diagnostics.setdefault(diagnostic.likeness, diagnostic) is not diagnostic:
                 found.diagnostics[diagnostic.likeness].absorb(diagnostic)
         found.lasting |= {diagnostic.likeness: diagnostic for diagnostic in repair.lasting}
-        found.notes |= dict.fromkeys(notes.run_notes(repair.last_run))
+        found.notes |= dict.fromkeys(notes.trial_notes(repair.last_trial))
         self._notes |= dict.fromkeys(notes.text_notes(self._model, table))
         found.remaps = dict(_exact_remaps(repair)) if is_first and repair.diagnostics else {}
         found.has_bad_name |= bool(found.remaps) and any(
@@ -131,4 +166,11 @@ def _setting_options(setting: Setting) -> list[str]:
     if gpus.union(others) != set(target.devices):
         names, count = target.names, 0
     options = [] if names == [LOCAL_CPU] else ["--device", *names]
-    return options + ["--gpus", str(count)] * bool(count) + ["--soft"] * setting.soft
+    options += ["--gpus", str(count)] * bool(count) + ["--loader", setting.loader] * (
+        setting.loader != "session"
+    )
+    if setting.soft != setting._replace(given_soft=None).soft:
+        options.append("--soft" if setting.soft else "--no-soft")
+    return options + [
+        word for name in setting.signatures or () for word in _commands.option("--signature", name)
+    ]

@@ -1,6 +1,6 @@
 import pytest
 
-from devspec.graph._model.table import tables
+from devspec.graph._model.reading import tables
 from devspec.graph._storage.model import open_model
 from tests.graph.wire import attribute, field, node
 

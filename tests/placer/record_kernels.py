@@ -27,6 +27,8 @@ HEADER = """\
 #             attribute that holds a type or a list of types. COUNT names an attribute.
 #   default   the default values of the attributes that matter to placement
 #   exempt    the op need not share a device with its resource and reference inputs
+#   stateful  the op has an effect besides its outputs
+#   xla       XLA can compile it, for a CPU and for a GPU alike
 #   host      an output's declared full type always lives on the host
 #   host_if   it does when one of these attributes holds the string dtype
 #   kernel    DEVICE [^PRIORITY] [_kernel=LABEL] attribute=allowed,values ...
@@ -90,6 +92,13 @@ def registered_kernels() -> dict[str, set[Kernel]]:
     return by_op
 
 
+def compilable_ops() -> set[str]:
+    """Running an op makes XLA register its kernels, and ordinary ones too. So call this last."""
+    tf.constant(1.0) + 1
+    kernels = kernel_registry.get_all_registered_kernels().kernel
+    return {kernel.op for kernel in kernels if kernel.device_type == "XLA_CPU_JIT"}
+
+
 def fold(kernels: set[Kernel], attribute: str) -> set[Kernel]:
     """Make one of the kernels that differ only in the values of `attribute`."""
 
@@ -143,7 +152,7 @@ def argument(definition) -> str:
     return f"{'&' if definition.is_ref else ''}{text}{count}"
 
 
-def op_lines(op, kernels: set[Kernel], is_exempt: bool) -> Iterator[str]:
+def op_lines(op, kernels: set[Kernel], is_exempt: bool, is_compilable: bool) -> Iterator[str]:
     parts = [part for output in op.output_arg for part in deciding_parts(output.experimental_full_type)]
     is_host = any(FULL_TYPES[part.type_id] in HOST_TYPES for part in parts)
     host_if = set() if is_host else {part.s for part in parts if part.type_id == full_type_pb2.TFT_VAR}
@@ -163,6 +172,10 @@ def op_lines(op, kernels: set[Kernel], is_exempt: bool) -> Iterator[str]:
         yield " ".join(["default", *sorted(defaults)])
     if is_exempt:
         yield "exempt"
+    if op.is_stateful:
+        yield "stateful"
+    if is_compilable:
+        yield "xla"
     if is_host:
         yield "host"
     if host_if:
@@ -186,10 +199,10 @@ def build_lines() -> Iterator[str]:
 
 
 def table() -> str:
-    kernels, exempt = registered_kernels(), oracle.exempt_ops()
+    kernels, exempt, compilable = registered_kernels(), oracle.exempt_ops(), compilable_ops()
     blocks = [[HEADER], [f"tensorflow {tf.__version__}", *build_lines()]]
     for name, op in sorted(registered_ops().items()):
-        blocks.append([name, *op_lines(op, kernels[name], name in exempt)])
+        blocks.append([name, *op_lines(op, kernels[name], name in exempt, name in compilable)])
     return "\n\n".join("\n  ".join(block) for block in blocks) + "\n"
 
 

@@ -1,108 +1,157 @@
-"""Says why a dry run failed: which nodes, what holds them back, and what ties them together."""
+"""Says why a trial failed: which nodes, what holds them back, and what ties them together."""
 
-import functools
-from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import NamedTuple
 
 from devspec._errors import shorten
 from devspec._runtime import ParsedName, conflicts, overlay
 from devspec.graph._diagnose.diagnostic import Diagnostic
-from devspec.graph._model.places import location_of
+from devspec.graph._diagnose.members import Members, lender
+from devspec.graph._diagnose.wording import whereabouts
+from devspec.graph._model.places import Location, location_of
+from devspec.graph._model.table import TOP_LEVEL
 from devspec.graph._placer import kernels
-from devspec.graph._placer.demands import ANY, Clash
-from devspec.graph._placer.dry_run import DryRun, Failure
+from devspec.graph._placer.collectives import group_size
+from devspec.graph._placer.demands import Clash
+from devspec.graph._placer.dry_run import Failure, Node
+from devspec.graph._placer.flat import Flag
 from devspec.graph._placer.groups import Tie
+from devspec.graph._placer.names import ANY
 from devspec.graph._placer.order import Trait
 from devspec.graph._placer.target import address
+from devspec.graph._placer.trial import Trial
 
 _TIES: dict[int, str] = {
     Tie.EDGE: "a resource or reference edge",
     Tie.CLASS: "`_class`",
     Tie.CALL: "a call that passes a resource",
 }
+_OF_GROUPS = (Clash.NAMES, Clash.TYPES, Clash.UNPLACED)
+_MENDABLE = (*_OF_GROUPS, Clash.MOVED, Clash.AWAY, Clash.PLATFORM, Clash.AMBIGUOUS)
+_LOAD_ON_CPU = (
+    ' Python chooses the devices of variables itself, so load the model under `tf.device("/cpu:0")`.'
+)
 
 
-def causes(run: DryRun) -> list[Diagnostic]:
+def causes(trial: Trial, members: Members) -> list[Diagnostic]:
     """Nodes that have the same ops, types and names fail for the same reason, so they are one diagnostic."""
     found: dict[Hashable, Diagnostic] = {}
-    for diagnostic in [*_missing_classes(run), *(_Explainer(run).causes() if run.failures() else ())]:
+    for diagnostic in [*_faults_of_import(trial), *_Explainer(trial, members).causes()]:
         if found.setdefault(diagnostic.likeness, diagnostic) is not diagnostic:
             found[diagnostic.likeness].absorb(diagnostic)
     return list(found.values())
 
 
-def _missing_classes(run: DryRun) -> Iterator[Diagnostic]:
-    table = run.structure.table
-    for row, named in run.structure.missing_classes():
+def _faults_of_import(trial: Trial) -> Iterator[Diagnostic]:
+    structure, scopes = trial.structure, trial.scopes()
+    table = structure.table
+    for row, named in structure.missing_classes() if TOP_LEVEL in scopes else ():
         place = location_of(table, row)
         message = (
             f"The `_class` of the {place} names {shorten(table.name(named))}, "
             "which is no node, so TensorFlow cannot import the graph."
         )
         yield Diagnostic("unknown_colocation", place.device, 1, [place], message, "unknown_colocation")
+    for row in (row for scope, row in structure.order.cycles.items() if scope in scopes):
+        place, form = location_of(table, row), structure.order.form(row)
+        why = "depends on itself, and not through a loop's NextIteration. TensorFlow refuses such a cycle."
+        yield Diagnostic(
+            "cycle", place.device, 1, [place], f"The {place} ({form}) {why}", ("cycle", str(form))
+        )
 
 
 class _Cause(NamedTuple):
     kind: str
-    rows: list[int]
-    """The nodes that the message is about."""
+    nodes: list[Node]
+    """Those that the message is about."""
     message: str
 
 
 class _Explainer:
-    def __init__(self, run: DryRun) -> None:
-        self._run, self._table = run, run.structure.table
-        self._forms, self._root, self._target = run.structure.order.forms, run.groups.root, run.rules.target
-        self._failures = [failure for failure in run.failures() if failure.clash != Clash.MALFORMED]
-        self._inner_roots = defaultdict(set)
-        for passage in run.passages if self._failures else ():
-            self._inner_roots[self._root(passage.outer)].add(self._root(passage.inner))
-        roots = {self._root(row) for failure in self._failures for row in (failure.first, failure.second)}
-        self._rows = run.groups.members(roots.union(*self._inner_roots.values()))
-        self._held_on_host = {self._root(row): row for row in run.held_on_host}
-        self._members = functools.cache(self._distinct_members)
+    def __init__(self, trial: Trial, members: Members) -> None:
+        self._trial, self._table, self._target, self._groups = (
+            trial,
+            trial.structure.table,
+            trial.target,
+            members,
+        )
+        self._held_on_host = {
+            Node(run, number).root: Node(run, number) for run in trial.runs for number in run.held_on_host
+        }
+        self._distinct: dict[Node, list[Node]] = {}
 
     def causes(self) -> Iterator[Diagnostic]:
-        """One for each node or group at fault."""
-        seen = set()
-        for failure in self._failures:
-            ends = [failure.first, failure.second]
-            is_of_one_node = failure.clash not in (Clash.NAMES, Clash.TYPES, Clash.UNPLACED)
-            key = failure.clash, failure.first if is_of_one_node else frozenset(map(self._root, ends))
-            if key not in seen:
-                seen.add(key)
-                kind, rows, message = self._explain(failure)
-                places = [location_of(self._table, row) for row in rows]
-                likeness = kind, *(str(self._forms[row]) for row in rows), *(place.device for place in places)
-                device = places[-1 if kind == "colocation" else 0].device
-                yield Diagnostic(kind, device, 1, places, message, likeness, [] if is_of_one_node else ends)
+        """One for each node or group at fault. Rows that fail alike in several runs count once."""
+        seen_groups: set[Hashable] = set()
+        told: set[Hashable] = set()
+        by_rows: dict[Hashable, Diagnostic] = {}
+        for failure in self._trial.failures:
+            ends = failure.first, failure.second
+            key = failure.clash, frozenset(end.root for end in ends) if failure.clash in _OF_GROUPS else ends
+            if failure.clash is Clash.MALFORMED or key in seen_groups:
+                continue
+            seen_groups.add(key)
+            kind, nodes, message = self._explain(failure)
+            places = list(map(self._place, nodes))
+            likeness = kind, *(str(node.form) for node in nodes), *(place.device for place in places)
+            device = places[-1 if kind == "colocation" else 0].device
+            found = Diagnostic(kind, device, 1, places, message, likeness)
+            found = by_rows.setdefault((likeness, *(node.row for node in nodes)), found)
+            if likeness not in told:
+                told.add(likeness)
+                found.message += whereabouts(nodes[-1])
+            found.failures += [failure] * (failure.clash in _MENDABLE)
+        return iter(by_rows.values())
 
     def _explain(self, failure: Failure) -> _Cause:
-        clash, _, first, _ = failure
-        if clash in (Clash.NO_KERNEL, Clash.NO_KERNEL_ON_ITS_TASK):
-            return _Cause("no_kernel", [first], self._why_no_kernel(first))
-        if clash == Clash.CYCLE:
-            why = (
-                "depends on itself, and not through a loop's NextIteration. TensorFlow refuses such a cycle."
-            )
-            return _Cause("cycle", [first], f"The {self._node(first)} {why}")
-        if clash == Clash.RECURSION:
-            why = "is a recursive call that returns a resource, which TensorFlow cannot place."
-            return _Cause("cycle", [first], f"The {self._node(first)} {why}")
-        if clash == Clash.TYPES:
-            return self._no_common_type(failure)
-        if clash == Clash.NAMES:
-            return self._names_clash(failure)
-        requested = self._run.groups.demands[self._root(first)].requested
-        wanted = address(requested) if self._run.rules.soft else requested
-        if self._target.has(wanted):
-            return self._no_kernel_there(first, wanted)
-        return self._no_common_device(first, wanted)
+        first, second = failure.first, failure.second
+        match failure.clash:
+            case Clash.NO_KERNEL | Clash.NO_KERNEL_ON_ITS_TASK:
+                return _Cause("no_kernel", [first], self._why_no_kernel(first))
+            case Clash.RECURSION:
+                why = "is a recursive call that returns a resource, which TensorFlow cannot place."
+                return _Cause("cycle", [first], f"The {self._node(first)} {why}")
+            case Clash.TYPES:
+                return self._no_common_type(failure)
+            case Clash.NAMES:
+                return self._names_clash(failure)
+            case Clash.UNPLACED:
+                return self._unplaced(first)
+            case Clash.MOVED:
+                return self._moved(first, second)
+            case Clash.AWAY:
+                user = "XLA compiles the" if first.flags & Flag.CALLS else "TensorFlow runs the"
+                message = (
+                    f"{user} {self._describe(first)} on {self._device(first)}, but it takes the "
+                    f"{self._describe(second)}, which is on {self._device(second)}."
+                )
+                return _Cause("resource_edge", [second, first], message)
+            case Clash.UNCOMPILABLE:
+                what = (
+                    f"the {self._node(second)}"
+                    if not second.flags & Flag.MADE
+                    else "a string as an argument or a result"
+                )
+                message = (
+                    f"XLA cannot compile {what}. The model must be exported without `jit_compile` there."
+                )
+                return _Cause("no_kernel", [second], message)
+            case Clash.PLATFORM:
+                platforms = " and ".join(second.form.attributes["platforms"])
+                message = f"The {self._describe(second)} is a module that was built for {platforms}, but it would run on {self._device(first)}."
+                return _Cause("no_kernel", [second], message)
+            case Clash.COLLECTIVE:
+                message = (
+                    f"The {self._node(first)} waits for a group of {group_size(self._trial, first)} devices, which the "
+                    f"target cannot fill, so the model would hang. The target has {self._target.describe()}."
+                )
+                return _Cause("collective", [first], message)
+        message = f"A function's result must go to one device, but {self._asks(first)}, which matches devices of several tasks."
+        return _Cause("no_device", [first], message)
 
-    def _why_no_kernel(self, row: int) -> str:
-        form = self._forms[row]
-        start = f"The {self._node(row)} has no kernel for {' or '.join(sorted(self._target.types))}"
+    def _why_no_kernel(self, node: Node) -> str:
+        form = node.form
+        start = f"The {self._node(node)} has no kernel for {' or '.join(sorted(self._target.types))}"
         start += f" in TensorFlow {kernels.version()}"
         if form.priorities:
             other = " or ".join(form.priorities)
@@ -111,38 +160,61 @@ class _Explainer:
             return f"{start}. No CPU or GPU kernel takes these attributes, so the model must be rebuilt."
         if "TPU" in form.name or form.name.startswith(("Infeed", "Outfeed")):
             return f"{start}. Only a TPU runs it, so the model needs a TPU."
-        return f"{start}. It has none for any CPU or GPU, so the model needs XLA, a TPU or another build."
+        if form.op and form.op.is_compilable:
+            return f"{start}. Only XLA runs it, so it must be in a function that has `jit_compile`."
+        return f"{start}. It has no kernel anywhere in this release, so the model needs another one."
+
+    def _moved(self, maker: Node, earlier: Node) -> _Cause:
+        on_cpu = min(maker, earlier, key=lambda node: self._target.by_preference[node.position].type or "")
+        other = earlier if on_cpu is maker else maker
+        holder, limit = self._holder(on_cpu, {self._target.by_preference[other.position].type or ""})
+        message = f"The {self._describe(maker)} is filled on {self._device(earlier)}, but would be used on {self._device(maker)}"
+        if holder == on_cpu:
+            return _Cause("resource_edge", [maker], f"{message}.")
+        return _Cause("no_kernel", [maker, holder], f"{message}, because {limit}.")
 
     def _no_common_type(self, failure: Failure) -> _Cause:
         ends = failure.first, failure.second
-        holders = [self._holder(row, self._types(other)) for row, other in (ends, ends[::-1])]
-        tie = f"{_TIES[failure.tie]} ties the {self._describe(ends[0])} to the {self._describe(ends[1])}"
+        holders = [self._holder(node, _types(other)) for node, other in (ends, ends[::-1])]
         limits = ", and ".join(limit for _, limit in holders)
-        message = f"No device type suits one group: {tie}, but {limits}."
-        message += "".join(self._why_in_group(row, end) for (row, _), end in zip(holders, ends, strict=True))
+        message = f"No device type suits one group: {self._tie(failure)}, but {limits}."
+        message += "".join(
+            self._why_in_group(node, end) for (node, _), end in zip(holders, ends, strict=True)
+        )
         if failure.tie == Tie.CLASS:
-            return _Cause("no_kernel", [row for row, _ in holders], message)
-        return _Cause("resource_edge", [row for row, _ in holders], f"{message} The model must be rebuilt.")
+            return _Cause("no_kernel", [node for node, _ in holders], message)
+        return _Cause("resource_edge", [node for node, _ in holders], f"{message} The model must be rebuilt.")
 
     def _names_clash(self, failure: Failure) -> _Cause:
         ends = failure.first, failure.second
-        requests = [self._run.groups.demands[self._root(row)].requested for row in ends]
-        askers = [
-            self._asker(row, functools.partial(conflicts, other))
-            for row, other in zip(ends, requests[::-1], strict=True)
-        ]
-        tie = f"{_TIES[failure.tie]} ties the {self._describe(ends[0])} to the {self._describe(ends[1])}"
-        asks = " and ".join(map(self._asks, sorted(askers)))
+        askers = [self._asker_against(node, other.demand.requested) for node, other in (ends, ends[::-1])]
+        in_order = sorted(askers, key=lambda node: lender(node).row)
+        asks = " and ".join(map(self._asks, in_order))
         if failure.tie == Tie.CLASS:
-            return _Cause("colocation", sorted(askers), f"No one device suits these colocated nodes: {asks}.")
-        message = f"No one device suits one group: {asks}, but {tie}."
-        return _Cause("resource_edge", askers, message + "".join(map(self._why_in_group, askers, ends)))
+            return _Cause("colocation", in_order, f"No one device suits these colocated nodes: {asks}.")
+        message = f"No one device suits one group: {asks}, but {self._tie(failure)}."
+        message += "".join(map(self._why_in_group, askers, ends))
+        return _Cause("resource_edge", askers, message + self._python_hint(askers))
 
-    def _no_common_device(self, row: int, wanted: ParsedName) -> _Cause:
+    def _unplaced(self, node: Node) -> _Cause:
+        demand, run = node.demand, node.run
+        wanted = address(demand.requested) if run.rules.soft else demand.requested
+        wanted = demand.assigned if demand.assigned.type else wanted
+        if conflicts(run.task, wanted):
+            asker = self._asker_against(node, run.task)
+            message = f"A function that is not inlined sees only its own task, {run.task.to_string()}, but {self._asks(asker)}."
+            return _Cause("no_device", [asker], message)
+        wanted = overlay(run.task, wanted)
+        return (
+            self._no_kernel_there(node, wanted)
+            if self._target.has(wanted)
+            else self._no_common_device(node, wanted)
+        )
+
+    def _no_common_device(self, node: Node, wanted: ParsedName) -> _Cause:
         together, askers = ANY, []
-        for member in self._members(self._root(row)):
-            name = self._name(member)
-            name = address(name) if self._run.rules.soft else name
+        for member in self._members(node):
+            name = address(self._request(member)) if node.run.rules.soft else self._request(member)
             if (
                 self._target.has(together)
                 and not conflicts(name, wanted)
@@ -150,70 +222,123 @@ class _Explainer:
             ):
                 together = overlay(together, name)
                 askers.append(member)
-        askers = askers or [row]
+        askers = askers or [node]
         message = f"No device matches {wanted.to_string()}, which one group asks for: "
         message += f"{' and '.join(map(self._asks, askers))}.{self._why_in_group(askers[-1], askers[0])}"
-        kind = "colocation" if self._run.groups.tie(askers[-1])[1] == Tie.CLASS else "resource_edge"
+        tie = askers[-1].run.groups.tie(askers[-1].number)[1]
+        kind = "no_device" if len(askers) == 1 else "colocation" if tie == Tie.CLASS else "resource_edge"
         return _Cause(kind, askers, f"{message} The target has {self._target.describe()}.")
 
-    def _no_kernel_there(self, row: int, wanted: ParsedName) -> _Cause:
+    def _no_kernel_there(self, node: Node, wanted: ParsedName) -> _Cause:
         there = {
             name for name in self._target.types if self._target.has(wanted._replace(type=wanted.type or name))
         }
-        holder, limit = self._holder(row, {wanted.type} if wanted.type else there)
-        asker = self._asker(row, lambda name: name != ANY and name.type == wanted.type, holder)
+        holder, limit = self._holder(node, {wanted.type} if wanted.type else there)
+        asker = self._asker(node, lambda name: name != ANY and name.type == wanted.type, holder)
         if asker == holder:
-            message = f"{limit}, but it asks for {shorten(self._table.saved_device(asker))}."
+            message = f"{limit}, but it {self._wish(asker)}."
         else:
             message = f"{limit}, but {self._asks(asker)}.{self._why_in_group(holder, asker)}"
-        soft = any(self._target.has(address(wanted)._replace(type=name)) for name in self._types(row))
-        hint = " Soft placement would move it." if soft else ""
-        return _Cause("no_kernel", list(dict.fromkeys([asker, holder])), f"T{message[1:]}{hint}")
+        is_free = not node.run.rules.soft and not node.demand.assigned.type
+        if is_free and any(self._target.has(address(wanted)._replace(type=name)) for name in _types(node)):
+            message += " Soft placement would move it."
+        return _Cause(
+            "no_kernel", list(dict.fromkeys([asker, holder])), f"T{message[1:]}{self._python_hint([asker])}"
+        )
 
-    def _distinct_members(self, root: int) -> list[int]:
-        """One for each name and form, those that make resources first. Called functions' members count."""
-        rows = [row for group in (root, *self._inner_roots.get(root, ())) for row in self._rows[group]]
-        rows.sort(key=lambda row: not self._forms[row].traits & Trait.MAKES_RESOURCE)
-        return list({(self._device(row), self._forms[row]): row for row in reversed(rows)}.values())[::-1]
+    def _python_hint(self, nodes: list[Node]) -> str:
+        return (
+            _LOAD_ON_CPU
+            if any(
+                self._place(node).kind == "variable"
+                or (node.flags & Flag.ASSIGNED and node.form.name == "VarHandleOp")
+                for node in nodes
+            )
+            else ""
+        )
 
-    def _holder(self, row: int, types: Collection[str]) -> tuple[int, str]:
-        """The member that keeps a row's group from all of `types`, and a clause that says so."""
-        root = self._root(row)
-        for member in self._members(root):
-            if not any(map(self._forms[member].supports, types)) and self._forms[member].priorities:
-                return member, f"the {self._node(member)} has a kernel only for {self._kernels(member)}"
-        if member := self._held_on_host.get(root, 0):
-            return member, f"the {self._node(member)} takes a dataset or strings that only a CPU can hold"
-        return row, f"the group of the {self._node(row)} can run only on {' or '.join(self._types(row))}"
+    def _members(self, node: Node) -> list[Node]:
+        """One of each kind, those that hold resources first. Called functions' members count."""
+        root = node.root
+        if root not in self._distinct:
+            found = [
+                kind.first
+                for group in (root, *self._groups.inner[root])
+                for kind in self._groups.kinds[group]
+            ]
+            self._distinct[root] = sorted(found, key=_rank)
+        return self._distinct[root]
 
-    def _asker(self, row: int, is_at_fault: Callable[[ParsedName], object], likely: int = 0) -> int:
-        members = [likely] * bool(likely) + self._members(self._root(row))
-        found = (member for member in members if is_at_fault(self._name(member)))
-        return next(found, 0) or next((member for member in members if self._device(member)), row)
+    def _holder(self, node: Node, types: Collection[str]) -> tuple[Node, str]:
+        """The member that keeps a node's group from all of `types`, and a clause that says so."""
+        for member in self._members(node):
+            if member.form.priorities and not any(map(member.form.supports, types)):
+                return (
+                    member,
+                    f"the {self._node(member)} has a kernel only for {' and '.join(member.form.priorities)}",
+                )
+        if held := self._held_on_host.get(node.root):
+            return held, f"the {self._node(held)} takes a dataset or strings that only a CPU can hold"
+        return node, f"the group of the {self._node(node)} can run only on {' or '.join(_types(node))}"
 
-    def _why_in_group(self, member: int, other: int) -> str:
-        tied_to, tie = self._run.groups.tie(member)
-        if member == other or not tied_to:
+    def _asker_against(self, node: Node, other: ParsedName) -> Node:
+        return self._asker(node, lambda name: conflicts(other, name))
+
+    def _asker(
+        self, node: Node, is_at_fault: Callable[[ParsedName], object], likely: Node | None = None
+    ) -> Node:
+        members = self._members(node)
+        if likely and not node.demand.assigned.type:
+            members = [likely, *members]
+        found = (member for member in members if is_at_fault(self._request(member)))
+        return next(found, None) or next((member for member in members if member.device), node)
+
+    def _tie(self, failure: Failure) -> str:
+        return f"{_TIES[failure.tie]} ties the {self._describe(failure.first)} to the {self._describe(failure.second)}"
+
+    def _why_in_group(self, member: Node, other: Node) -> str:
+        tied_to, tie = member.run.groups.tie(member.number)
+        ends = self._describe(member), self._describe(Node(member.run, tied_to)) if tied_to else ""
+        if member == other or not tied_to or ends[0] == ends[1]:
             return ""
-        return f" The {self._describe(member)} is tied to the {self._describe(tied_to)} by {_TIES[tie]}."
+        return f" The {ends[0]} is tied to the {ends[1]} by {_TIES[tie]}."
 
-    def _asks(self, row: int) -> str:
-        return f"the {self._node(row)} asks for {shorten(self._table.saved_device(row))}"
+    def _asks(self, node: Node) -> str:
+        return f"the {self._node(lender(node))} {self._wish(node)}"
 
-    def _node(self, row: int) -> str:
-        return f"{self._describe(row)} ({self._forms[row]})" if self._forms[row].name else self._describe(row)
+    def _wish(self, node: Node) -> str:
+        node = lender(node)
+        name, own = self._trial.names.texts[node.device], self._table.device(node.row)
+        if node.flags & Flag.ASSIGNED or (
+            name != own and not node.call() and not self._trial.names.parts(node.device)
+        ):
+            return f"is on {shorten(name)}"
+        if name == own or (self._trial.names.parts(node.device) == [own] and not node.call()):
+            return f"asks for {shorten(self._table.saved_device(node.row))}"
+        return f"asks, with what it inherits, for {shorten(name)}"
 
-    def _describe(self, row: int) -> str:
-        return str(location_of(self._table, row))
+    def _place(self, node: Node) -> Location:
+        node = lender(node)
+        return location_of(self._table, self._trial.objects.get(node, node.row))
 
-    def _device(self, row: int) -> str:
-        return self._table.device(row)
+    def _node(self, node: Node) -> str:
+        is_shown = node.form.name and node not in self._trial.objects
+        return f"{self._describe(node)} ({node.form})" if is_shown else self._describe(node)
 
-    def _name(self, row: int) -> ParsedName:
-        return self._run.request(self._device(row)) or ANY
+    def _describe(self, node: Node) -> str:
+        return str(self._place(node))
 
-    def _kernels(self, row: int) -> str:
-        return " and ".join(self._forms[row].priorities or ())
+    def _device(self, node: Node) -> str:
+        return self._target.names[node.position]
 
-    def _types(self, row: int) -> list[str]:
-        return [name for name, _ in self._run.groups.demands[self._root(row)].types]
+    def _request(self, node: Node) -> ParsedName:
+        return self._trial.names.request(node.device) or ANY
+
+
+def _rank(member: Node) -> tuple[bool, bool]:
+    holds_resource = member.form.traits & Trait.MAKES_RESOURCE or member.flags & Flag.ASSIGNED
+    return not holds_resource, bool(member.flags & Flag.BORROWS)
+
+
+def _types(node: Node) -> list[str]:
+    return [name for name, _ in node.demand.types]

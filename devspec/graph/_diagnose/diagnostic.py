@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 from devspec.graph._model.places import Location
 from devspec.graph._model.uses import Use
+from devspec.graph._placer.dry_run import Failure
 
 EXAMPLES = 3
 
 
 class Rename(NamedTuple):
-    """Gives a new name to the places that have `old` for one of `uses`."""
+    """Gives a new name to the places that have `old` for one of `uses`, in `scopes`."""
 
     old: str
     new: str
     uses: frozenset[Use]
+    scopes: frozenset[int]
     why: str
 
 
@@ -29,14 +31,20 @@ class Move(NamedTuple):
 
 
 class Untie(NamedTuple):
-    """Takes the row `named` out of the `_class` of `row`."""
+    """Takes the rows `named` out of the `_class` of `row`."""
 
     row: int
-    named: int
+    named: tuple[int, ...]
     why: str
 
 
-Edit = Rename | Move | Untie
+class Gather(NamedTuple):
+    """Puts every node on the device `new`."""
+
+    new: str
+
+
+Edit = Rename | Move | Untie | Gather
 
 
 @dataclasses.dataclass
@@ -50,10 +58,12 @@ class Diagnostic:
     message: str
     likeness: Hashable
     """Faults that have the same are one diagnostic."""
-    rows: list[int] = dataclasses.field(default_factory=list)
-    """A member of each group that an edit might mend."""
+    failures: list[Failure] = dataclasses.field(default_factory=list)
+    """Those that an edit of groups might mend."""
     uses: frozenset[Use] = frozenset()
     """If the fault lies in the name `device` itself: the uses for which it will not do."""
+    scopes: frozenset[int] = frozenset()
+    """And the scopes in which it will not."""
     edits: list[Edit] = dataclasses.field(default_factory=list)
 
     def absorb(self, other: "Diagnostic") -> None:
@@ -61,4 +71,5 @@ class Diagnostic:
         if self.uses or len(other.examples) == 1:
             self.examples = list(dict.fromkeys(self.examples + other.examples))[:EXAMPLES]
         self.count += other.count
-        self.rows += other.rows
+        self.failures += other.failures
+        self.edits += other.edits

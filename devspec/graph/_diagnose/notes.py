@@ -1,17 +1,28 @@
 """What a dry run did not check, and what may still go wrong after it has passed."""
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 
-from devspec._errors import shorten
+from devspec._runtime import parse_or_none
+from devspec.graph._diagnose.names import NameJudge
+from devspec.graph._diagnose.wording import entry_name, listed
+from devspec.graph._model.counts import NameCounts
 from devspec.graph._model.places import location_of
-from devspec.graph._model.table import NodeTable
+from devspec.graph._model.table import OBJECTS, NodeTable
+from devspec.graph._model.uses import Use
 from devspec.graph._placer import kernels
-from devspec.graph._placer.dry_run import DryRun
+from devspec.graph._placer.cache import PairCache
+from devspec.graph._placer.dry_run import Node
+from devspec.graph._placer.flat import Flag
+from devspec.graph._placer.names import ANY
+from devspec.graph._placer.order import Carries
 from devspec.graph._placer.target import Target
+from devspec.graph._placer.trial import Trial
 from devspec.graph._storage.model import Model
+from devspec.graph._wire.walk import Role
 
-_LISTED = 5
+_PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 
 def target_notes(target: Target) -> Iterator[str]:
@@ -37,37 +48,119 @@ def text_notes(model: Model, table: NodeTable) -> Iterator[str]:
         yield f"A node has its `device`, `name` or `op` twice, {refused}. The later one was used."
 
 
-def run_notes(run: DryRun) -> Iterator[str]:
-    structure = run.structure
-    table, placed = structure.table, set(structure.placed_scopes)
+def trial_notes(trial: Trial) -> Iterator[str]:
+    structure = trial.structure
     if structure.names.meshes:
         yield "DTensor rewrites a graph that has a mesh before it is placed, so only names were checked."
     if not structure.by_names_alone:
-        yield from _op_notes(run)
-    if missing := [row for scope, row in structure.order.missing_inputs() if scope in placed]:
-        names = listed(table.name(row) for row in missing)
-        yield f"Some inputs name no node, so their edges were not checked: {names}."
+        yield from _op_notes(trial)
+    yield from _graph_notes(trial)
+    yield from _name_notes(trial)
+    yield from _displaced_notes(trial)
+
+
+def _graph_notes(trial: Trial) -> Iterator[str]:
+    structure = trial.structure
+    table, functions, placed = structure.table, structure.functions, trial.scopes()
+    if missing := [row for row in structure.order.missing_inputs() if table.scope(row) in placed]:
+        yield f"Some inputs name no node, so their edges were not checked: {listed(map(table.name, missing))}."
     if repeats := [table.name(row) for row in table.repeats]:
         yield f"Some nodes share a name, which TensorFlow refuses: {listed(repeats)}."
     if absent := [name for name in structure.calls.missing if not kernels.recorded_op(name)]:
         yield f"Some functions are called but are not in the library: {listed(absent)}."
-    if structure.compiled_scopes:
-        names = listed(table.scope_names[scope] for scope in structure.compiled_scopes)
-        yield f"XLA compiles some functions, so only their device names were checked: {names}."
-    if name := structure.recursive_function():
-        yield f"The function {shorten(name)} is recursive. Its body was placed once, on its own."
+    if broken := sorted(set(map(entry_name, trial.broken_entries))):
+        yield f"The graph lacks a node or a function that is needed by {', '.join(broken)}, which cannot run."
+    for rows, words in (
+        (functions.misfits, "Some functions are called with the wrong arguments, so they were not checked"),
+        (functions.recursive, "Some functions are recursive, and were followed only once"),
+        (
+            trial.unfollowed - functions.misfits - functions.recursive,
+            "Some functions run on a TPU, under an XLA launch or by a remote call, so they were not checked",
+        ),
+    ):
+        if scopes := [scope for row in rows for _, scope in structure.calls.callees.get(row, ())]:
+            yield f"{words}: {listed(table.scope_names[scope] for scope in scopes)}."
 
 
-def _op_notes(run: DryRun) -> Iterator[str]:
-    structure, target = run.structure, run.rules.target
+def _name_notes(trial: Trial) -> Iterator[str]:
+    """On the names that would be problems, if TensorFlow did not forgive them or never meet them."""
+    structure, judge = trial.structure, NameJudge(trial.structure, trial.target)
+    table = structure.table
+    if trial.setting.loader == "python":
+        saved = Counter(filter(None, map(table.device, table.rows(Role.VARIABLE))))
+        if saved:
+            yield f"Python's loader ignores the saved devices of variables, and chooses its own: {_counted(saved)}."
+    if not any(judge.fault(name, use, soft=False) for name, use in structure.names.uses):
+        return
+    placed = trial.scopes() - trial.nameless_scopes
+    unmet = set(range(len(table.scope_names))) - placed - trial.nameless_scopes
+    unmet |= {OBJECTS} if trial.setting.loader == "session" else set()
+    for scopes, words in (
+        (placed, "Some nodes ask for a device that the target lacks, and TensorFlow runs them elsewhere"),
+        (
+            trial.nameless_scopes,
+            "Some names match no device, but are in functions that XLA compiles or that run on one device, where TensorFlow ignores them",
+        ),
+        (unmet, "Some names match no device, but are in parts of the model that this loader does not place"),
+    ):
+        if missing := _missing_names(trial, judge, scopes):
+            yield f"{words}: {_counted(missing)}."
+
+
+def _missing_names(trial: Trial, judge: NameJudge, scopes: Container[int]) -> Counter[str]:
+    structure, missing = trial.structure, Counter[str]()
+    for (name, use), count in NameCounts(structure.table.counts(structure.sites, scopes)).uses.items():
+        if use is not Use.MESH and not trial.names.is_ignored(name) and judge.fault(name, use, soft=False):
+            missing[name] += count
+    return missing
+
+
+def _counted(names: Counter[str]) -> str:
+    return f"{listed(names)}, in {names.total():,} place{'s' * (names.total() > 1)}"
+
+
+def _displaced_notes(trial: Trial) -> Iterator[str]:
+    """An op that merely follows its variable to the CPU is not worth a note."""
+    table, target, texts = trial.structure.table, trial.target, trial.names.texts
+    if "GPU" not in target.types:
+        return
+
+    def lands_on_cpu(device: int, position: int) -> int:
+        wanted = parse_or_none(texts[device]) or ANY
+        return wanted.type == "GPU" and target.has(wanted) and target.by_preference[position].type == "CPU"
+
+    is_displaced = PairCache(lands_on_cpu)
+    rows = {row for run in trial.runs if run.is_placed() for row in run.assignment.displaced(is_displaced)}
+    forms = {
+        row: trial.structure.order.form(row) for row in rows if table.scope(row) not in trial.nameless_scopes
+    }
+    followers = (Carries.HANDLE, Carries.REF)
+    told = [
+        row
+        for row, form in forms.items()
+        if not form.supports("GPU") or set(form.inputs).isdisjoint(followers)
+    ]
+    if told:
+        first = min(told)
+        yield f"The {location_of(table, first)} ({forms[first].name}){_more(told)} would run on a CPU, and not on the GPU that is asked for."
+
+
+def _more(found: list[int]) -> str:
+    return f" and {len(found) - 1:,} more" if len(found) > 1 else ""
+
+
+def _op_notes(trial: Trial) -> Iterator[str]:
+    structure = trial.structure
     doubted = {
         form
-        for form in structure.forms[1:]
+        for form in structure.forms[1 : structure.table.form_count]
         if (form.priorities is None and not form.is_function)
         or form.missing_attributes()
         or form.channels_first()
+        or form.name in _PYTHON_OPS
     }
-    used = doubted and doubted & set().union(*map(structure.order.forms_in, structure.placed_scopes))
+    scopes = trial.scopes() | trial.nameless_scopes
+    used = doubted and doubted & set().union(*map(structure.order.forms_in, scopes))
     unknown = [form for form in used if form.priorities is None and not form.is_function]
     if names := [form.name for form in unknown if form.name]:
         yield (
@@ -78,23 +171,22 @@ def _op_notes(run: DryRun) -> Iterator[str]:
         yield "Some nodes have no op, so only their device names were checked."
     if lacking := [f"{form.name}.{name}" for form in used for name in form.missing_attributes()]:
         yield f"Some nodes lack an attribute that their kernels may depend on: {listed(lacking)}."
+    if names := [form.name for form in used if form.name in _PYTHON_OPS]:
+        yield f"Some ops call Python code, and run only in the process that made them: {listed(names)}."
     channels_first = {form for form in used if form.channels_first()}
-    on_cpu = [
-        row
-        for scope in (structure.placed_scopes if channels_first else ())
-        for row, device in run.assignment.devices_of(scope, channels_first)
-        if target.by_preference[device].type == "CPU"
-    ]
+    nodes = [Node(run, number) for run in trial.runs for number in run.flat.having(channels_first)]
+    on_cpu = sorted(
+        {
+            node.row
+            for node in nodes
+            if node.position >= 0
+            and not node.flags & Flag.MADE
+            and trial.target.by_preference[node.position].type == "CPU"
+        }
+    )
     if on_cpu:
-        form = structure.order.forms[on_cpu[0]]
-        more = f" and {len(on_cpu) - 1:,} more" if len(on_cpu) > 1 else ""
+        form = structure.order.form(on_cpu[0])
         yield (
-            f"The {location_of(structure.table, on_cpu[0])} ({form.name}){more} would run on a CPU with the "
+            f"The {location_of(structure.table, on_cpu[0])} ({form.name}){_more(on_cpu)} would run on a CPU with the "
             f"channels first ({form.channels_first()}). Only builds of TensorFlow with oneDNN can run that."
         )
-
-
-def listed(names: Iterable[str]) -> str:
-    distinct = sorted(set(names))
-    more = f" and {len(distinct) - _LISTED:,} more" if len(distinct) > _LISTED else ""
-    return ", ".join(map(shorten, distinct[:_LISTED])) + more

@@ -8,13 +8,13 @@ from devspec._runtime import ParsedName, matches, overlay, parse_or_none
 from devspec.graph._diagnose.diagnostic import Diagnostic, Edit, Rename
 from devspec.graph._diagnose.names import NameJudge
 from devspec.graph._model.uses import Use
-from devspec.graph._placer.demands import ANY
-from devspec.graph._placer.target import Target, address
+from devspec.graph._placer.names import ANY
+from devspec.graph._placer.target import Setting, Target, address
 
 
 class NameRepair:
-    def __init__(self, judge: NameJudge) -> None:
-        self._judge, self._target = judge, judge.target
+    def __init__(self, judge: NameJudge, setting: Setting) -> None:
+        self._judge, self._target, self._soft, self._unpin = judge, judge.target, setting.soft, setting.unpin
 
     def edits_for(self, diagnostic: Diagnostic) -> list[Edit]:
         """None, if no name would be better."""
@@ -23,20 +23,23 @@ class NameRepair:
         if moved is None and Use.MESH in uses:
             return []
         new = moved.to_string() if moved else self._new_name(old, max(uses))
-        if any(self._judge.fault(new, use) for use in uses):
+        if any(self._judge.fault(new, use, self._soft) for use in uses):
             return []
         why = "TensorFlow calls it malformed" if diagnostic.kind == "malformed" else "the target lacks it"
-        return [Rename(old, new, uses, why)]
+        return [Rename(old, new, uses, diagnostic.scopes, why)]
 
     def _new_name(self, old: str, use: Use) -> str:
         fault = fault_of(old)
         wanted = fields_of(old) or fields_of((fault and fault.suggestion) or "") or ANY
-        if self._judge.structure.is_virtual(wanted) or (
-            parse_or_none(old) and self._judge.is_movable(wanted, use)
-        ):
+        is_virtual = self._judge.is_virtual(wanted)
+        if self._unpin and use.is_placement and not is_virtual:
+            return ""
+        if is_virtual or (parse_or_none(old) and self._judge.is_movable(wanted, use, self._soft)):
             new = overlay(wanted, _nearest(self._target, address(wanted)))
         else:
             new = _nearest(self._target, wanted)
+        if new == parse_or_none(old) and not is_virtual:  # it fails where soft placement does not apply
+            new = _nearest(self._target, wanted) if not self._target.has(wanted) else ANY
         if new.id is not None and new.type is None:
             new = new._replace(type="*")
         return new.to_string() or ("" if use.is_placement else self._target.client.to_string())

@@ -8,18 +8,25 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from devspec._errors import shorten
-from devspec._names import virtual_device
+from devspec._names import fields_of, virtual_device
 from devspec.graph._diagnose.causes import causes
-from devspec.graph._diagnose.diagnostic import Diagnostic, Edit, Move, Rename, Untie
-from devspec.graph._diagnose.names import NameJudge
+from devspec.graph._diagnose.diagnostic import Diagnostic, Edit, Gather, Move, Rename, Untie
+from devspec.graph._diagnose.members import Members
+from devspec.graph._diagnose.names import NameJudge, bad_names
+from devspec.graph._edit.groups import GroupRepair, History
 from devspec.graph._edit.nearest import NameRepair
+from devspec.graph._edit.objects import move_objects
 from devspec.graph._edit.plan import Plan
 from devspec.graph._edit.shared_resources import merged_resource
-from devspec.graph._edit.whole_groups import GroupRepair
 from devspec.graph._model.places import location_of
+from devspec.graph._model.table import TOP_LEVEL
 from devspec.graph._notices import Kind, Notice
-from devspec.graph._placer.dry_run import DryRun
+from devspec.graph._placer.loaders import try_out
+from devspec.graph._placer.names import ANY
+from devspec.graph._placer.trial import Trial
 
+_MOST_ROUNDS = 16
+"""Of edits to groups. A model that needs more has wishes that undo each other."""
 _NEAR_VIRTUAL = (
     "The graph has a virtual device, which is kept. A node on a real device may take the part of it that "
     "lives there, so compare the results of the mended model with those of the old one."
@@ -31,61 +38,136 @@ class Repair(NamedTuple):
     lasting: list[Diagnostic]
     """Those that no edit mends. The plan is of use only if there are none."""
     plan: Plan
-    last_run: DryRun
+    last_trial: Trial
 
     def reasons(self) -> Iterator[Notice]:
         """One for all the edits that are alike."""
         alike: defaultdict[Hashable, list[Edit]] = defaultdict(list)
         for diagnostic in self.diagnostics:
             for edit in diagnostic.edits:
-                alike[
-                    edit.why if isinstance(edit, Untie) else (isinstance(edit, Move), edit.old, edit.new)
-                ].append(edit)
+                key = (type(edit), edit.old, edit.new) if isinstance(edit, Rename | Move) else edit[-1]
+                alike[key].append(edit)
         for edits in alike.values():
             yield Notice(f"Reason: {self._reason(edits)}", Kind.REASON)
         if alike and any(map(virtual_device, self.plan.table.device_names())):
             yield Notice(_NEAR_VIRTUAL)
+        if count := self._variables_kept_on_a_cpu(
+            {edit.new for edit, *_ in alike.values() if isinstance(edit, Rename)}
+        ):
+            yield Notice(
+                f"{count:,} variable{'s stay' if count > 1 else ' stays'} pinned to a CPU, though the target has "
+                "a GPU. With `--unpin`, names at fault are removed, and the placer chooses."
+            )
+
+    def _variables_kept_on_a_cpu(self, new_names: set[str]) -> int:
+        trial, table = self.last_trial, self.plan.table
+        on_cpu = {name for name in new_names if (fields_of(name) or ANY).type == "CPU"}
+        if not on_cpu or trial.setting.loader != "session" or "GPU" not in trial.target.types:
+            return 0
+        return sum(
+            table.scope(row) == TOP_LEVEL
+            and table.device(row) in on_cpu
+            and table.device(row) != table.saved_device(row)
+            and trial.structure.order.form(row).supports("GPU")
+            for row in table.rows_of_ops({"VarHandleOp", "VariableV2", "Variable"})
+        )
 
     def _reason(self, edits: list[Edit]) -> str:
         table, edit = self.plan.table, edits[0]
         if isinstance(edit, Rename):
             change = f"becomes {shorten(edit.new)}" if edit.new else "is removed"
             return f"{shorten(edit.old)} {change}, because {edit.why}."
+        if isinstance(edit, Gather):
+            return f"every node moves to {shorten(edit.new)}, because no smaller change that was tried helps."
         if isinstance(edit, Move):
-            row, change = edit.rows[0], f"moves from {shorten(edit.old)} to {shorten(edit.new)}"
+            row, old, new = edit.rows[0], shorten(edit.old), shorten(edit.new)
+            change = f"moves from {old} to {new}" if edit.old else f"gets the device {new}"
+            change = change if edit.new else f"loses the device {old}"
         else:
-            row, change = edit.row, f"loses {shorten(table.name(edit.named))} from its `_class`"
-        others = sum(len(each.rows) if isinstance(each, Move) else 1 for each in edits) - 1
+            row, change = edit.row, f"loses {shorten(table.name(edit.named[0]))} from its `_class`"
+        others = sum(len(each.rows) for each in edits if isinstance(each, Move)) - 1
+        others += sum(len(each.named) for each in edits if isinstance(each, Untie))
         more = f" {others:,} more change likewise." if others else ""
         return f"the {location_of(table, row)} {change}, because {edit.why}.{more}"
 
 
-def repair(run: DryRun) -> Repair:
-    """Names come first, so that each cause is reported once. One edit can bring out the need for another."""
-    structure, plan = run.structure, Plan(run.structure)
-    judge = NameJudge(structure, run.rules.target, run.rules.soft)
-    bad_names, names = judge.diagnostics(), NameRepair(judge)
-    for diagnostic in bad_names:
-        diagnostic.edits = names.edits_for(diagnostic)
-    lasting = [diagnostic for diagnostic in bad_names if not diagnostic.edits]
-    ignored = {diagnostic.device for diagnostic in lasting}
-    if bad_names:
-        plan.apply(edit for diagnostic in bad_names for edit in diagnostic.edits)
-        run = run.again(ignored)
+def repair(trial: Trial) -> Repair:
+    return _Repairer(trial).repair()
 
-    known = {diagnostic.likeness: diagnostic for diagnostic in bad_names}
-    made: set[Edit] = set()
-    while found := causes(run):
-        groups, edits = GroupRepair(run, [row for diagnostic in found for row in diagnostic.rows]), []
-        for diagnostic in found:
-            new = [edit for edit in groups.edits_for(diagnostic) if edit not in made]
-            known.setdefault(diagnostic.likeness, diagnostic).edits += new
-            made.update(new)
-            edits += new
-        if not edits:
-            break
-        plan.apply(edits)
-        plan.move_variables(groups.movers.get)
-        run = run.again(ignored)
-    harms = list(merged_resource(structure.table)) if known else []
-    return Repair([*known.values(), *harms], lasting + found + harms, plan, run)
+
+class _Repairer:
+    """Names come first, so that each cause is reported once. One edit can bring out the need for another."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._structure, self._setting = trial, trial.structure, trial.setting
+        self._plan, self._judge = Plan(trial.structure), NameJudge(trial.structure, trial.target)
+        self._known: dict[Hashable, Diagnostic] = {}
+        self._lasting: list[Diagnostic] = []
+        self._made: set[Edit] = set()
+
+    def repair(self) -> Repair:
+        table, history, found = self._structure.table, None, []
+        for rounds in range(_MOST_ROUNDS + 1):
+            while self._mend_names():
+                pass
+            members = Members(self._trial)
+            found = causes(self._trial, members)
+            self._known |= {it.likeness: it for it in found if it.likeness not in self._known}
+            if not found or rounds == _MOST_ROUNDS:
+                break
+            history = history or History(table)
+            edits = GroupRepair(self._trial, members, history).edits(found)
+            if not self._apply([(self._known[diagnostic.likeness], edit) for diagnostic, edit in edits]):
+                break
+        if found and not self._lasting and self._gather(found):
+            found = []
+        harms = list(merged_resource(table)) if self._known else []
+        if self._known:
+            self._plan.notices += move_objects(self._structure)
+        return Repair([*self._known.values(), *harms], self._lasting + found + harms, self._plan, self._trial)
+
+    def _mend_names(self) -> bool:
+        """A name that nothing mends is ignored from then on. Returns whether there has been a new trial."""
+        names, edits, lasting = NameRepair(self._judge, self._setting), [], len(self._lasting)
+        for diagnostic in bad_names(self._trial, self._judge):
+            new = [edit for edit in names.edits_for(diagnostic) if edit not in self._made]
+            known = self._known.setdefault(diagnostic.likeness, diagnostic)
+            if new and known is not diagnostic:
+                known.absorb(diagnostic)
+            self._lasting += [known] * (not new)
+            edits += [(known, edit) for edit in new]
+        if not self._apply(edits) and len(self._lasting) > lasting:
+            self._try_again()
+        return bool(edits) or len(self._lasting) > lasting
+
+    def _apply(self, edits: list[tuple[Diagnostic, Edit]]) -> bool:
+        """Those that are new, if there are any."""
+        new = {edit: diagnostic for diagnostic, edit in edits if edit not in self._made}
+        for edit, diagnostic in new.items():
+            diagnostic.edits.append(edit)
+        if new:
+            self._made.update(new)
+            self._plan.apply(new)
+            self._try_again()
+        return bool(new)
+
+    def _try_again(self) -> None:
+        self._trial = try_out(self._structure, self._setting, {each.device for each in self._lasting})
+
+    def _gather(self, found: list[Diagnostic]) -> bool:
+        """The last resort: one CPU for all. It would break a model that has virtual devices or meshes."""
+        table, target = self._structure.table, self._setting.target
+        is_special = self._structure.names.meshes or any(map(virtual_device, table.device_names()))
+        if is_special or not all(diagnostic.failures for diagnostic in found):
+            return False
+        before, edit = table.devices_now(), Gather(target.names[target.client_cpu])
+        self._plan.apply([edit])
+        trial = try_out(self._structure, self._setting)
+        if causes(trial, Members(trial)):
+            table.put_back(before)
+            return False
+        for diagnostic in self._known.values():
+            diagnostic.edits = [it for it in diagnostic.edits if not isinstance(it, Move)]
+        self._known[found[0].likeness].edits.append(edit)
+        self._trial = trial
+        return True

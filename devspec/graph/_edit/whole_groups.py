@@ -1,143 +1,138 @@
-"""The groups that a graph would have if no device name kept two nodes apart, and a device for each."""
+"""The nodes that must move together, whichever target and loader run the model.
 
-import functools
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
-from typing import Any
+Each function is here once, however often it is called. A resource ties its users in every function that it
+is passed to, and no device name keeps two nodes apart.
+"""
 
-from devspec._errors import shorten
-from devspec._names import fields_of
-from devspec._runtime import ParsedName, conflicts, set_fields
-from devspec.graph._diagnose.diagnostic import Diagnostic, Edit, Move, Untie
-from devspec.graph._edit.plan import Mover
+from collections import defaultdict
+from collections.abc import Iterator
+
+from devspec._names import LOCAL_CPU
 from devspec.graph._edit.shared_resources import sharing_pairs
 from devspec.graph._model.calls import closure
-from devspec.graph._model.places import location_of
-from devspec.graph._placer.demands import ANY
-from devspec.graph._placer.dry_run import DryRun
-from devspec.graph._placer.groups import Tie
-from devspec.graph._placer.order import Trait
+from devspec.graph._placer import constraints
+from devspec.graph._placer.functions import Call, Fate, Shape
+from devspec.graph._placer.groups import Groups, Tie
+from devspec.graph._placer.order import Carries, Trait
 from devspec.graph._placer.structure import Structure
-from devspec.graph._placer.target import Target, address
+from devspec.graph._placer.target import Setting, Target
+from devspec.graph._placer.trial import Trial
+
+_CARRIED = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
+_ON_ONE_DEVICE = (Fate.COMPILED, Fate.ONE_DEVICE)
 
 
-class WholeGroups(DryRun):
-    """These groups also have the ties that the placer does not see, and that fail only in a run."""
-
-    forgets_names = True
-
-    def __init__(
-        self, structure: Structure, target: Target, ignored: Container[str], scopes: Iterable[int]
-    ) -> None:
-        super().__init__(structure, target, False, ignored)
-        self.refused_classes: list[tuple[int, int]] = []
-        """(row, named row) for each `_class` entry that ties nodes with no device type in common."""
-        unseen_ties = [*sharing_pairs(structure.table), *structure.compiled_resource_edges()]
-        for scope in sorted({*scopes, *(structure.table.scope(row) for tie in unseen_ties for row in tie)}):
-            self.group(scope)
-        for first, second in unseen_ties:
-            self.groups.join(first, second, Tie.EDGE, must=False)
-
-    def join_classes(self, scope: int) -> None:
-        self.refused_classes += self.groups.join_named(scope)
-
-    def types(self, root: int) -> list[str]:
-        return [name for name, _ in self.groups.demands[root].types]
-
-
-class GroupRepair:
-    """Gives one device to the whole group of each row that is `at_fault` in a run."""
-
-    def __init__(self, run: DryRun, at_fault: list[int]) -> None:
-        self._run, self._table, self._forms = run, run.structure.table, run.structure.order.forms
-        self._whole = WholeGroups(
-            run.structure, run.rules.target, run.ignored, map(self._table.scope, at_fault)
+class WholeGroups:
+    def __init__(self, structure: Structure) -> None:
+        self._structure = structure
+        trial = Trial(
+            structure, Setting(Target([LOCAL_CPU, "/device:GPU:0"])), set(structure.table.device_names())
         )
-        root, inner = self._whole.groups.root, defaultdict(set)
-        for passage in self._whole.passages:
-            inner[root(passage.outer)].add(root(passage.inner))
-        self._reached = {group: closure([group], inner.__getitem__) for group in map(root, at_fault)}
-        """For each group that is not yet mended: itself, and the groups in its callees that limit it."""
-        self._members = self._whole.groups.members(set().union(*self._reached.values()))
-        self.movers: dict[int, Mover] = {}
+        inliner = trial.inliner(by_python=False)
+        for scope in range(len(structure.table.scope_names)):
+            inliner.add_scope(scope)
+        inliner.expand(frozenset())
+        self.flat, self.node_of = inliner.flat, inliner.node_of
+        self.groups = Groups(self.flat, trial.rules(soft=False))
+        self.calls = {node: structure.functions.call(self.flat.row(node)) for node in self.flat.calls}
+        self.bound_calls: dict[int, Call] = {}
+        """Those that must be on the device of the resources that they take."""
+        self._variant_takers: defaultdict[int, list[int]] = defaultdict(list)
+        constraints.join_edges(self.groups)
+        constraints.join_classes(self.groups, False)
+        for first, second in sharing_pairs(structure.table):
+            self.groups.join(self.node_of(first), self.node_of(second), Tie.CLASS, must=False)
+        for source, port, taker, carried in list(self._passages()):
+            for origin in self._origins(source, port):
+                if carried == Carries.VARIANT:
+                    self._variant_takers[origin].append(taker)
+                else:
+                    self.groups.join(origin, taker, Tie.CALL, must=False)
 
-    def edits_for(self, diagnostic: Diagnostic) -> Iterator[Edit]:
-        if diagnostic.kind == "unknown_colocation":
-            yield from (
-                Untie(*pair, "no node has that name") for pair in self._run.structure.missing_classes()
-            )
-        root = self._whole.groups.root
-        roots = {root(row) for row in diagnostic.rows if root(row) in self._reached}
-        if refused := [pair for pair in self._whole.refused_classes if not roots.isdisjoint(map(root, pair))]:
-            yield from (
-                Untie(*pair, "no device type has kernels for both of their groups") for pair in refused
-            )
-            return
-        for group in sorted(roots):
-            others = sorted(self._reached.pop(group) - {group})
-            yield from self._unite(group, [row for other in others for row in self._members[other]])
+    def _passages(self) -> Iterator[tuple[int, int, int, int]]:
+        """(source, port, taker, what it carries) for each way of a value that the placer's groups do not show."""
+        flat, node_of = self.flat, self.node_of
+        for node, call in self.calls.items():
+            types = {
+                row: it
+                for f in call.functions
+                for row, it in zip(f.arguments, f.argument_types, strict=False)
+            }
+            for row, edge in self._structure.calls.passed(flat.row(node), flat.inputs(node)):
+                carried = _CARRIED.get(types.get(row, ""), Carries.VALUE)
+                if carried != Carries.VALUE or self.groups.tie(node_of(row))[1] == Tie.CLASS:
+                    yield *edge, node_of(row), carried
+                if carried == Carries.HANDLE and call.fate in _ON_ONE_DEVICE:
+                    self.bound_calls[node] = call
+                    yield *edge, node, carried
+            for function in call.functions:
+                for port, (row, dtype) in enumerate(
+                    zip(function.results, function.result_types, strict=True)
+                ):
+                    if dtype in _CARRIED and row:
+                        yield from (
+                            (*edge, node_of(row), _CARRIED[dtype]) for edge in flat.inputs(node_of(row))
+                        )
+                        if call.shape is Shape.WHILE:
+                            loops = (
+                                node_of(it) for f in call.functions for it in f.arguments[port : port + 1]
+                            )
+                            yield from ((node_of(row), 0, argument, _CARRIED[dtype]) for argument in loops)
+                        elif dtype == "variant" and call.fate is not Fate.INLINED:
+                            yield node_of(row), 0, node, Carries.VARIANT
+        passers = [*self.calls, *flat.having({form for form in flat.forms if form.name == "IdentityN"})]
+        users = {user for edges in flat.users(passers).values() for user, _, _ in edges}
+        for user in sorted(users.union(flat.with_trait(Trait.TAKES_VARIANT))):
+            if user not in self.calls or self.calls[user].shape is Shape.OTHER:
+                is_exempt = flat.form(user).traits & Trait.EXEMPT
+                for edge, carried in zip(flat.inputs(user), flat.form(user).inputs, strict=False):
+                    if carried == Carries.VARIANT or (carried == Carries.HANDLE and not is_exempt):
+                        yield *edge, user, carried
 
-    def _unite(self, group: int, in_callees: list[int]) -> Iterator[Move]:
-        """A callee may have other callers, so its nodes only lose what disagrees."""
-        run, table, members = self._run, self._table, self._members[group] + in_callees
-        requests = {row: run.request(table.device(row)) or ANY for row in members if table.device(row)}
-        resources = {
-            row: it for row, it in requests.items() if self._forms[row].traits & Trait.MAKES_RESOURCE
-        }
-        if run.rules.soft:  # soft placement settles the type and index of all but the resources
-            requests = {row: resources.get(row, address(name)) for row, name in requests.items()}
-        device = common_device(
-            run.rules.target, self._whole.types(group), resources.values(), requests.values()
-        )
-        if device is None:
-            return
-        why = functools.cache(functools.partial(self._why_moved, members, resources | requests, device))
-        for rows, values in ((self._members[group], device), (in_callees, ANY)):
-            for row in rows:
-                if fields := conflicts(requests.get(row, ANY), device):
-                    mover = functools.partial(_with_fields, {key: getattr(values, key) for key in fields})
-                    self.movers[row] = mover
-                    yield Move((row,), table.device(row), mover(table.device(row)), why(requests[row]))
+    def _origins(self, source: int, port: int) -> list[int]:
+        """The results of functions that give an output of a call. Any other node gives its own."""
+        seen = set()
+        while source and self.flat.form(source).name == "IdentityN" and source not in seen:
+            seen.add(source)
+            source, port = [*self.flat.inputs(source)[port:], (0, 0)][0]
+        call = self.calls.get(source)
+        if call is None or call.shape is Shape.OTHER:
+            return [source] if source else []
+        functions = call.functions[call.shape is Shape.WHILE :]
+        return [
+            self.node_of(row) for function in functions for row in function.results[port : port + 1] if row
+        ]
 
-    def _why_moved(
-        self, members: list[int], requests: dict[int, ParsedName], device: ParsedName, request: ParsedName
-    ) -> str:
-        table = self._table
-        if request.type not in (None, device.type):
-            for row in members:
-                if not self._forms[row].supports(request.type):
-                    return f"the {location_of(table, row)} ({self._forms[row]}) has no {request.type} kernel"
-        for row, other in requests.items():
-            if conflicts(other, request) and not conflicts(other, device):
-                name = shorten(table.device(row))
-                return f"it must share a device with the {location_of(table, row)}, which asks for {name}"
-        return "no such device suits its whole group"
+    def holders(self, device_type: str) -> dict[int, int]:
+        """For each node that keeps its group from a type of device, the node that cannot run there."""
+        flat, structure = self.flat, self._structure
+        found = {node: node for node in flat.having({it for it in flat.forms if not it.runs_on(device_type)})}
+        scopes = [(structure.table.scope(flat.row(node)), node) for node in found] if self.calls else []
+        modules = [(scope, node) for scope, node in scopes if flat.form(node).supports(device_type)]
+        for fate, within in ((Fate.ONE_DEVICE, scopes), (Fate.COMPILED, modules)):
+            causes = self._spread_to_callers(dict(within))
+            for node, call in self.calls.items():
+                for function in call.functions if call.fate is fate else ():
+                    if function.scope in causes:
+                        found.setdefault(node, causes[function.scope])
+        return found if device_type == "CPU" else {node: node for node in self._on_host()} | found
 
+    def _spread_to_callers(self, by_scope: dict[int, int]) -> dict[int, int]:
+        callers, pending = defaultdict(list), list(by_scope)
+        for node, call in self.calls.items():
+            for function in call.functions if call.fate is not Fate.OWN_ENTRY else ():
+                callers[function.scope].append(self._structure.table.scope(self.flat.row(node)))
+        for scope in pending:
+            new = [caller for caller in dict.fromkeys(callers[scope]) if caller not in by_scope]
+            by_scope |= dict.fromkeys(new, by_scope[scope])
+            pending += new
+        return by_scope
 
-def _with_fields(values: dict[str, Any], name: str) -> str:
-    """Only the fields that a name has are changed. An index goes with its type."""
-    old = fields_of(name) or ANY
-    new = old._replace(**{field: value for field, value in values.items() if getattr(old, field) is not None})
-    if new.type is None and new.id is not None:
-        new = new._replace(id=None) if old.type else new._replace(type="*")
-    return name if new == old else new.to_string()
-
-
-def common_device(
-    target: Target, types: Sequence[str], of_resources: Iterable[ParsedName], others: Iterable[ParsedName]
-) -> ParsedName | None:
-    """The device of one of `types` that meets the most requests. Those of resources come first."""
-
-    def best(wanted: ParsedName) -> ParsedName | None:
-        positions = (target.best(wanted._replace(type=name)) for name in types if wanted.type in (None, name))
-        return next((target.by_preference[at] for at in positions if at is not None), None)
-
-    wanted = ANY
-    for request, _ in Counter(of_resources).most_common() + Counter(others).most_common():
-        # A field says nothing once an earlier one is refused: GPU:1 gives way to CPU:0, not to CPU:1.
-        for field, value in set_fields(request).items():
-            narrower = wanted._replace(**{field: value})
-            if getattr(wanted, field) not in (None, value) or best(narrower) is None:
-                break
-            wanted = narrower
-    return best(wanted)
+    def _on_host(self) -> list[int]:
+        """The nodes that take a variant which only the host can hold."""
+        flat, takers = self.flat, self._variant_takers
+        held = constraints.keep_on_host(self.groups, self._structure.is_host_type)
+        first = [
+            taker for node in flat.with_trait(Trait.HOST_LIST | Trait.HOST_OUTPUT) for taker in takers[node]
+        ]
+        return closure(held + first, lambda it: [] if flat.form(it).traits & Trait.OTHER_LIST else takers[it])

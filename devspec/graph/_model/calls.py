@@ -3,17 +3,18 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from devspec.graph._model.table import NodeTable
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._wire.walk import Role
 
-TOP_LEVEL = 0
+_T = TypeVar("_T")
 # Ops that hand their last inputs to a function as its last arguments, but for so many of their own.
 _OWN_LAST_INPUTS = {
     **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall", "RemoteCall", "ReduceDataset"), 0),
     **dict.fromkeys(("If", "StatelessIf", "Case", "StatelessCase", "While", "StatelessWhile", "For"), 0),
     **dict.fromkeys(("MapDataset", "FlatMapDataset", "FilterDataset", "ScanDataset", "TakeWhileDataset"), 0),
+    "BatchFunction": 0,
     "ParallelMapDataset": 1,
     "ParallelMapDatasetV2": 1,
     "InterleaveDataset": 2,
@@ -49,9 +50,15 @@ class CallGraph:
         for row in self.callees:
             self.calls_in[table.scope(row)].append(row)
 
-    def passed(self, call: int) -> Iterator[tuple[int, int]]:
-        """Each argument of a call's functions with the row that the call gives it, where that is known."""
-        op, sources = self._table.op(call), [source for source, _ in self._table.inputs(call)]
+    def reached_from(self, scopes: Iterable[int]) -> list[int]:
+        """These scopes, and all that their nodes call, directly or not."""
+        return closure(
+            scopes, lambda it: [scope for call in self.calls_in[it] for _, scope in self.callees[call]]
+        )
+
+    def passed(self, call: int, sources: list[_T]) -> Iterator[tuple[int, _T]]:
+        """The row of each argument of a call's functions, with the one of its inputs that it gets, if known."""
+        op = self._table.op(call)
         if op == "GeneratorDataset":
             shares = self._shares_of_generator(call, sources)
         elif op in _OWN_LAST_INPUTS or op in self.scope_of:
@@ -62,7 +69,7 @@ class CallGraph:
         for scope, share in shares:
             yield from zip(reversed(self.arguments(scope)), reversed(share), strict=False)
 
-    def _shares_of_generator(self, call: int, sources: list[int]) -> list[tuple[int, list[int]]]:
+    def _shares_of_generator(self, call: int, sources: list[_T]) -> list[tuple[int, list[_T]]]:
         """Its inputs are what three functions capture. The last two also take a state, of one size."""
         named = dict(self.callees[call])
         scopes = [named.get(key, TOP_LEVEL) for key in ("init_func", "next_func", "finalize_func")]
@@ -71,11 +78,13 @@ class CallGraph:
         return list(zip(scopes, (sources[:first], sources[first:cut], sources[cut:]), strict=True))
 
 
-def closure(roots: Iterable[int], following: Callable[[int], Iterable[int]]) -> set[int]:
-    found = set(roots)
-    pending = list(found)
-    while pending:
-        new = set(following(pending.pop())) - found
-        found |= new
-        pending += new
+def closure(roots: Iterable[_T], following: Callable[[_T], Iterable[_T]]) -> list[_T]:
+    """The roots and all that follows from them, nearest first."""
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for item in found:
+        for new in following(item):
+            if new not in seen:
+                seen.add(new)
+                found.append(new)
     return found

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from devspec.graph._model import meshes
+from devspec.graph._model.reading import tables
 from devspec.graph._model.sites import find_sites
-from devspec.graph._model.table import tables
 from devspec.graph._model.uses import USE_OF_ROLE, Use
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.counter import NameCounter

@@ -3,8 +3,9 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from devspec.graph._model.reading import tables
 from devspec.graph._model.sites import find_sites
-from devspec.graph._model.table import NodeTable, tables
+from devspec.graph._model.table import NodeTable
 from devspec.graph._model.uses import USE_OF_ROLE, Use
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.walk import Role
@@ -41,10 +42,14 @@ def location_of(table: NodeTable, row: int) -> Location:
 
 
 def places_in(
-    table: NodeTable, sites: frozenset[int], limit: int, wanted: Container[str] | None = None
+    table: NodeTable,
+    sites: frozenset[int],
+    limit: int,
+    wanted: Container[str] | None = None,
+    scopes: Container[int] | None = None,
 ) -> Iterator[tuple[Location, Use]]:
     """At least the first `limit` places of each name in `wanted`, in the order of the file."""
-    for row, text, role, _ in table.places(sites, limit, wanted):
+    for row, text, role, _ in table.places(sites, limit, wanted, scopes):
         place, use = location_of(table, row), USE_OF_ROLE[role]
         if role in (Role.DEVICE, Role.OBJECT_DEVICE):
             yield place, use

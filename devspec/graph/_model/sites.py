@@ -25,7 +25,7 @@ def find_sites(table: NodeTable) -> frozenset[int]:
 def _constants_that_reach(table: NodeTable, remote_calls: list[int]) -> list[int]:
     calls, passed = CallGraph(table), defaultdict(list)
     for call in calls.callees:
-        for argument, source in calls.passed(call):
+        for argument, (source, _) in calls.passed(call, table.inputs(call)):
             passed[argument].append(source)
 
     def first_source(row: int) -> list[int]:

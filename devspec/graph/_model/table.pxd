@@ -1,15 +1,17 @@
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MAX, int32_t
 
-from devspec._native.buffer cimport Buffer
+from devspec._native.buffer cimport Buffer, extend
 from devspec._native.span cimport Span, span
 from devspec._native.table cimport Table
 from devspec.graph._wire.content cimport Content
-from devspec.graph._wire.walk cimport Reader, Role
+from devspec.graph._wire.walk cimport ARGUMENT, CALLEE, NODE, RESOURCE_NAME, RESULT, Reader, Role
 
 cdef enum:
     NO_NODE = 0
     CONTROL_PORT = -1
+    MEMBERS = NODE | ARGUMENT | RESULT  # the roles of the rows that make up a scope
+    KEYED = CALLEE | RESOURCE_NAME  # those of the details that know their attribute
 
 
 cdef struct Node:
@@ -23,7 +25,7 @@ cdef struct Node:
 
 
 cdef struct Input:
-    const char* text
+    const char* text  # once linked: the name of the output up to a colon, if a function gives one, or NULL
     int32_t source  # the size of `text` until the table is linked
     int32_t port
 
@@ -46,10 +48,10 @@ cdef class NodeTable:
     cdef Table ops, devices, keys, forms
     cdef list owners
     cdef readonly list tags, scope_names
-    cdef readonly list signatures, op_list  # for `Reader.parse`: one for each scope, and a meta graph's
-    cdef readonly list entry_points  # the names of the functions that the object graph calls
+    cdef readonly dict parts  # (scope, name of a field) -> the bodies of those messages with the role PART
+    cdef readonly dict op_list  # name -> the body of a meta graph's definition of that op
+    cdef readonly list object_rows  # for each object of the object graph: its row, or NO_NODE
     cdef readonly list repeats  # once linked: the rows whose name an earlier one of their scope has
-    cdef readonly set compiled_scopes
     cdef readonly bint has_nodes, has_repeated_field, is_trace
     cdef readonly Py_ssize_t most_inputs
 
@@ -59,6 +61,8 @@ cdef class NodeTable:
     cdef str detail_text(self, const Detail* detail)
     cdef int check_scope(self, int32_t scope) except -1
     cdef Node* checked(self, int32_t number) except NULL
+    cdef bytes _scope_mask(self, scopes)
+    cdef int32_t new_device(self, str name) except -1
     cdef int32_t _saved_device(self, int32_t number) noexcept
 
 
@@ -86,3 +90,14 @@ cdef inline Detail* first_detail(NodeTable table, int32_t number) noexcept:
 cdef inline int32_t* first_member(NodeTable table, int32_t scope) noexcept:
     """The numbers of a scope's nodes, which end at the first of the next scope. The table must be linked."""
     return <int32_t*>table._members.data + (<int32_t*>table._member_ends.data)[scope]
+
+
+cdef inline int32_t add_row(NodeTable table, Node* node) except -1:
+    if max(table._nodes.size // sizeof(Node), table._inputs.size // sizeof(Input)) >= INT32_MAX // 2:
+        raise MemoryError
+    node.inputs_end = table._inputs.size // sizeof(Input)
+    cdef int32_t inputs_start = node_at(table, node_count(table) - 1).inputs_end
+    table.most_inputs = max(table.most_inputs, node.inputs_end - inputs_start)
+    node.details_end = table._details.size // sizeof(Detail)
+    (<Node*>extend(table._nodes, sizeof(Node)))[0] = node[0]
+    return node_count(table) - 1

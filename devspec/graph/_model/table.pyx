@@ -8,26 +8,26 @@ Thousands of nodes share each form, so whatever depends on attributes is worked 
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memchr, memset
 
 from devspec._native.buffer cimport Buffer, extend, zeroed
-from devspec._native.span cimport Span, bytes_span, literal, load32, load64, put, span, starts_with
-from devspec._native.table cimport Table, number_of
-from devspec.graph._wire.content cimport load, offset_of
+from devspec._native.span cimport Span, bytes_span, literal, load32, load64, span
+from devspec._native.table cimport Table, find, number_of
+from devspec.graph._wire.content cimport load
 from devspec.graph._wire.walk cimport (
-    ALWAYS_DEVICES, ARGUMENT, ARGUMENT_ATTRIBUTES, ATTRIBUTE, CALLEE, COMPILED, CONSTANT, DEVICE, ENTRY_POINT,
-    FULL_TYPE, FUNCTION, FUNCTION_NAME, GRAPH, GROUP, INPUT, ITERATOR_DEVICE, KEY, MAX_DEPTH, NAME,
-    NO_ROLE, NODE, OBJECT_DEVICE, OP, OWN_DEVICES, RESOURCE, RESOURCE_NAME, RESULT, SIGNATURE, TAG, VARIABLE,
-    Field, Reader, Role, Visitor, to_text,
+    ALWAYS_DEVICES, ATTRIBUTE, CONSTANT, DEVICE, GROUP, ITERATOR_DEVICE, NO_ROLE, NODE, OBJECT_DEVICE,
+    RESOURCE, RESULT, VARIABLE, Reader, Role, to_text,
 )
 
+from collections import Counter
+
 cdef enum:
-    MEMBERS = NODE | ARGUMENT | RESULT
-    ROWS = MEMBERS | VARIABLE | RESOURCE | ARGUMENT_ATTRIBUTES
-    KEYED = CALLEE | RESOURCE_NAME
-    MOST_CONSTANTS = 16  # of one node. The target of a remote call is a scalar, so a long list is data.
     BLOCK = 64  # names that are looked up together
+
+TOP_LEVEL = 0
+OBJECTS = -1
+"""In a set of scopes, this stands for the variables and resources of the object graph."""
 
 
 @cython.final
@@ -35,34 +35,41 @@ cdef class NodeTable:
     def __cinit__(self, Reader reader not None):
         self.reader, self.content = reader, reader.content
         self.owners, self.tags, self.scope_names = [], [], [""]
-        self.signatures, self.op_list, self.entry_points, self.compiled_scopes = [b""], [], [], set()
-        self.repeats = []
+        self.parts, self.op_list, self.object_rows, self.repeats = {}, {}, [], []
         self._nodes, self._inputs, self._details = zeroed(sizeof(Node)), Buffer(), Buffer()
         self.ops, self.devices, self.keys, self.forms = Table(), Table(), Table(), Table(copies_keys=True)
         for table in (self.ops, self.devices, self.keys, self.forms):
             number_of(table, literal(""))
 
-    def counts(self, frozenset sites not None):
+    cdef bytes _scope_mask(self, scopes):
+        """For `_is_in`. None stands for all."""
+        return bytes([scopes is None or scope in scopes for scope in range(OBJECTS, len(self.scope_names))])
+
+    def counts(self, frozenset sites not None, scopes=None):
         """(text, role, count) for the strings that hold devices. A text can come more than once."""
         cdef Buffer counts = zeroed(2 * self.devices.count * sizeof(Py_ssize_t))
         cdef Py_ssize_t* count = <Py_ssize_t*>counts.data
+        cdef bytes mask = self._scope_mask(scopes)
+        cdef Detail* detail
         cdef int32_t number
         cdef Py_ssize_t at
+        others = []
         for number in range(1, node_count(self)):
+            if not _is_in(node_at(self, number), mask):
+                continue
             count[_device_and_role(node_at(self, number))] += 1
-        found = [
+            detail = first_detail(self, number)
+            while detail < first_detail(self, number + 1):
+                if _holds_devices(detail, sites):
+                    others.append((self.detail_text(detail), <int>detail.role, 1))
+                detail += 1
+        return [
             (to_text(self.devices.keys[at // 2]), <int>(OBJECT_DEVICE if at % 2 else DEVICE), count[at])
             for at in range(2, 2 * self.devices.count)
             if count[at]
-        ]
-        cdef Detail* detail = first_detail(self, 1)
-        while detail < first_detail(self, node_count(self)):
-            if _holds_devices(detail, sites):
-                found.append((self.detail_text(detail), <int>detail.role, 1))
-            detail += 1
-        return found
+        ] + others
 
-    def places(self, frozenset sites not None, Py_ssize_t limit, wanted=None):
+    def places(self, frozenset sites not None, Py_ssize_t limit, wanted=None, scopes=None):
         """(row, text, role, offset) for the strings that hold devices, in the order of the file.
 
         Of the rows' own devices, only those in `wanted` are listed, each in its first `limit` places.
@@ -72,9 +79,12 @@ cdef class NodeTable:
         cdef Node* node
         cdef Detail* detail
         cdef int32_t number
+        cdef bytes mask = self._scope_mask(scopes)
         found = []
         for number in range(1, node_count(self)):
             node = node_at(self, number)
+            if not _is_in(node, mask):
+                continue
             count = <Py_ssize_t*>counts.data + _device_and_role(node)
             if node.device and count[0] < limit:
                 text = to_text(self.devices.keys[node.device])
@@ -113,6 +123,9 @@ cdef class NodeTable:
 
     def op(self, int32_t number):
         return to_text(self.ops.keys[self.checked(number).op])
+
+    def form_number(self, int32_t number):
+        return self.checked(number).form
 
     def device(self, int32_t number):
         return to_text(self.devices.keys[self.checked(number).device])
@@ -155,6 +168,44 @@ cdef class NodeTable:
         cdef Py_ssize_t at, count = first_member(self, scope + 1) - first
         return [first[at] for at in range(count) if node_at(self, first[at]).role & roles]
 
+    def size(self, int32_t scope):
+        """The number of a scope's nodes, arguments and results."""
+        self.check_scope(scope)
+        self.link()
+        return first_member(self, scope + 1) - first_member(self, scope)
+
+    def rows_named(self, names):
+        """A dict from each name that a top-level node has to its row."""
+        cdef Table wanted = Table(copies_keys=True)
+        cdef int32_t number
+        for name in names:
+            spelled = name.encode("utf-8", "surrogateescape")
+            number_of(wanted, bytes_span(spelled))
+        found = {}
+        for number in range(1, node_count(self) if wanted.count else 0):
+            if node_at(self, number).role == NODE and not node_at(self, number).scope:
+                if find(wanted, name_of(self, number)) >= 0:
+                    found.setdefault(self.name(number), number)
+        return found
+
+    def classes(self, int32_t number):
+        """The rows that a row's `_class` names."""
+        self.checked(number)
+        self.link()
+        cdef Detail* first = first_detail(self, number)
+        cdef Py_ssize_t at, count = first_detail(self, number + 1) - first
+        return [first[at].extra for at in range(count) if first[at].role == GROUP]
+
+    def small_value(self, int32_t number):
+        """The body of the map entry of a row's `value`, for `Reader.parse`. None if that is not small."""
+        self.checked(number)
+        cdef Detail* detail = first_detail(self, number)
+        while detail < first_detail(self, number + 1):
+            if detail.role == ATTRIBUTE:
+                load(self.content, detail.value)
+                return detail.value.start[:detail.value.size]
+            detail += 1
+
     def rows_of_ops(self, ops):
         cdef int32_t at
         names = [to_text(self.ops.keys[at]) for at in range(1, self.ops.count)]
@@ -175,39 +226,78 @@ cdef class NodeTable:
                 detail += 1
         return found
 
-    def set_device(self, int32_t number, str name not None):
+    def set_devices(self, rows, str name not None):
         """Change the table, not the file."""
-        cdef Node* node = self.checked(number)
-        cdef Py_ssize_t known = self.devices.count
+        cdef int32_t row, device = self.new_device(name)
+        for row in rows:
+            self.checked(row).device = device
+
+    cdef int32_t new_device(self, str name) except -1:
+        """The number of a name that is about to be set."""
         cdef int32_t row
         if self._saved is None:
             self._saved = zeroed(node_count(self) * sizeof(int32_t))
             for row in range(node_count(self)):
                 (<int32_t*>self._saved.data)[row] = node_at(self, row).device
         spelled = name.encode("utf-8", "surrogateescape")
-        node.device = number_of(self.devices, bytes_span(spelled))
-        if node.device == known:
+        if find(self.devices, bytes_span(spelled)) < 0:
             self.owners.append(spelled)
+        return number_of(self.devices, bytes_span(spelled))
 
-    def moved_rows(self):
-        """Those whose device is no longer the one in the file."""
-        cdef int32_t at
-        return [at for at in range(node_count(self)) if node_at(self, at).device != self._saved_device(at)]
+    def rename(self, dict new_names not None, int roles, scopes):
+        """Set the device of each row that has one of `roles`, and whose device is a key of `new_names`."""
+        cdef list numbers = [self.new_device(new_names.get(name, name)) for name in self.device_names()]
+        cdef bytes mask = self._scope_mask(scopes)
+        cdef int32_t row
+        for row in range(1, node_count(self)):
+            if node_at(self, row).role & roles and _is_in(node_at(self, row), mask):
+                node_at(self, row).device = numbers[node_at(self, row).device]
 
-    def offset(self, int32_t number):
-        return self.checked(number).offset
+    def devices_now(self):
+        """What `put_back` takes."""
+        cdef int32_t row
+        cdef Buffer numbers = zeroed(node_count(self) * sizeof(int32_t))
+        for row in range(node_count(self)):
+            (<int32_t*>numbers.data)[row] = node_at(self, row).device
+        return numbers
 
-    def remove_class(self, int32_t number, int32_t named):
-        """Take the entries for a row out of another's `_class`. Returns their offsets in the file."""
+    def put_back(self, Buffer numbers not None):
+        cdef int32_t row
+        for row in range(min(node_count(self), <int32_t>(numbers.size // sizeof(int32_t)))):
+            node_at(self, row).device = (<int32_t*>numbers.data)[row]
+
+    def changes(self):
+        """How many rows have gone from each name in the file to each other one."""
+        cdef int32_t row
+        cdef dict counts = {}
+        for row in range(node_count(self)):
+            if node_at(self, row).device != self._saved_device(row):
+                pair = <int64_t>self._saved_device(row) << 32 | node_at(self, row).device
+                counts[pair] = counts.get(pair, 0) + 1
+        names = self.device_names()
+        return Counter({(names[pair >> 32], names[pair & 0xFFFFFFFF]): n for pair, n in counts.items()})
+
+    def moves(self):
+        """(offset, new name) for each row whose device is no longer the one in the file."""
+        cdef int32_t row
+        names = self.device_names()
+        return {
+            node_at(self, row).offset: names[node_at(self, row).device]
+            for row in range(node_count(self))
+            if node_at(self, row).device != self._saved_device(row)
+        }
+
+    def remove_classes(self, int32_t number, named):
+        """Take the entries for some rows out of another's `_class`. Returns (offset, named row) for each."""
         self.checked(number)
         cdef Detail* detail = first_detail(self, number)
-        offsets = []
+        removed = []
         while detail < first_detail(self, number + 1):
-            if detail.role == GROUP and detail.extra == named:
+            if detail.role == GROUP and detail.extra in named:
                 detail.role = NO_ROLE
-                offsets.append(detail.offset)
+                removed.append((detail.offset, detail.extra))
             detail += 1
-        return offsets
+        return removed
 
     def device_names(self):
         """By their number."""
@@ -283,6 +373,10 @@ cdef class NodeTable:
         return linker.answer()
 
 
+cdef inline bint _is_in(const Node* node, const char* scope_mask) noexcept:
+    return scope_mask[0 if node.role & (VARIABLE | RESOURCE) else node.scope + 1]
+
+
 cdef inline Py_ssize_t _device_and_role(const Node* node) noexcept:
     return 2 * <Py_ssize_t>node.device + (node.role != NODE)
 
@@ -295,16 +389,23 @@ cdef inline bint _holds_devices(const Detail* detail, frozenset sites) except -1
 
 cdef Span _split_input(Input* edge) noexcept:
     """Set the port of `^NAME`, `NAME`, `NAME:PORT` or, in a function, `NAME:OUTPUT:PORT`. Returns NAME."""
-    cdef const char* end = edge.text + edge.source
-    if edge.source and edge.text[0] == c"^":
+    cdef Span whole = span(edge.text, edge.source)
+    edge.text = NULL
+    if edge.port == CONTROL_PORT:
+        return whole
+    if whole.size and whole.start[0] == c"^":
         edge.port = CONTROL_PORT
-        return span(edge.text + 1, edge.source - 1)
-    cdef const char* colon = <const char*>memchr(edge.text, c":", edge.source)
-    cdef const char* at = colon
-    while colon and at < end:
+        return span(whole.start + 1, whole.size - 1)
+    cdef const char* colon = <const char*>memchr(whole.start, c":", whole.size)
+    if not colon:
+        return whole
+    cdef const char* at = colon + 1
+    while at < whole.start + whole.size:
         edge.port = edge.port % 100_000_000 * 10 + at[0] - c"0" if c"0" <= at[0] <= c"9" else 0
+        if at[0] == c":":
+            edge.text = colon + 1
         at += 1
-    return span(edge.text, (colon if colon else end) - edge.text)
+    return span(whole.start, colon - whole.start)
 
 
 @cython.final
@@ -351,192 +452,4 @@ cdef class _Linker:
         cdef Node node
         memset(&node, 0, sizeof(Node))
         node.name, node.name_size, node.scope = name.start, name.size, self.scope
-        return _add_row(self.table, &node)
-
-
-cdef inline int32_t _add_row(NodeTable table, Node* node) except -1:
-    if max(table._nodes.size // sizeof(Node), table._inputs.size // sizeof(Input)) >= INT32_MAX // 2:
-        raise MemoryError
-    node.inputs_end = table._inputs.size // sizeof(Input)
-    cdef int32_t inputs_start = node_at(table, node_count(table) - 1).inputs_end
-    table.most_inputs = max(table.most_inputs, node.inputs_end - inputs_start)
-    node.details_end = table._details.size // sizeof(Detail)
-    (<Node*>extend(table._nodes, sizeof(Node)))[0] = node[0]
-    return node_count(table) - 1
-
-
-cdef struct Attribute:
-    int32_t key
-    Span entry
-
-
-def tables(model, wanted_attributes=None):
-    """The table of each graph of a model. Those of an event file come as it is read.
-
-    `wanted_attributes(table, op)` gives the keys for the forms of that op's nodes. Without it, a table lacks
-    all that only placement needs.
-    """
-    cdef _Builder builder = _Builder(wanted_attributes)
-    for _ in model.steps(builder):
-        builder.done.reverse()
-        while builder.done:
-            yield builder.done.pop()
-
-
-@cython.final
-cdef class _Builder(Visitor):
-    cdef object wanted_attributes
-    cdef list done
-    cdef NodeTable table
-    cdef Node open_rows[<int>MAX_DEPTH + 2]  # a variable can hold others
-    cdef int depth
-    cdef int32_t scope, key
-    cdef Py_ssize_t constants, details_before_attribute
-    cdef Buffer attributes, form
-    cdef list wanted_by_op
-
-    def __cinit__(self, wanted_attributes):
-        self.done, self.wanted_attributes = [], wanted_attributes
-        self.attributes, self.form = Buffer(), Buffer()
-        self.roles = (
-            TAG | FUNCTION_NAME | NAME | OP | INPUT | KEY | GROUP | CALLEE
-            | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
-        )
-        if wanted_attributes is not None:
-            self.roles |= SIGNATURE | FULL_TYPE | COMPILED | ENTRY_POINT | RESOURCE_NAME
-
-    cdef int enter(self, const Field* field, Span length, Span body) except -1:
-        cdef Node* node
-        if field.role == ATTRIBUTE:
-            self.key, self.constants, self.details_before_attribute = 0, 0, self.table._details.size
-        elif field.role & ROWS:
-            self.depth += 1
-            node = <Node*>memset(&self.open_rows[self.depth], 0, sizeof(Node))
-            node.name, node.offset = literal("").start, ~offset_of(self.reader.content, body.start)
-            node.role, node.scope = field.role, self.scope
-            self.attributes.size = 0
-        elif field.role == FUNCTION:
-            self.scope = len(self.table.scope_names)
-            self.table.scope_names.append("")
-            self.table.signatures.append(b"")
-            self.table.has_nodes = True
-        elif field.role == GRAPH:
-            self.table, self.wanted_by_op = NodeTable(self.reader), []
-            self.table.is_trace = to_text(field.name).startswith(("partition_", "pre_", "post_"))
-        return 0
-
-    cdef int leave(self, const Field* field, Span body) except -1:
-        cdef Node* node = &self.open_rows[self.depth]
-        if field.role == ATTRIBUTE:
-            self._end_attribute(body)
-        elif field.role & ROWS:
-            if field.role == NODE:
-                self.table.has_nodes = True
-                node.form = self._form(node.op) if self.wanted_attributes is not None else 0
-            _add_row(self.table, node)
-            self.depth -= 1
-        elif field.role == FULL_TYPE:
-            self._add_detail(FULL_TYPE, body, body, 0)
-        elif field.role == SIGNATURE and self.wanted_attributes is not None:
-            load(self.reader.content, body)
-            if self.scope:
-                self.table.signatures[self.scope] = body.start[:body.size]
-            else:
-                self.table.op_list.append(body.start[:body.size])
-        elif field.role == FUNCTION:
-            self.scope = 0
-        elif field.role == GRAPH:
-            self.done.append(self.table)
-            self.table = None
-        return 0
-
-    cdef int string(self, const Field* field, Span raw, Span plain) except -1:
-        cdef Node* node = &self.open_rows[self.depth]
-        cdef Role role = field.role
-        if role == CONSTANT:
-            self.constants += 1
-            if self.constants <= MOST_CONSTANTS:
-                self._add_detail(role, raw, plain if plain.start else raw, not plain.start)
-            return 0
-        if not plain.start:
-            self.table.owners.append(self.reader.decode(raw))
-            plain = bytes_span(self.table.owners[-1])
-        if role == KEY:
-            self.key = number_of(self.table.keys, plain)
-        elif role == INPUT:
-            edge = <Input*>extend(self.table._inputs, sizeof(Input))
-            edge.text, edge.source, edge.port = plain.start, min(plain.size, INT32_MAX), 0
-        elif role == NAME:
-            self.table.has_repeated_field |= node.name_size != 0
-            node.name, node.name_size = plain.start, min(plain.size, INT32_MAX)
-        elif role == OP:
-            self.table.has_repeated_field |= node.op != 0
-            node.op = number_of(self.table.ops, plain)
-        elif role & OWN_DEVICES:
-            self.table.has_repeated_field |= node.device != 0
-            node.device = number_of(self.table.devices, plain)
-            node.offset = offset_of(self.reader.content, raw.start)
-        elif role == FUNCTION_NAME:
-            self.table.scope_names[self.scope] = to_text(plain)
-        elif role == TAG:
-            self.table.tags.append(to_text(plain))
-        elif role == ENTRY_POINT:
-            self.table.entry_points.append(to_text(plain))
-        elif role == RESOURCE_NAME and not plain.size:
-            pass
-        elif role != GROUP:
-            self._add_detail(role, raw, plain, 0)
-        elif starts_with(plain, literal("loc:@")):
-            self._add_detail(role, raw, span(plain.start + 5, plain.size - 5), NO_NODE)
-        return 0
-
-    cdef int number(self, const Field* field, object value) except -1:
-        if field.role != COMPILED or value in (0, "0", "false", "False", "f"):
-            return 0
-        if self.depth:
-            return self._add_detail(COMPILED, span(self.reader.content.start, 0), literal(""), 0)
-        self.table.compiled_scopes.add(self.scope)
-        return 0
-
-    cdef inline int _add_detail(self, Role role, Span raw, Span value, int32_t extra) except -1:
-        cdef Detail* detail = <Detail*>extend(self.table._details, sizeof(Detail))
-        detail.value, detail.offset = value, offset_of(self.reader.content, raw.start)
-        detail.role, detail.extra = role, extra
-        return 0
-
-    cdef inline int _end_attribute(self, Span entry) except -1:
-        if self.constants > MOST_CONSTANTS:
-            self.table._details.size = self.details_before_attribute
-        cdef Detail* detail = <Detail*>(self.table._details.data + self.details_before_attribute)
-        while detail < <Detail*>(self.table._details.data + self.table._details.size):
-            if detail.role & KEYED:
-                detail.extra = self.key
-            detail += 1
-        cdef Attribute* attribute = <Attribute*>extend(self.attributes, sizeof(Attribute))
-        attribute.key, attribute.entry = self.key, entry
-        return 0
-
-    cdef int32_t _form(self, int32_t op) except -1:
-        """The number of the node's op and wanted attributes: the op's number, then each size and entry."""
-        cdef Attribute* attributes = <Attribute*>self.attributes.data
-        cdef Py_ssize_t at, count = self.attributes.size // sizeof(Attribute)
-        cdef int32_t key
-        cdef Span entry
-        self.form.size = 0
-        put(extend(self.form, sizeof(op)), span(<char*>&op, sizeof(op)))
-        for key in self._wanted_keys(op):
-            for at in range(count):
-                if attributes[at].key == key:
-                    entry = attributes[at].entry
-                    load(self.reader.content, entry)
-                    put(extend(self.form, sizeof(entry.size)), span(<char*>&entry.size, sizeof(entry.size)))
-                    put(extend(self.form, entry.size), entry)
-        return number_of(self.table.forms, span(self.form.data, self.form.size))
-
-    cdef list _wanted_keys(self, int32_t op):
-        while len(self.wanted_by_op) <= op:
-            op_name = to_text(self.table.ops.keys[len(self.wanted_by_op)])
-            keys = [key.encode() for key in self.wanted_attributes(self.table, op_name)]
-            self.table.owners.append(keys)
-            self.wanted_by_op.append([number_of(self.table.keys, bytes_span(key)) for key in keys])
-        return self.wanted_by_op[op]
+        return add_row(self.table, &node)

@@ -1,143 +1,159 @@
 """Gives each group a device. The first of its members to be placed decides for all."""
 
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer, zeroed
-from devspec.graph._model.table cimport (
-    CONTROL_PORT, NO_NODE, Input, first_input, first_member, name_of, node_at, node_count,
+from devspec.graph._model.table cimport CONTROL_PORT, name_of, node_at
+from devspec.graph._placer.cache cimport PairCache, ask
+from devspec.graph._placer.flat cimport (
+    ABSENT, ASSIGNED, EXPANDED, MADE, Edge, FlatNode, edges_end, first_edge, flat_node, is_present, size_of,
+    traits_of,
 )
-from devspec.graph._placer.groups cimport Groups, root_of
-from devspec.graph._placer.order cimport (
-    GENERATOR, IDENTITY, METADATA, Order, first_sorted, first_user, traits_of,
-)
+from devspec.graph._placer.groups cimport Groups, member_at, root_of
+from devspec.graph._placer.order cimport GENERATOR, IDENTITY, METADATA
 from devspec.graph._wire.walk cimport to_text
 
 from collections import Counter
 
-# A device is its position in the target plus one.
+# Here a device is its position in the target plus one.
 cdef enum:
     NOT_YET = 0
     NOWHERE = -1
-
-
-cdef struct Place:
-    int32_t of_node, of_group
+    SEVERAL = -2147483647
 
 
 @cython.final
 cdef class Assignment:
-    """`unplaced` has a row for each group that no device suits."""
+    """`unplaced` has a node of each group that no device suits.
 
-    cdef Groups groups
-    cdef Order order
-    cdef Buffer memory
-    cdef Place* places
-    cdef readonly list unplaced
+    `choose` gives the position for a demand and a preferred position.
+    Nodes that have been assigned come first. Generators come last, so that they can join their consumers.
+    """
 
-    def __cinit__(self, Groups groups not None, Order order not None):
-        if groups.table is not order.table:
-            raise ValueError("the groups are those of another table")
-        self.groups, self.order, self.unplaced = groups, order, []
-        self.memory = zeroed(node_count(order.table) * sizeof(Place))
+    def __cinit__(self, Groups groups not None, PairCache choose not None):
+        self.groups, self.flat, self.unplaced = groups, groups.flat, []
+        self.choose = choose
+        cdef int32_t node, count = size_of(self.flat)
+        self.memory = zeroed(count * sizeof(Place))
         self.places = <Place*>self.memory.data
+        cdef Buffer memory = zeroed(count * sizeof(int32_t))
+        cdef int32_t* of_users = <int32_t*>memory.data
+        for node in range(count):
+            if flat_node(self.flat, node).flags & (ASSIGNED | ABSENT) == ASSIGNED:
+                self._place(node, NOT_YET)
+        self._find_only_users(of_users)
+        for node in range(count):
+            if is_present(self.flat, node) and not traits_of(self.flat, node) & GENERATOR:
+                self._place(node, self._device_of_input(node, of_users))
+        self._find_devices_of_users(<int32_t*>memset(of_users, 0, memory.size))
+        for node in range(count):
+            if is_present(self.flat, node) and traits_of(self.flat, node) & GENERATOR:
+                self._place(node, of_users[node])
 
-    def assign(self, int32_t scope):
-        """Generators come last, so that they can join their consumers."""
-        self.order.table.check_scope(scope)
-        cdef int32_t* first = first_sorted(self.order, scope)
-        cdef Py_ssize_t at, count = first_sorted(self.order, scope + 1) - first
-        for at in range(count):
-            if not traits_of(self.order, first[at]) & GENERATOR:
-                self._place(first[at], self._device_of_input(first[at]))
-        for at in range(count):
-            if traits_of(self.order, first[at]) & GENERATOR:
-                self._place(first[at], self._device_of_users(first[at]))
-
-    cdef inline int _place(self, int32_t row, int32_t preferred) except -1:
-        cdef int32_t root = root_of(self.groups, row)
+    cdef inline int _place(self, int32_t node, int32_t preferred) except -1:
+        cdef int32_t position, root = root_of(self.groups, node)
         if self.places[root].of_group == NOT_YET:
-            position = preferred - 1 if preferred > 0 else None
-            device = self.groups.rules.choose(self.groups.demands[root], position)
-            self.places[root].of_group = NOWHERE if device is None else <int32_t>device + 1
-            if device is None:
-                self.unplaced.append(row)
-        self.places[row].of_node = self.places[root].of_group
+            position = ask(self.choose, member_at(self.groups, root).demand, max(preferred, 0) - 1).value
+            self.places[root].of_group = NOWHERE if position < 0 else position + 1
+            if position < 0:
+                self.unplaced.append(node)
+        self.places[node].of_node = self.places[root].of_group
         return 0
 
-    cdef inline int32_t _device_of_input(self, int32_t row) except? -2:
+    cdef inline int32_t _device_of_input(self, int32_t node, const int32_t* only_users) except? -2:
         """A Shape prefers its input's device. So does an Identity between two nodes that ask for the same."""
-        cdef int traits = traits_of(self.order, row)
-        cdef Input* edge = first_input(self.order.table, row)
-        cdef Py_ssize_t count = first_input(self.order.table, row + 1) - edge
-        if count and traits & METADATA:
-            return self.places[edge.source].of_node
-        if count != 1 or not traits & IDENTITY or node_at(self.order.table, row).device:
+        cdef int traits = traits_of(self.flat, node)
+        cdef FlatNode* it = flat_node(self.flat, node)
+        if not it.edge_count or not traits & (METADATA | IDENTITY):
             return NOT_YET
-        cdef int32_t user = self._only_user(row), before = node_at(self.order.table, edge.source).device
-        if user < 0 or node_at(self.order.table, user).device != before:
-            return NOT_YET
-        return self.places[edge.source].of_node
+        cdef int32_t source = first_edge(self.flat, node).source
+        if traits & IDENTITY:
+            if it.edge_count != 1 or it.device or only_users[node] == SEVERAL:
+                return NOT_YET
+            if _request(flat_node(self.flat, abs(only_users[node]))) != _request(flat_node(self.flat, source)):
+                return NOT_YET
+        return self.places[source].of_node
 
-    cdef int32_t _only_user(self, int32_t row) noexcept:
-        """The end of a row's only edge, NO_NODE without any, or -1. Repeated control edges are one."""
-        cdef int32_t* first = first_user(self.order, row)
-        cdef Py_ssize_t count = first_user(self.order, row + 1) - first
-        if count <= 1:
-            return first[0] if count else NO_NODE
-        if first[0] != first[count - 1]:
-            return -1
-        cdef Input* edge = first_input(self.order.table, first[0])
-        while edge < first_input(self.order.table, first[0] + 1):
-            if edge.source == row and edge.port != CONTROL_PORT:
-                return -1
-            edge += 1
-        return first[0]
+    cdef int _find_only_users(self, int32_t* users) except -1:
+        """The end of each node's only edge, or SEVERAL. It is negative for control edges, which may repeat."""
+        cdef int32_t node, user
+        cdef Edge* edge
+        for node in range(size_of(self.flat)):
+            edge = first_edge(self.flat, node)
+            while edge < edges_end(self.flat, node) and is_present(self.flat, node):
+                user = -node if edge.port == CONTROL_PORT else node
+                users[edge.source] = user if not users[edge.source] or users[edge.source] == user < 0 else SEVERAL
+                edge += 1
+        return 0
 
-    cdef inline int32_t _device_of_users(self, int32_t row) noexcept:
-        """The device that all of them are on, if there is one."""
-        cdef int32_t* user = first_user(self.order, row)
-        cdef int32_t* end = first_user(self.order, row + 1)
-        cdef int32_t device = self.places[user[0]].of_node if user < end else NOT_YET
-        while user < end and self.places[user[0]].of_node == device:
-            user += 1
-        return device if user == end else NOT_YET
+    cdef int _find_devices_of_users(self, int32_t* devices) except -1:
+        """The device that all of each node's consumers are on, or SEVERAL."""
+        cdef int32_t node, device
+        cdef Edge* edge
+        for node in range(size_of(self.flat)):
+            edge, device = first_edge(self.flat, node), self.places[node].of_node or SEVERAL
+            while edge < edges_end(self.flat, node) and is_present(self.flat, node):
+                devices[edge.source] = device if devices[edge.source] in (NOT_YET, device) else SEVERAL
+                edge += 1
+        return 0
 
-    def devices_of(self, int32_t scope, forms):
-        """(row, position of its device) for each placed node of a scope that has one of `forms`."""
-        self.order.table.check_scope(scope)
-        cdef int32_t* first = first_member(self.order.table, scope)
-        cdef Py_ssize_t at, count = first_member(self.order.table, scope + 1) - first
-        return [
-            (first[at], self.places[first[at]].of_node - 1)
-            for at in range(count)
-            if self.places[first[at]].of_node > 0 and self.order.forms[first[at]] in forms
-        ]
+    cpdef int32_t position(self, int32_t node) except -2:
+        """That of a node's device in the target, or -1 if it has none."""
+        self.flat.checked(node)
+        return max(self.places[node].of_node, 0) - 1
 
-    def top_level(self, list devices not None):
-        """The names, ops and devices of the top-level nodes, which must all be placed, as three lists."""
-        cdef int32_t* first = first_member(self.order.table, 0)
-        cdef Py_ssize_t at, count = first_member(self.order.table, 1) - first
-        ops = [to_text(self.order.table.ops.keys[at]) for at in range(self.order.table.ops.count)]
-        return (
-            [to_text(name_of(self.order.table, first[at])) for at in range(count)],
-            [ops[node_at(self.order.table, first[at]).op] for at in range(count)],
-            [devices[self.places[first[at]].of_node - 1] for at in range(count)],
-        )
+    def displaced(self, PairCache is_elsewhere not None):
+        """The rows of the nodes for which `is_elsewhere(own device of the row, position)` holds."""
+        cdef int32_t node, own
+        cdef FlatNode* it
+        rows = set()
+        for node in range(size_of(self.flat)):
+            it = flat_node(self.flat, node)
+            own = node_at(self.flat.table, it.row).device
+            if own and self.places[node].of_node > 0 and not it.flags & (MADE | EXPANDED):
+                if ask(is_elsewhere, own, self.places[node].of_node - 1).value:
+                    rows.add(it.row)
+        return rows
+
+    def listing(self, list devices not None, bint is_inlined):
+        """The device of each placed node by its path, and their ops as a list.
+
+        It has either the nodes that compute once all is inlined, or those of the outermost scope.
+        """
+        cdef dict placed = {}, prefixes = {}
+        cdef list ops = [], op_names = [to_text(self.flat.table.ops.keys[at]) for at in range(self.flat.table.ops.count)]
+        cdef int32_t node, call = 0
+        cdef str prefix = ""
+        cdef FlatNode* it
+        for node in range(size_of(self.flat)):
+            it = flat_node(self.flat, node)
+            if self.places[node].of_node <= 0 or it.flags & MADE or (it.flags & EXPANDED if is_inlined else it.call):
+                continue
+            if it.call != call:
+                call, prefix = it.call, self.flat.prefix(it.call, prefixes)
+            name = to_text(name_of(self.flat.table, it.row))
+            placed[prefix + name if call else name] = devices[self.places[node].of_node - 1]
+            if len(placed) > len(ops):
+                ops.append(op_names[node_at(self.flat.table, it.row).op])
+        return placed, ops
 
     def crossings(self, list devices not None):
-        """The number of top-level data edges from each device to each other one."""
-        cdef int32_t* row = first_member(self.order.table, 0)
-        cdef int32_t source, user
-        cdef Input* edge
+        """The number of data edges from each device to each other one."""
+        cdef int32_t node, source, user
+        cdef Edge* edge
         cdef dict counts = {}
-        while row < first_member(self.order.table, 1):
-            edge, user = first_input(self.order.table, row[0]), self.places[row[0]].of_node
-            while edge < first_input(self.order.table, row[0] + 1):
+        for node in range(size_of(self.flat)):
+            edge, user = first_edge(self.flat, node), self.places[node].of_node
+            while edge < edges_end(self.flat, node) and user > 0:
                 source = self.places[edge.source].of_node
                 if source != user and source > 0 and edge.port != CONTROL_PORT:
-                    pair = devices[source - 1], devices[user - 1]
+                    pair = <int64_t>source << 32 | user
                     counts[pair] = counts.get(pair, 0) + 1
                 edge += 1
-            row += 1
-        return Counter(counts)
+        return Counter({(devices[(pair >> 32) - 1], devices[(pair & 0xFFFFFFFF) - 1]): n for pair, n in counts.items()})
+
+
+cdef inline int32_t _request(const FlatNode* node) noexcept:
+    return 0 if node.flags & ASSIGNED else node.device

@@ -5,7 +5,7 @@ import re
 from devspec.graph._placer.kernels import KNOWN_TYPES, Argument, Attributes, Kernel, Op
 from devspec.graph._placer.order import Carries, Trait, Traits
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _CONTROL_FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration")
 _OPS_WITH_TRAIT = {
     Trait.MERGE: {"Merge", "RefMerge", "_XlaMerge"},
@@ -14,7 +14,7 @@ _OPS_WITH_TRAIT = {
     Trait.IDENTITY: {"Identity", "RefIdentity"},
     Trait.FORWARDS: {
         *(prefix + op for op in ("Identity", *_CONTROL_FLOW) for prefix in ("", "Ref")),
-        *("_SwitchN", "_XlaMerge", "_Retval", "_DeviceRetval", "SymbolicGradient", *_CALLS),
+        *("_SwitchN", "_XlaMerge", "_Retval", "_DeviceRetval", "SymbolicGradient", *CALLS),
     },
 }
 _LIST_OP = re.compile(
@@ -24,15 +24,24 @@ _LIST_OP = re.compile(
 _DATASET_OP = re.compile(r".*Dataset(V\d+)?|DatasetFromGraph")
 _IMAGE_OP = re.compile(r"(?!_Mkl).*(Conv(?!ert)|Pool|FusedBatchNorm).*")
 _CARRIES = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
+_CALL_MARKS = ("_lower_using_switch_merge", "_XlaMustCompile", "_xla_compile_id", "_tpu_replicate")
+_MARKED_OP = re.compile("(Stateful)?PartitionedCall|(Stateless)?(If|Case|While)")
+_PLATFORMS = {"CPU": {"CPU"}, "GPU": {"CUDA", "ROCM"}}
 
 
-def attributes_of(op: Op) -> list[str]:
-    """Those that a `Form` of this op reads."""
-    names = [*op.attributes(), *op.host_if_string, "_kernel"]
-    if _LIST_OP.fullmatch(op.name):
+def attributes_of(name: str, op: Op | None) -> list[str]:
+    """Those that a `Form` of this op reads. An unknown op may be a function."""
+    names = [*op.attributes(), *op.host_if_string, "_kernel"] if op else []
+    if op is None or _MARKED_OP.fullmatch(name):
+        names += _CALL_MARKS
+    if _LIST_OP.fullmatch(name):
         names.append("element_dtype")
-    if _IMAGE_OP.fullmatch(op.name):
+    if _IMAGE_OP.fullmatch(name):
         names.append("data_format")
+    if name == "XlaCallModule":
+        names += ["platforms", "disabled_checks"]
+    if name.startswith("Collective"):
+        names.append("group_size")
     return list(dict.fromkeys(names))
 
 
@@ -54,6 +63,10 @@ class Form(Traits):
         self.near_types: set[str] = set()
         """The device types that have a kernel for the op, if perhaps not for these attributes."""
         traits = sum(trait for trait, ops in _OPS_WITH_TRAIT.items() if name in ops)
+        if is_function:
+            traits |= Trait.FUNCTION
+        if op is None or op.is_stateful or op.kernels is None:
+            traits |= Trait.STATEFUL
         if op is None:
             super().__init__(b"", traits)
             return
@@ -82,7 +95,7 @@ class Form(Traits):
         traits = {
             Trait.EXEMPT: op.is_exempt,
             Trait.DATASET: outputs == bytes([Carries.VARIANT]) and _DATASET_OP.fullmatch(op.name),
-            Trait.INSPECTED: op.name in _CALLS and Carries.HANDLE in outputs,
+            Trait.INSPECTED: op.name in CALLS and Carries.HANDLE in outputs,
             Trait.GENERATOR: is_source and outputs[0] != Carries.REF,
             Trait.MAKES_RESOURCE: is_source and outputs[0] in (Carries.REF, Carries.HANDLE),
             Trait.FORWARDS: self.is_function,
@@ -112,6 +125,15 @@ class Form(Traits):
 
     def supports(self, device_type: str) -> bool:
         return self.priorities is None or device_type in self.priorities
+
+    def is_built_for(self, device_type: str) -> bool:
+        """An XlaCallModule runs only on the platforms that it names."""
+        platforms = self.attributes.get("platforms", ())
+        is_checked = platforms and "platform" not in self.attributes.get("disabled_checks", ())
+        return not is_checked or not _PLATFORMS.get(device_type, {device_type}).isdisjoint(platforms)
+
+    def runs_on(self, device_type: str) -> bool:
+        return self.supports(device_type) and self.is_built_for(device_type)
 
     def missing_attributes(self) -> list[str]:
         return [name for name in self.op.attributes() if name not in self.attributes] if self.op else []

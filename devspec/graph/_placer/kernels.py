@@ -35,6 +35,8 @@ class Op(NamedTuple):
     kernels: list[Kernel] | None = None
     """None if they are not known: the op is then taken to run anywhere."""
     is_exempt: bool = False
+    is_stateful: bool = False
+    is_compilable: bool = False
     has_host_output: bool = False
     host_if_string: tuple[str, ...] = ()
 
@@ -89,6 +91,8 @@ def _parse(name: str) -> Op:
         defaults=_attributes(facts.get("default", [])),
         kernels=[_kernel(words) for first, words in lines if first == "kernel"],
         is_exempt="exempt" in facts,
+        is_stateful="stateful" in facts,
+        is_compilable="xla" in facts,
         has_host_output="host" in facts,
         host_if_string=tuple(facts.get("host_if", ())),
     )

@@ -9,7 +9,7 @@ from devspec.graph._placer.kernels import Argument, Attributes, Op, enum_names
 from devspec.graph._wire import schema
 from devspec.graph._wire.walk import Plan, Reader
 
-_Fields = dict[str, list[Any]]
+Fields = dict[str, list[Any]]
 
 _ENTRY, _OP, _FULL_TYPE = (
     Plan(message, None) for message in (schema.ATTRIBUTE_ENTRY, schema.OP_DEFINITION, schema.FULL_TYPE)
@@ -21,26 +21,24 @@ _HOST_TYPES = frozenset({"dataset", "mutex_lock", "string"})
 
 def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:
     """One that has no plain value, such as a function's placeholder, is left out."""
-    parsed = [_parse(reader, entry, _ENTRY, "an attribute") for entry in entries]
-    return _valued({_last(entry, "key", ""): _last(entry, "value", {}) for entry in parsed})
+    parsed = [parse(reader, entry, _ENTRY, "an attribute") for entry in entries]
+    return _valued({last(entry, "key", ""): last(entry, "value", {}) for entry in parsed})
 
 
 def read_op(reader: Reader, body: bytes) -> Op:
     """An entry of an op list, or the signature of a function."""
-    fields = _parse(reader, body, _OP, "the signature of an op or a function")
-    defaults = {
-        _last(entry, "name", ""): _last(entry, "default_value", {}) for entry in fields.get("attr", ())
-    }
+    fields = parse(reader, body, _OP, "the signature of an op or a function")
+    defaults = {last(entry, "name", ""): last(entry, "default_value", {}) for entry in fields.get("attr", ())}
     inputs, outputs = (list(map(_argument, fields.get(side, ()))) for side in ("input_arg", "output_arg"))
-    return Op(_last(fields, "name", ""), inputs, outputs, _valued(defaults))
+    return Op(last(fields, "name", ""), inputs, outputs, _valued(defaults))
 
 
 def is_host_type(reader: Reader, body: bytes) -> bool:
     """Whether a node's `experimental_type` holds something that only the host can."""
-    pending = [_parse(reader, body, _FULL_TYPE, "an experimental_type")]
+    pending = [parse(reader, body, _FULL_TYPE, "an experimental_type")]
     while pending:
         fields = pending.pop()
-        kind = _enum_name("full_types", _last(fields, "type_id", 0))
+        kind = enum_name("full_types", last(fields, "type_id", 0))
         if kind in _HOST_TYPES:
             return True
         if kind in _CONTAINERS:
@@ -48,7 +46,18 @@ def is_host_type(reader: Reader, body: bytes) -> bool:
     return False
 
 
-def _parse(reader: Reader, body: bytes, plan: Plan, what: str) -> _Fields:
+def read_integer(reader: Reader, entry: bytes) -> int | None:
+    """The number in the `value` attribute of a scalar Const."""
+    tensor = last(last(parse(reader, entry, _ENTRY, "a constant"), "value", {}), "tensor", {})
+    numbers = integers(tensor, "int_val")
+    return numbers[0] if len(numbers) == 1 else None
+
+
+def integers(fields: Fields, name: str) -> list[int]:
+    return [number for number in map(_number, fields.get(name, ())) if isinstance(number, int)]
+
+
+def parse(reader: Reader, body: bytes, plan: Plan, what: str) -> Fields:
     try:
         return reader.parse(body, plan)
     except GraphError as error:
@@ -57,28 +66,28 @@ def _parse(reader: Reader, body: bytes, plan: Plan, what: str) -> _Fields:
         raise GraphError(located(reader.content.label, problem)) from None
 
 
-def _last(fields: _Fields, name: str, default: Any) -> Any:
+def last(fields: Fields, name: str, default: Any) -> Any:
     return fields.get(name, [default])[-1]
 
 
-def _valued(values: dict[str, _Fields]) -> Attributes:
-    return {name: _words(_last(value, "list", value)) for name, value in values.items() if value}
+def _valued(values: dict[str, Fields]) -> Attributes:
+    return {name: _words(last(value, "list", value)) for name, value in values.items() if value}
 
 
-def _words(value: _Fields) -> tuple[str, ...]:
+def _words(value: Fields) -> tuple[str, ...]:
     return (
-        *(_enum_name("dtypes", dtype) for dtype in value.get("type", ())),
+        *(enum_name("dtypes", dtype) for dtype in value.get("type", ())),
         *value.get("s", ()),
         *(str(_number(number)) for number in value.get("i", ())),
         *("true" if _is_true(flag) else "false" for flag in value.get("b", ())),
     )
 
 
-def _argument(fields: _Fields) -> Argument:
-    attribute = _last(fields, "type_list_attr", "") or _last(fields, "type_attr", "")
-    dtype = f"${attribute}" if attribute else _enum_name("dtypes", _last(fields, "type", 0))
-    is_ref = _is_true(_last(fields, "is_ref", 0))
-    return Argument(dtype, _last(fields, "number_attr", ""), is_ref, _last(fields, "name", ""))
+def _argument(fields: Fields) -> Argument:
+    attribute = last(fields, "type_list_attr", "") or last(fields, "type_attr", "")
+    dtype = f"${attribute}" if attribute else enum_name("dtypes", last(fields, "type", 0))
+    is_ref = _is_true(last(fields, "is_ref", 0))
+    return Argument(dtype, last(fields, "number_attr", ""), is_ref, last(fields, "name", ""))
 
 
 def _number(value: int | str) -> int | str:
@@ -95,7 +104,7 @@ def _is_true(value: int | str) -> bool:
     return _number(value) not in (0, "false", "False", "f")
 
 
-def _enum_name(enum: str, value: int | str) -> str:
+def enum_name(enum: str, value: int | str) -> str:
     number, names = _number(value), enum_names(enum)
     if isinstance(number, str):
         return number.partition("_")[2].lower()

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from devspec._native.buffer cimport Buffer
-from devspec.graph._model.table cimport NodeTable, first_member
+from devspec.graph._model.table cimport NodeTable
 
 
 # What an input of an op takes.
@@ -28,6 +28,8 @@ cpdef enum Trait:
     HOST_OUTPUT = 1 << 11
     HOST_LIST = 1 << 12  # it works on a list of strings or resources
     OTHER_LIST = 1 << 13
+    FUNCTION = 1 << 14  # its op is the name of a function
+    STATEFUL = 1 << 15  # it runs even if nothing uses it
 
 
 cdef class Traits:
@@ -38,32 +40,19 @@ cdef class Traits:
 @cython.final
 cdef class Order:
     cdef readonly NodeTable table
-    cdef readonly list forms  # by row
-    cdef Buffer _sorted, _positions, _users, _user_ends
+    cdef readonly dict cycles  # a row on a cycle, for each sorted scope that has one
+    cdef list _forms
+    cdef Buffer _sorted, _is_sorted
+    # A number for each row, which any walk of a scope may overwrite. It stays 0 for a name that no node has.
+    cdef Buffer _numbers
 
-    cdef int _list_users(self) except -1
+    cdef int32_t* sorted_rows(self, int32_t scope) except NULL
+    cdef bint _is_in_order(self, const int32_t* members, int32_t count) except -1
+    cdef int32_t _sort(self, const int32_t* members, int32_t count, int32_t* out) except -1
     cdef int32_t _waits_for(self, int32_t row) except -1
-    cdef int32_t _row_on_cycle(self, int32_t row) except -1
+    cdef int32_t _row_on_cycle(self, int32_t row, const int32_t* waiting) except -1
+    cdef bint _closes_loop(self, int32_t source, int32_t user) except -1
 
 
-cdef inline Traits form_of(Order order, int32_t row):
-    return <Traits>order.forms[row]
-
-
-cdef inline int traits_of(Order order, int32_t row) except -1:
-    return (<Traits>order.forms[row]).traits
-
-
-cdef inline int32_t* first_sorted(Order order, int32_t scope) noexcept:
-    """The rows of a sorted scope end at the first of the next."""
-    return <int32_t*>order._sorted.data + (first_member(order.table, scope) - first_member(order.table, 0))
-
-
-cdef inline int32_t position_of(Order order, int32_t row) noexcept:
-    """From 1 in its scope. A name that no node has stays at 0."""
-    return (<int32_t*>order._positions.data)[row]
-
-
-cdef inline int32_t* first_user(Order order, int32_t row) noexcept:
-    """The consumer of each edge out of a row, in the order of the file. They end at those of the next row."""
-    return <int32_t*>order._users.data + (<int32_t*>order._user_ends.data)[row]
+cdef inline int32_t* numbers_of(Order order) noexcept:
+    return <int32_t*>order._numbers.data

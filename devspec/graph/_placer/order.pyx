@@ -1,10 +1,11 @@
-"""The edges of a graph, and the order in which TensorFlow's importer makes its nodes.
+"""The order in which TensorFlow's importer makes the nodes of a scope.
 
 The importer always takes the ready node that comes first in the file, and the placer's answers depend on it.
 """
 
 cimport cython
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from devspec._native.buffer cimport Buffer, zeroed
 from devspec.graph._model.table cimport (
@@ -14,6 +15,9 @@ from devspec.graph._model.table cimport (
 from devspec.graph._wire.walk cimport GROUP, NO_ROLE
 
 import heapq
+
+cdef enum:
+    DONE = -1
 
 
 cdef class Traits:
@@ -28,68 +32,74 @@ cdef class Traits:
 
 @cython.final
 cdef class Order:
-    """`forms` has a `Traits` for each of the table's forms, and one for rows without a form."""
+    """`forms` has a `Traits` for each of the table's forms."""
 
     def __cinit__(self, NodeTable table not None, list forms not None):
         table.link()
-        cdef int32_t row, count = node_count(table)
-        self.table = table
-        self.forms = [<Traits?>forms[node_at(table, row).form] for row in range(count)]
-        self._sorted, self._positions = zeroed(count * sizeof(int32_t)), zeroed(count * sizeof(int32_t))
-        self._list_users()
+        self.table, self._forms, self.cycles = table, forms, {}
+        self._sorted = Buffer(node_count(table) * sizeof(int32_t))
+        self._numbers = zeroed(node_count(table) * sizeof(int32_t))
+        self._is_sorted = zeroed(len(table.scope_names))
 
-    cdef int _list_users(self) except -1:
-        cdef int32_t row, count = node_count(self.table)
-        cdef Input* edge = first_input(self.table, 1)
-        self._users = Buffer((first_input(self.table, count) - edge) * sizeof(int32_t))
-        self._user_ends = zeroed((count + 2) * sizeof(int32_t))
-        cdef int32_t* ends = <int32_t*>self._user_ends.data
-        while edge < first_input(self.table, count):
-            ends[edge.source + 2] += 1
-            edge += 1
-        for row in range(count):
-            ends[row + 2] += ends[row + 1]
-        edge = first_input(self.table, 1)
-        for row in range(1, count):
-            while edge < first_input(self.table, row + 1):
-                (<int32_t*>self._users.data)[ends[edge.source + 1]] = row
-                ends[edge.source + 1] += 1
-                edge += 1
-        return 0
-
-    def sort(self, int32_t scope):
-        """Sort a scope, once. Returns a row on a cycle, if any. Rows after a cycle keep the file's order."""
+    cdef int32_t* sorted_rows(self, int32_t scope) except NULL:
+        """Rows after a cycle keep the order of the file."""
         self.table.check_scope(scope)
         cdef int32_t* members = first_member(self.table, scope)
-        cdef int32_t* out = first_sorted(self, scope)
-        cdef int32_t* user
-        # Until a row has its position, that holds minus the number of inputs that it still waits for.
-        cdef int32_t* positions = <int32_t*>self._positions.data
-        cdef int32_t at, row, done = 0, on_cycle = NO_NODE
+        cdef int32_t* out = <int32_t*>self._sorted.data + (members - first_member(self.table, 0))
         cdef int32_t count = first_member(self.table, scope + 1) - members
-        cdef list passed_over = []  # a heap of the ready rows that come before `members[at]`
+        if self._is_sorted.data[scope]:
+            return out
+        if self._is_in_order(members, count):
+            memcpy(out, members, count * sizeof(int32_t))
+        elif on_cycle := self._sort(members, count, out):
+            self.cycles[scope] = on_cycle
+        self._is_sorted.data[scope] = True
+        return out
+
+    cdef bint _is_in_order(self, const int32_t* members, int32_t count) except -1:
+        """Most files are, because TensorFlow wrote them in the order in which it made the nodes."""
+        cdef int32_t row
+        cdef Input* edge
+        for row in members[:count]:
+            edge = first_input(self.table, row)
+            while edge < first_input(self.table, row + 1):
+                if edge.source >= row and node_at(self.table, edge.source).role != NO_ROLE:
+                    if not self._closes_loop(edge.source, row):
+                        return False
+                edge += 1
+        return True
+
+    cdef int32_t _sort(self, const int32_t* members, int32_t count, int32_t* out) except -1:
+        """Returns a row on a cycle, if there is one. Here a node's number is its place in `members`, from 1."""
+        cdef int32_t* numbers = numbers_of(self)
+        cdef int32_t at, ready, user, done = 0, on_cycle = NO_NODE
         for at in range(count):
-            positions[members[at]] = -self._waits_for(members[at])
+            numbers[members[at]] = at + 1
+        cdef Buffer end_memory = zeroed((count + 3) * sizeof(int32_t))
+        cdef int32_t* ends = <int32_t*>end_memory.data
+        cdef Buffer user_memory = _list_users(self.table, members, count, numbers, ends)
+        cdef int32_t* users = <int32_t*>user_memory.data
+        cdef Buffer waiting_memory = zeroed((count + 1) * sizeof(int32_t))
+        cdef int32_t* waiting = <int32_t*>waiting_memory.data  # how many inputs each still lacks, or DONE
         for at in range(count):
-            row = members[at] if positions[members[at]] == 0 else NO_NODE
-            while row:
-                out[done] = row
+            waiting[at + 1] = self._waits_for(members[at])
+        cdef list passed_over = []  # a heap of the ready nodes that come before `at`
+        for at in range(1, count + 1):
+            ready = at if waiting[at] == 0 else NO_NODE
+            while ready:
+                out[done], waiting[ready] = members[ready - 1], DONE
                 done += 1
-                positions[row] = done
-                user = first_user(self, row)
-                while user < first_user(self, row + 1):
-                    if positions[user[0]] < 0 and not _closes_loop(self, row, user[0]):
-                        positions[user[0]] += 1
-                        if positions[user[0]] == 0 and user[0] < members[at]:
-                            heapq.heappush(passed_over, user[0])
-                    user += 1
-                row = heapq.heappop(passed_over) if passed_over else NO_NODE
-        for at in range(count if done < count else 0):
-            if positions[members[at]] < 0:
-                on_cycle = on_cycle or self._row_on_cycle(members[at])
+                for user in users[ends[ready]:ends[ready + 1]]:
+                    if waiting[user] > 0 and not self._closes_loop(members[ready - 1], members[user - 1]):
+                        waiting[user] -= 1
+                        if waiting[user] == 0 and user < at:
+                            heapq.heappush(passed_over, user)
+                ready = heapq.heappop(passed_over) if passed_over else NO_NODE
+        for at in range(count):
+            if waiting[at + 1] > 0:
+                on_cycle = on_cycle or self._row_on_cycle(members[at], waiting)
                 out[done] = members[at]
                 done += 1
-                positions[members[at]] = done
         return on_cycle
 
     cdef int32_t _waits_for(self, int32_t row) except -1:
@@ -98,7 +108,7 @@ cdef class Order:
         cdef int32_t inputs = 0, controls = 0
         cdef bint is_loop = False
         while edge < first_input(self.table, row + 1):
-            if _closes_loop(self, edge.source, row):
+            if self._closes_loop(edge.source, row):
                 is_loop = True
             elif node_at(self.table, edge.source).role != NO_ROLE:
                 inputs += 1
@@ -106,35 +116,32 @@ cdef class Order:
             edge += 1
         return min(inputs, controls + 1) if is_loop else inputs
 
-    cdef int32_t _row_on_cycle(self, int32_t row) except -1:
+    cdef int32_t _row_on_cycle(self, int32_t row, const int32_t* waiting) except -1:
         """Each row that still waits does so for another, so following them must come round."""
         cdef set seen = set()
         cdef Input* edge
         while row not in seen:
             seen.add(row)
             edge = first_input(self.table, row)
-            while position_of(self, edge.source) >= 0 or _closes_loop(self, edge.source, row):
+            while waiting[numbers_of(self)[edge.source]] <= 0 or self._closes_loop(edge.source, row):
                 edge += 1
             row = edge.source
         return row
 
-    def users(self, int32_t row):
-        self.table.checked(row)
-        cdef int32_t* first = first_user(self, row)
-        return [first[at] for at in range(first_user(self, row + 1) - first)]
-
-    def position(self, int32_t row):
-        self.table.checked(row)
-        return position_of(self, row)
+    cdef inline bint _closes_loop(self, int32_t source, int32_t user) except -1:
+        if not (<Traits>self._forms[node_at(self.table, user).form]).traits & MERGE:
+            return False
+        return (<Traits>self._forms[node_at(self.table, source).form]).traits & NEXT_ITERATION != 0
 
     def missing_inputs(self):
-        """The scope and row of each name that an input has, and no node."""
-        cdef int32_t row
-        return [
-            (node_at(self.table, row).scope, row)
-            for row in range(1, node_count(self.table))
-            if node_at(self.table, row).role == NO_ROLE and first_user(self, row) < first_user(self, row + 1)
-        ]
+        """The row of each name that an input has, and no node."""
+        cdef Input* edge = first_input(self.table, 1)
+        found = set()
+        while edge < first_input(self.table, node_count(self.table)):
+            if node_at(self.table, edge.source).role == NO_ROLE:
+                found.add(edge.source)
+            edge += 1
+        return found
 
     def missing_classes(self):
         """(row, named row) for each `_class` entry of the top level that names no node."""
@@ -153,8 +160,30 @@ cdef class Order:
         self.table.check_scope(scope)
         cdef int32_t* first = first_member(self.table, scope)
         cdef Py_ssize_t at, count = first_member(self.table, scope + 1) - first
-        return {self.forms[first[at]] for at in range(count)}
+        return {self._forms[node_at(self.table, first[at]).form] for at in range(count)}
+
+    def form(self, int32_t row):
+        return self._forms[self.table.checked(row).form]
 
 
-cdef inline bint _closes_loop(Order order, int32_t source, int32_t user) except -1:
-    return traits_of(order, user) & MERGE and traits_of(order, source) & NEXT_ITERATION
+cdef Buffer _list_users(
+    NodeTable table, const int32_t* members, int32_t count, const int32_t* numbers, int32_t* ends
+):
+    """The consumer of each edge. Those of the node `n` lie from `ends[n]` to `ends[n + 1]`."""
+    cdef int32_t at
+    cdef Input* edge
+    for at in range(count):
+        edge = first_input(table, members[at])
+        while edge < first_input(table, members[at] + 1):
+            ends[numbers[edge.source] + 2] += 1
+            edge += 1
+    for at in range(count + 1):
+        ends[at + 2] += ends[at + 1]
+    cdef Buffer users = Buffer(ends[count + 2] * sizeof(int32_t))
+    for at in range(count):
+        edge = first_input(table, members[at])
+        while edge < first_input(table, members[at] + 1):
+            (<int32_t*>users.data)[ends[numbers[edge.source] + 1]] = at + 1
+            ends[numbers[edge.source] + 1] += 1
+            edge += 1
+    return users

@@ -10,6 +10,8 @@ from devspec._names import LOCAL_CPU
 from devspec._runtime import ParsedName, parse_full_name
 from devspec.graph._placer.kernels import KNOWN_TYPES
 
+LOADERS = ("session", "python")
+
 
 def address(name: ParsedName) -> ParsedName:
     """The part of a request that soft placement never changes."""
@@ -55,9 +57,14 @@ class Target:
         self.by_preference = [parsed[name] for name in self.names]
         self._index = NameIndex(self.devices)
         self.matching = NameIndex(self.by_preference).positions
+        self.client_cpu = self.cpu_beside(0)
 
     def best(self, wanted: ParsedName) -> int | None:
         return next(iter(self.matching(wanted)), None)
+
+    def cpu_beside(self, position: int) -> int:
+        """The position of the first CPU in a device's task."""
+        return self.matching(address(self.by_preference[position])._replace(type="CPU"))[0]
 
     def unknown_types(self) -> list[str]:
         return [name for name in self.types if name not in KNOWN_TYPES]
@@ -75,9 +82,16 @@ class Target:
 
 
 class Setting(NamedTuple):
-    """How a model is to be run."""
+    """How a model is to be run, and mended."""
 
     target: Target
-    soft: bool
+    given_soft: bool | None = None
+    loader: str = "session"
+    signatures: list[str] | None = None
+    unpin: bool = False
     options: list[str] | None = None
     """The words in which a command line gave all this."""
+
+    @property
+    def soft(self) -> bool:
+        return self.loader == "python" if self.given_soft is None else self.given_soft

@@ -74,6 +74,12 @@ def _attributes(number: int, values: dict[str | None, Message]) -> Map:
     return Map(number, Message(Role.ATTRIBUTE, key=Text(1), value=Nested(2)).by_key((1,), variants))
 
 
+def _parts(number: int, *keys: str) -> Map:
+    """A map of which only the entries with these keys are of use."""
+    entry = Message(Role.PART, key=Text(1), value=Nested(2))
+    return Map(number, entry.by_key((1,), dict.fromkeys(keys, Message(Role.PART))) if keys else entry)
+
+
 def _strings(role: Role) -> Message:
     return Message(s=Text(2, role), list=Nested(1, Message(s=Text(2, role))))
 
@@ -84,12 +90,13 @@ ARGUMENT_ATTRIBUTES: dict[str | None, Message] = {
     "_layout": _strings(Role.MESH),
     "_mesh": _strings(Role.MESH),
 }
-FUNCTION_ATTRIBUTES: dict[str | None, Message] = {"_XlaMustCompile": Message(b=Number(5, Role.COMPILED))}
+FUNCTION_ATTRIBUTES = (
+    *("_XlaMustCompile", "_noinline"),
+    *("api_implements", "api_preferred_device", "forward_function_name", "backward_function_name"),
+)
+INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 ATTRIBUTES: dict[str | None, Message] = {
     **ARGUMENT_ATTRIBUTES,
-    **FUNCTION_ATTRIBUTES,
-    "_tpu_replicate": Message(s=Text(2, Role.COMPILED)),
-    "_xla_compile_id": Message(s=Text(2, Role.COMPILED)),
     "layout": _strings(Role.MESH),
     "input_layouts": _strings(Role.MESH),
     "mesh": _strings(Role.MESH),
@@ -113,7 +120,7 @@ NODE = Message(
     experimental_type=Nested(7, Message(Role.FULL_TYPE)),
 )
 SIGNATURE = Message(
-    Role.SIGNATURE,
+    Role.PART,
     name=Text(1, Role.FUNCTION_NAME),
     input_arg=Nested(2, Message(Role.ARGUMENT, name=Text(1, Role.NAME))),
 )
@@ -126,7 +133,8 @@ FUNCTION = Message(
     signature=Nested(1, SIGNATURE),
     node_def=Nested(3, NODE),
     ret=Map(4, Message(Role.RESULT, key=Text(1, Role.NAME), value=Text(2, Role.INPUT))),
-    attr=_attributes(5, FUNCTION_ATTRIBUTES),
+    attr=_parts(5, *FUNCTION_ATTRIBUTES),
+    control_ret=Map(6, Message(Role.RESULT, value=Text(2, Role.CONTROL_INPUT))),
     arg_attr=Map(7, ARGUMENT_ENTRY),
 )
 GRAPH = Message(
@@ -141,14 +149,11 @@ GRAPH = Message(
 VARIABLE = Message(Role.VARIABLE, name=Text(6, Role.NAME), device=Text(7, Role.OBJECT_DEVICE))
 VARIABLE.fields["experimental_distributed_variable_components"] = Nested(8, VARIABLE)
 RESOURCE = Message(Role.RESOURCE, device=Text(1, Role.OBJECT_DEVICE))
-OBJECT = Message(variable=Nested(7, VARIABLE), resource=Nested(10, RESOURCE))
-OBJECT_GRAPH = Message(
-    nodes=Nested(1, OBJECT),
-    concrete_functions=Map(2, Message(key=Text(1, Role.ENTRY_POINT), value=Nested(2))),
-)
+OBJECT = Message(Role.PART, variable=Nested(7, VARIABLE), resource=Nested(10, RESOURCE))
+OBJECT_GRAPH = Message(nodes=Nested(1, OBJECT), concrete_functions=_parts(2))
 META_INFO = Message(
     meta_graph_version=Text(1),
-    stripped_op_list=Nested(2, Message(op=Nested(1, Message(Role.SIGNATURE, name=Text(1))))),
+    stripped_op_list=Nested(2, Message(op=Nested(1, Message(Role.PART, name=Text(1, Role.KEY))))),
     tags=Text(4, Role.TAG),
     tensorflow_version=Text(5),
     tensorflow_git_version=Text(6),
@@ -159,9 +164,9 @@ META_GRAPH = Message(
     Role.GRAPH,
     meta_info_def=Nested(1, META_INFO),
     graph_def=Nested(2, Message(**GRAPH.fields)),
-    saver_def=Nested(3),
-    collection_def=Map(4),
-    signature_def=Map(5),
+    saver_def=Nested(3, Message(Role.PART)),
+    collection_def=_parts(4, *INIT_COLLECTIONS),
+    signature_def=_parts(5),
     asset_file_def=Nested(6),
     object_graph_def=Nested(7, OBJECT_GRAPH),
 )
@@ -186,7 +191,9 @@ ROOTS = {"graphdef": GRAPH, "metagraphdef": META_GRAPH, "savedmodel": SAVED_MODE
 
 # The small messages that placement reads whole, with `Reader.parse`.
 VALUES = {"s": Text(2), "i": Number(3), "b": Number(5), "type": Number(6)}
-ATTRIBUTE_VALUE = Message(list=Nested(1, Message(**VALUES)), **VALUES)
+ATTRIBUTE_VALUE = Message(
+    list=Nested(1, Message(**VALUES)), tensor=Nested(8, Message(int_val=Number(7))), **VALUES
+)
 ATTRIBUTE_ENTRY = Message(key=Text(1), value=Nested(2, ATTRIBUTE_VALUE))
 OP_ARGUMENT = Message(
     name=Text(1),
@@ -204,3 +211,34 @@ OP_DEFINITION = Message(
 )
 FULL_TYPE = Message(type_id=Number(1))
 FULL_TYPE.fields["args"] = Nested(2, FULL_TYPE)
+
+TENSOR_INFO = Message(
+    name=Text(1),
+    coo_sparse=Nested(
+        4, Message(values_tensor_name=Text(1), indices_tensor_name=Text(2), dense_shape_tensor_name=Text(3))
+    ),
+)
+TENSOR_INFO.fields["composite_tensor"] = Nested(5, Message(components=Nested(2, TENSOR_INFO)))
+
+
+def _entry(**fields: Field) -> Message:
+    return Message(key=Text(1), value=Nested(2, Message(**fields)))
+
+
+TENSOR_ENTRY = _entry(**TENSOR_INFO.fields)
+PARTS = {
+    "signature": OP_DEFINITION,
+    "attr": ATTRIBUTE_ENTRY,
+    "saver_def": Message(filename_tensor_name=Text(1), restore_op_name=Text(3)),
+    "collection_def": _entry(node_list=Nested(1, Message(value=Text(1)))),
+    "signature_def": _entry(inputs=Nested(1, TENSOR_ENTRY), outputs=Nested(2, TENSOR_ENTRY)),
+    "concrete_functions": _entry(bound_inputs=Number(2)),
+    "nodes": Message(
+        children=Nested(1, Message(node_id=Number(1), local_name=Text(2))),
+        function=Nested(6, Message(concrete_functions=Text(1))),
+        variable=Nested(7, Message(dtype=Number(1))),
+        bare_concrete_function=Nested(8, Message(concrete_function_name=Text(1))),
+        saveable_objects=Nested(11, _entry(save_function=Number(2), restore_function=Number(3))),
+    ),
+}
+"""What a message with the role PART holds, by the name of its field."""

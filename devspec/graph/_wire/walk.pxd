@@ -37,11 +37,10 @@ cpdef enum Role:
     ITERATOR_DEVICE = 1 << 23  # a device only if the node is a multi-device iterator
     CONSTANT = 1 << 24  # a device only if it reaches a remote call; it may be huge, so it is not loaded
     # What only placement needs
-    SIGNATURE = 1 << 25
+    PART = 1 << 25  # a small message that is kept whole, for `Reader.parse`
     FULL_TYPE = 1 << 26
-    COMPILED = 1 << 27  # a string or a flag that hands a node or a function to XLA
-    ENTRY_POINT = 1 << 28  # the name of a function that a SavedModel's objects call
-    RESOURCE_NAME = 1 << 29  # a `container` or a `shared_name`
+    CONTROL_INPUT = 1 << 27  # the name of a node that must run before its function is done
+    RESOURCE_NAME = 1 << 28  # a `container` or a `shared_name`
 
 
 cdef enum:

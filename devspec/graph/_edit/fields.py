@@ -1,0 +1,24 @@
+"""Changes some fields of a device name, and keeps the rest."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from devspec._names import fields_of
+from devspec._runtime import ParsedName, set_fields
+
+
+def with_fields(name: str, values: Mapping[str, Any]) -> str:
+    """None takes a field out. An index goes with its type."""
+    old = fields_of(name) or ParsedName()
+    new = old._replace(**values)
+    if new.type is None and new.id is not None:
+        new = new._replace(id=None) if old.type else new._replace(type="*")
+    return name if new == old else new.to_string()
+
+
+def follow(name: str, before: str, after: str) -> str:
+    """Changes `name` as another one has changed."""
+    if not after or name == before:
+        return after
+    lost = dict.fromkeys(set_fields(fields_of(before) or ParsedName()))
+    return with_fields(name, lost | set_fields(fields_of(after) or ParsedName()))

@@ -1,0 +1,202 @@
+"""Fills the node tables of a model in one walk."""
+
+cimport cython
+from libc.stdint cimport INT32_MAX, int32_t
+from libc.string cimport memset
+
+from devspec._native.buffer cimport Buffer, extend
+from devspec._native.span cimport Span, bytes_span, literal, put, span, starts_with
+from devspec._native.table cimport number_of
+from devspec.graph._model.table cimport (
+    CONTROL_PORT, KEYED, MEMBERS, NO_NODE, Detail, Input, Node, NodeTable, add_row, node_count,
+)
+from devspec.graph._wire.content cimport load, offset_of
+from devspec.graph._wire.walk cimport (
+    ALWAYS_DEVICES, ARGUMENT_ATTRIBUTES, ATTRIBUTE, CALLEE, CONSTANT, CONTROL_INPUT, FULL_TYPE, FUNCTION,
+    FUNCTION_NAME, GRAPH, GROUP, INPUT, ITERATOR_DEVICE, KEY, MAX_DEPTH, NAME, NODE, OP, OWN_DEVICES, PART,
+    RESOURCE, RESOURCE_NAME, TAG, VARIABLE, Field, Role, Visitor, to_text,
+)
+
+cdef enum:
+    ROWS = MEMBERS | VARIABLE | RESOURCE | ARGUMENT_ATTRIBUTES
+    MOST_CONSTANTS = 16  # of one node. The target of a remote call is a scalar, so a long list is data.
+    SMALL_VALUE = 400  # bytes, which is enough for one integer in a text file
+
+
+cdef struct Attribute:
+    int32_t key
+    Span entry
+
+
+def tables(model, wanted_attributes=None):
+    """The table of each graph of a model. Those of an event file come as it is read.
+
+    `wanted_attributes(table, op)` gives the keys for the forms of that op's nodes. Without it, a table lacks
+    all that only placement needs.
+    """
+    cdef _Builder builder = _Builder(wanted_attributes)
+    for _ in model.steps(builder):
+        builder.done.reverse()
+        while builder.done:
+            yield builder.done.pop()
+
+
+@cython.final
+cdef class _Builder(Visitor):
+    cdef object wanted_attributes
+    cdef list done
+    cdef NodeTable table
+    cdef Node open_rows[<int>MAX_DEPTH + 2]  # a variable can hold others
+    cdef int depth
+    cdef int32_t scope, key, value_key, rows_before_part
+    cdef Py_ssize_t constants, details_before_attribute
+    cdef Buffer attributes, form
+    cdef list wanted_by_op
+
+    def __cinit__(self, wanted_attributes):
+        self.done, self.wanted_attributes = [], wanted_attributes
+        self.attributes, self.form = Buffer(), Buffer()
+        self.roles = (
+            TAG | FUNCTION_NAME | NAME | OP | INPUT | KEY | GROUP | CALLEE
+            | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
+        )
+        if wanted_attributes is not None:
+            self.roles |= PART | FULL_TYPE | CONTROL_INPUT | RESOURCE_NAME
+
+    cdef int enter(self, const Field* field, Span length, Span body) except -1:
+        cdef Node* node
+        if field.role == ATTRIBUTE:
+            self.key, self.constants, self.details_before_attribute = 0, 0, self.table._details.size
+        elif field.role & ROWS:
+            self.depth += 1
+            node = <Node*>memset(&self.open_rows[self.depth], 0, sizeof(Node))
+            node.name, node.offset = literal("").start, ~offset_of(self.reader.content, body.start)
+            node.role, node.scope = field.role, self.scope
+            self.attributes.size = 0
+        elif field.role == FUNCTION:
+            self.scope = len(self.table.scope_names)
+            self.table.scope_names.append("")
+            self.table.has_nodes = True
+        elif field.role == PART:
+            self.rows_before_part = node_count(self.table)
+        elif field.role == GRAPH:
+            self.table, self.wanted_by_op, self.key = NodeTable(self.reader), [], 0
+            self.value_key = number_of(self.table.keys, literal("value"))
+            self.table.is_trace = to_text(field.name).startswith(("partition_", "pre_", "post_"))
+        return 0
+
+    cdef int leave(self, const Field* field, Span body) except -1:
+        cdef Node* node = &self.open_rows[self.depth]
+        if field.role == ATTRIBUTE:
+            self._end_attribute(body)
+        elif field.role & ROWS:
+            if field.role == NODE:
+                self.table.has_nodes = True
+                node.form = self._form(node.op) if self.wanted_attributes is not None else 0
+            add_row(self.table, node)
+            self.depth -= 1
+        elif field.role == FULL_TYPE:
+            self._add_detail(FULL_TYPE, body, body, 0)
+        elif field.role == PART and self.wanted_attributes is not None:
+            load(self.reader.content, body)
+            self._add_part(to_text(field.name), body.start[:body.size])
+        elif field.role == FUNCTION:
+            self.scope = 0
+        elif field.role == GRAPH:
+            self.done.append(self.table)
+            self.table = None
+        return 0
+
+    cdef int string(self, const Field* field, Span raw, Span plain) except -1:
+        cdef Node* node = &self.open_rows[self.depth]
+        cdef Role role = field.role
+        if role == CONSTANT:
+            self.constants += 1
+            if self.constants <= MOST_CONSTANTS:
+                self._add_detail(role, raw, plain if plain.start else raw, not plain.start)
+            return 0
+        if not plain.start:
+            self.table.owners.append(self.reader.decode(raw))
+            plain = bytes_span(self.table.owners[-1])
+        if role == KEY:
+            self.key = number_of(self.table.keys, plain)
+        elif role & (INPUT | CONTROL_INPUT):
+            edge = <Input*>extend(self.table._inputs, sizeof(Input))
+            edge.text, edge.source = plain.start, min(plain.size, INT32_MAX)
+            edge.port = 0 if role == INPUT else CONTROL_PORT
+        elif role == NAME:
+            self.table.has_repeated_field |= node.name_size != 0
+            node.name, node.name_size = plain.start, min(plain.size, INT32_MAX)
+        elif role == OP:
+            self.table.has_repeated_field |= node.op != 0
+            node.op = number_of(self.table.ops, plain)
+        elif role & OWN_DEVICES:
+            self.table.has_repeated_field |= node.device != 0
+            node.device = number_of(self.table.devices, plain)
+            node.offset = offset_of(self.reader.content, raw.start)
+        elif role == FUNCTION_NAME:
+            self.table.scope_names[self.scope] = to_text(plain)
+        elif role == TAG:
+            self.table.tags.append(to_text(plain))
+        elif role == RESOURCE_NAME and not plain.size:
+            pass
+        elif role != GROUP:
+            self._add_detail(role, raw, plain, 0)
+        elif starts_with(plain, literal("loc:@")):
+            self._add_detail(role, raw, span(plain.start + 5, plain.size - 5), NO_NODE)
+        return 0
+
+    cdef int _add_part(self, str name, bytes body) except -1:
+        if name == "op":
+            self.table.op_list[to_text(self.table.keys.keys[self.key])] = body
+            return 0
+        self.table.parts.setdefault((self.scope, name), []).append(body)
+        if name == "nodes":  # a variable's row comes after those of its components
+            rows = node_count(self.table)
+            self.table.object_rows.append(rows - 1 if rows > self.rows_before_part else NO_NODE)
+        return 0
+
+    cdef inline int _add_detail(self, Role role, Span raw, Span value, int32_t extra) except -1:
+        cdef Detail* detail = <Detail*>extend(self.table._details, sizeof(Detail))
+        detail.value, detail.offset = value, offset_of(self.reader.content, raw.start)
+        detail.role, detail.extra = role, extra
+        return 0
+
+    cdef inline int _end_attribute(self, Span entry) except -1:
+        if self.constants > MOST_CONSTANTS:
+            self.table._details.size = self.details_before_attribute
+        cdef Detail* detail = <Detail*>(self.table._details.data + self.details_before_attribute)
+        while detail < <Detail*>(self.table._details.data + self.table._details.size):
+            if detail.role & KEYED:
+                detail.extra = self.key
+            detail += 1
+        if self.key == self.value_key and entry.size <= SMALL_VALUE and self.wanted_attributes is not None:
+            self._add_detail(ATTRIBUTE, entry, entry, 0)
+        cdef Attribute* attribute = <Attribute*>extend(self.attributes, sizeof(Attribute))
+        attribute.key, attribute.entry = self.key, entry
+        return 0
+
+    cdef int32_t _form(self, int32_t op) except -1:
+        """The number of the node's op and wanted attributes: the op's number, then each size and entry."""
+        cdef Attribute* attributes = <Attribute*>self.attributes.data
+        cdef Py_ssize_t at, count = self.attributes.size // sizeof(Attribute)
+        cdef int32_t key
+        cdef Span entry
+        self.form.size = 0
+        put(extend(self.form, sizeof(op)), span(<char*>&op, sizeof(op)))
+        for key in self._wanted_keys(op):
+            for at in range(count):
+                if attributes[at].key == key:
+                    entry = attributes[at].entry
+                    load(self.reader.content, entry)
+                    put(extend(self.form, sizeof(entry.size)), span(<char*>&entry.size, sizeof(entry.size)))
+                    put(extend(self.form, entry.size), entry)
+        return number_of(self.table.forms, span(self.form.data, self.form.size))
+
+    cdef list _wanted_keys(self, int32_t op):
+        while len(self.wanted_by_op) <= op:
+            op_name = to_text(self.table.ops.keys[len(self.wanted_by_op)])
+            keys = [key.encode() for key in self.wanted_attributes(self.table, op_name)]
+            self.table.owners.append(keys)
+            self.wanted_by_op.append([number_of(self.table.keys, bytes_span(key)) for key in keys])
+        return self.wanted_by_op[op]

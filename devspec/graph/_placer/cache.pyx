@@ -1,0 +1,21 @@
+"""Lets a native loop put the same few questions to Python for every node, at the cost of an array look-up."""
+
+cimport cython
+from libc.stdint cimport int32_t
+
+
+@cython.final
+cdef class PairCache:
+    """`function` takes two integers. It returns an integer, or that and a clash. It runs once for each pair."""
+
+    def __cinit__(self, function):
+        self._function, self._answers = function, {}
+
+    cdef Answer* _fill(self, Answer* slot, int32_t first, int32_t second) except NULL:
+        pair = first, second
+        answer = self._answers.get(pair)
+        if answer is None:
+            answer = self._answers[pair] = self._function(first, second)
+        slot.value, slot.clash = answer if type(answer) is tuple else (answer, 0)
+        slot.first, slot.second, slot.is_set = first, second, True
+        return slot

@@ -1,0 +1,55 @@
+"""A collective op waits until its whole group has joined, so the target must be able to fill that group."""
+
+from collections import defaultdict
+
+from devspec.graph._placer.demands import Clash
+from devspec.graph._placer.dry_run import Node
+from devspec.graph._placer.messages import read_integer
+from devspec.graph._placer.order import Trait
+from devspec.graph._placer.target import address
+from devspec.graph._placer.trial import Trial
+
+_SIZE_INPUT = {
+    **dict.fromkeys(("CollectiveReduceV2", "CollectiveGatherV2", "CollectiveBcastSendV2"), 1),
+    **dict.fromkeys(("CollectiveAllToAllV2", "CollectiveReduceScatterV2"), 1),
+    "CollectiveBcastRecvV2": 0,
+    "CollectiveInitializeCommunicator": 2,
+}
+
+
+def check_collectives(trial: Trial, nodes: list[Node]) -> None:
+    """A group is filled by the devices that the model's own ops are on, and by programs in other tasks."""
+    by_size = defaultdict(list)
+    for node in nodes:
+        if node.position >= 0:
+            by_size[group_size(trial, node)].append(node)
+    for size, members in by_size.items():
+        if size and size > most_members(trial, members):
+            for member in members:
+                trial.fail(Clash.COLLECTIVE, member)
+
+
+def most_members(trial: Trial, members: list[Node]) -> int:
+    devices = trial.target.by_preference
+    used = {devices[member.position] for member in members}
+    types, tasks = {device.type for device in used}, set(map(address, used))
+    return len(used) + sum(device.type in types and address(device) not in tasks for device in devices)
+
+
+def group_size(trial: Trial, node: Node) -> int | None:
+    """None unless it is an attribute or a constant."""
+    size = "".join(node.form.attributes.get("group_size", ()))
+    if size.isdecimal():
+        return int(size[:19])
+    sources, at, seen = node.inputs(), _SIZE_INPUT.get(node.form.name), set()
+    if at is None or at >= len(sources):
+        return None
+    node = sources[at][0]
+    while (
+        node.form.traits & Trait.FORWARDS and node.inputs() and node not in seen and node.form.name != "Merge"
+    ):
+        seen.add(node)
+        node = node.inputs()[0][0]
+    table = trial.structure.table
+    value = table.small_value(node.row) if node.form.name == "Const" else None
+    return read_integer(table.reader, value) if value else None

@@ -1,0 +1,21 @@
+"""Follows calls to any depth. Models can nest them deeper than Python's own stack allows."""
+
+from collections.abc import Generator
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+Nested = Generator[Any, Any, _T]
+"""A function that calls another one of its kind with `result = yield other(...)`."""
+
+
+def finish(outermost: Nested[_T]) -> _T:
+    stack: list[Nested[Any]] = [outermost]
+    result: Any = None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as stop:
+            stack.pop()
+            result = stop.value
+    return result  # type: ignore[no-any-return]
