@@ -26,9 +26,9 @@ def check(
 ) -> Problems:
     """The list of problems that a model has on `devices`.
 
-    Fields that a device leaves out are those of the local CPU. `loader` is "session" for TF Serving, the C API
-    and a v1 Session, or "python" for `tf.saved_model.load`. `soft` forgives what soft placement does, and by
-    default is as that loader has it. `signatures` names those that will be called, if not all.
+    Fields that a device leaves out are those of the local CPU. `loader` is "session" for TF Serving, the
+    C API and a v1 Session, or "python" for `tf.saved_model.load`. `soft` forgives what soft placement does,
+    and by default is as that loader has it. `signatures` names those that will be called, if not all.
     The list also has `notes`, which say what was not checked.
 
     >>> model = b'node { name: "sum" device: "/gpu:1" }'

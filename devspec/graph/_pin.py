@@ -1,38 +1,19 @@
 """Moves the nodes that a user chooses, each with its group."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from devspec._names import fields_of, meaning, meaning_or_none
 from devspec._parse import canonical_name
-from devspec._runtime import overlay, parse_full_name, set_fields
-from devspec.graph._diagnose.wording import listed
+from devspec._runtime import parse_full_name
 from devspec.graph._edit.choice import Choice
-from devspec.graph._edit.fields import with_fields
-from devspec.graph._edit.objects import move_objects
-from devspec.graph._edit.plan import Plan, checked_length, write_plans
-from devspec.graph._edit.shared_resources import merged_resource
-from devspec.graph._edit.whole_groups import WholeGroups
+from devspec.graph._edit.pinning import Pinner
+from devspec.graph._edit.plan import write_plans
 from devspec.graph._edit.writing import Destination, opened_for_writing
 from devspec.graph._errors import located
-from devspec.graph._model.places import location_of
 from devspec.graph._notices import Notice, Outcome
-from devspec.graph._placer.forms import Form
-from devspec.graph._placer.functions import Fate
-from devspec.graph._placer.groups import Tie
-from devspec.graph._placer.kernels import KNOWN_TYPES
-from devspec.graph._placer.names import ANY, has_virtual_type
-from devspec.graph._placer.order import Trait
-from devspec.graph._placer.structure import Structure, structures
+from devspec.graph._placer.structure import structures
 from devspec.graph._rewrite import Report, report_of
-from devspec.graph._rules import remap
 from devspec.graph._storage.model import Tags
 from devspec.graph._storage.origin import Source
-from devspec.graph._wire.walk import Role
-
-_COMPILED_CALLS = (
-    "A call that XLA compiles has moved with its variables, and runs only on their device. "
-    "`tf.saved_model.load` ignores the devices of variables, so load the model under `tf.device` of that one."
-)
 
 
 def pin(
@@ -68,145 +49,8 @@ def pin_model(
     choice, name = Choice(nodes, ops), canonical_name(device) if hasattr(device, "device_index") else device
     parse_full_name(name)
     with opened_for_writing(source, destination, format, tags) as model:
-        plans = [
-            _Pinner(structure, name).pin(choice.rows(structure.table)) for structure in structures(model)
-        ]
+        plans = [Pinner(structure, name).pin(choice.rows(structure.table)) for structure in structures(model)]
         if not choice.has_matched:
             raise ValueError(located(model.label, f"{choice.describe_failure()}, so nothing was written."))
         plans[-1].notices += map(Notice, choice.idle_parts())
         return write_plans(model, plans, destination)
-
-
-class _Pinner:
-    def __init__(self, structure: Structure, device: str) -> None:
-        self._structure, self._table, self._whole = structure, structure.table, WholeGroups(structure)
-        self._type, self._fields = meaning(device).device_type, set_fields(fields_of(device) or ANY)
-        self._rule = remap({"": device})
-        whole, names, root = self._whole, structure.table.device_names(), self._whole.groups.root
-        has_meshes = bool(structure.names.meshes)
-        virtual = {name for name in names if has_virtual_type(fields_of(name) or ANY, has_meshes)}
-        rows = (
-            [row for row in self._table.rows(Role.NODE) if self._table.device(row) in virtual]
-            if virtual
-            else []
-        )
-        self._on_virtual = {root(whole.node_of(row)): row for row in reversed(rows)}
-        holders = whole.holders(self._type) if self._type in KNOWN_TYPES else {}
-        self._unable = {
-            root(node): whole.flat.row(holders[node])
-            for node in sorted(
-                holders, key=lambda it: (self._table.role(whole.flat.row(it)) != Role.NODE, it)
-            )[::-1]
-            if root(node) not in self._on_virtual
-        }
-        """By the root of each group that cannot run on the new type, the row of a node that says why."""
-
-    def pin(self, rows: list[int]) -> Plan:
-        table, whole, plan = self._table, self._whole, Plan(self._structure)
-        chosen, heirs = self._with_heirs(list(map(whole.node_of, rows)))
-        roots, held = set(map(whole.groups.root, chosen)), self._on_virtual | self._unable
-        moved = roots - held.keys()
-        kinds = whole.groups.rows_by_kind(moved)
-        for alike in kinds:
-            old = table.device(alike[0])  # nothing is kept of a name that means nothing
-            table.set_devices(
-                alike, checked_length(self._rule(old if meaning_or_none(old) is not None else ""))
-            )
-        self._shield([node for node in heirs if whole.groups.root(node) not in moved])
-        warnings = [
-            self._left_alone(sorted(groups[root] for root in roots & groups.keys()), why)
-            for groups, why in (
-                (self._unable, f"no {self._type} kernel"),
-                (self._on_virtual, "a virtual device"),
-            )
-            if not roots.isdisjoint(groups)
-        ]
-        warnings += [diagnostic.message for diagnostic in merged_resource(table)]
-        compiled = {
-            whole.groups.root(node) for node, it in whole.bound_calls.items() if it.fate is Fate.COMPILED
-        }
-        if self._fields and self._structure.entries.has_objects and compiled & moved:
-            warnings.append(_COMPILED_CALLS)
-        warnings += self._unchecked({self._structure.order.form(alike[0]) for alike in kinds})
-        plan.notices += [*move_objects(self._structure), *map(Notice, warnings)]
-        return plan
-
-    def _with_heirs(self, chosen: list[int]) -> tuple[list[int], list[int]]:
-        """A node inherits the fields that it lacks from its call. If others must be beside it, it is chosen too.
-
-        Returns the chosen nodes, and all that inherit a new field.
-        """
-        whole, table, root = self._whole, self._table, self._whole.groups.root
-        lacking = {
-            name
-            for name in table.device_names()
-            if not self._fields.keys() <= set_fields(fields_of(name) or ANY).keys()
-        }
-        calls: dict[int, list[int]] = {}
-        for node in whole.calls:
-            if root(node) not in self._unable and root(node) not in self._on_virtual:
-                calls.setdefault(root(node), []).append(node)
-        pending = [call for node in (chosen if calls else ()) for call in calls.pop(root(node), ())]
-        heirs, scopes = [], set()
-        for call in pending:
-            for scope in {function.scope for function in whole.calls[call].functions} - scopes:
-                scopes.add(scope)
-                new = [
-                    whole.node_of(it) for it in table.members(scope, Role.NODE) if table.device(it) in lacking
-                ]
-                tied = list(filter(self._is_tied, new))
-                heirs += new
-                chosen += tied
-                pending += [node for node in new if node in whole.calls]
-                pending += [other for node in tied for other in calls.pop(root(node), ())]
-        return chosen, heirs
-
-    def _is_tied(self, node: int) -> bool:
-        """By more than a resource that it takes, which it would follow whatever it asks for."""
-        whole = self._whole
-        is_maker = whole.flat.form(node).traits & Trait.MAKES_RESOURCE
-        return bool(is_maker) or node in whole.bound_calls or whole.groups.tie(node)[1] == Tie.CLASS
-
-    def _shield(self, left_behind: list[int]) -> None:
-        """Writes out the fields that a node must not inherit: those of its group, or the index of its own type."""
-        table, flat, groups = self._table, self._whole.flat, self._whole.groups
-        wishes = dict.fromkeys(self._unable.keys() & map(groups.root, left_behind), ANY)
-        for root, kinds in groups.kinds(wishes).items():
-            for first, *_ in sorted(kinds, key=lambda it: flat.form(it[0]).traits & Trait.MAKES_RESOURCE):
-                wishes[root] = overlay(wishes[root], fields_of(table.device(flat.row(first))) or ANY)
-        other_type = ANY._replace(type="GPU" if self._type == "CPU" else "CPU")
-        for node in left_behind:
-            row, root = flat.row(node), groups.root(node)
-            own = fields_of(table.device(row))
-            if own is None or root in self._on_virtual:
-                continue
-            new = overlay(overlay(other_type, wishes[root]), own) if root in wishes else own
-            if new.type not in (None, self._type) and new.id is None:
-                new = new._replace(id=0)
-            fields = {field: value for field, value in set_fields(new).items() if field in self._fields}
-            table.set_devices([row], with_fields(table.device(row), fields))
-
-    def _unchecked(self, forms: set[Form]) -> Iterator[str]:
-        if self._type in (None, "*") or not forms:
-            return
-        if self._type not in KNOWN_TYPES:
-            yield f"devspec does not know the kernels for {self._type}, so they were not checked."
-        elif ops := [form.name for form in forms if form.priorities is None and not form.is_function]:
-            yield f"Some ops are not in the kernel table, and were moved unchecked: {listed(ops)}."
-        if self._type == "CPU" and (ops := [form.name for form in forms if form.channels_first()]):
-            yield (
-                f"Some ops now run on a CPU with the channels first (NCHW): {listed(ops)}. "
-                "Only builds of TensorFlow with oneDNN can run that."
-            )
-
-    def _left_alone(self, rows: list[int], why: str) -> str:
-        """`rows` has one member of each group."""
-        example, count = (
-            f"the {location_of(self._table, rows[0])} ({self._structure.order.form(rows[0])})",
-            len(rows),
-        )
-        if count == 1:
-            return f"1 group was left as it is, because it has {why}: that of {example}."
-        return (
-            f"{count:,} groups were left as they are, because each has {why}. The first is that of {example}."
-        )

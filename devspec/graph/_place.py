@@ -109,11 +109,13 @@ def place_model(source: Source, setting: Setting, format: str | None, tags: Tags
 
 def _listings(trial: Trial) -> Listings:
     names, top = trial.target.names, trial.top_level
-    signatures = {name: run and _with_bodies(trial, run) for name, run in trial.signatures.items()}
+    signatures = {name: _with_bodies(trial, run) if run else None for name, run in trial.signatures.items()}
     placement = Placement(
         {} if trial.setting.loader == "python" and trial.loads else None, [], Counter(), [], []
     )
-    placement.signatures = {name: listing and listing.devices for name, listing in signatures.items()}
+    placement.signatures = {
+        name: listing.devices if listing else None for name, listing in signatures.items()
+    }
     if top:
         placement.devices, placement.ops = top.assignment.listing(names, False)
         placement.crossings = top.assignment.crossings(names)

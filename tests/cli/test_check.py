@@ -24,7 +24,7 @@ CLUSTER = '{"ps": ["a:1", "b:1"], "worker": {"0": "http://c:1"}}'
 def test_cluster(command, tmp_path, data):
     (tmp_path / "c").write_bytes(data)
     status, out, _ = command("check", EXAMPLE, "--cluster", tmp_path / "c", "--gpus", 2)
-    assert (status, "no problems" in out, "kernel" in out, "resource edges" in out) == (0, True, True, True)
+    assert (status, "no problems" in out, "dry run" in out) == (0, True, True)
     assert command("check", EXAMPLE, "--cluster", tmp_path / "c", "--gpus", 1)[0] == 1
     assert command("check", EXAMPLE, "--cluster", tmp_path / "c", "--soft")[0] == 0
 

@@ -22,6 +22,7 @@ def test_list_of_nodes_keeps_notes_off_standard_output(command):
 
 def test_json(command):
     assert json.loads(command("place", "-", "--gpus", 1, "--json", stdin=MODEL)[1]) == {
+        "signatures": {},
         "model": "-",
         "devices": {"a": GPU, "s": CPU},
         "problems": [],

@@ -118,14 +118,10 @@ def test_fix_moves_no_name_that_fits(tmp_path, bad):
 
 
 def test_problems_are_grouped_by_name():
-    inner = [node(f"n{number}", "/gpu:1", number=3) for number in range(5)]
-    (problem,) = graph.check(node("fits", "/gpu:0") + function("f", *inner), ["GPU:0"])
+    inner = [node(f"n{number}", "/gpu:1") for number in range(5)]
+    (problem,) = graph.check(b"".join([node("fits", "/gpu:0"), *inner]), ["GPU:0"])
     assert problem[:3] == ("no_device", "/gpu:1", 5)
-    assert [(place.function, place.node) for place in problem.examples] == [
-        ("f", "n0"),
-        ("f", "n1"),
-        ("f", "n2"),
-    ]
+    assert [place.node for place in problem.examples] == ["n0", "n1", "n2"]
     assert problem.fix == "devspec remap MODEL --map /gpu:1=/device:GPU:0 --in-place"
 
 

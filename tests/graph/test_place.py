@@ -67,7 +67,7 @@ def test_class_that_names_no_node():
 
 def test_channels_first_is_a_note_on_a_cpu_only():
     problems = graph.check(CASES / "nchw_pool.pbtxt", soft=True)
-    assert (problems, ["NCHW" in note for note in problems.notes]) == ([], [True])
+    assert (problems, ["NCHW" in note for note in problems.notes]) == ([], [True, False])
     assert graph.check(text(op("p", "MaxPool", T="FLOAT", data_format='s: "NCHW"')), ONE_GPU).notes == []
 
 
@@ -81,15 +81,6 @@ def test_only_a_function_that_is_reached_is_placed():
     assert kinds(text(number("a"), library)) == []
     (problem,) = graph.check(text(number("a"), call("c", "f", "a", takes="FLOAT"), library))
     assert (problem.kind, problem.examples[0].function) == ("no_kernel", "f")
-
-
-def test_function_that_only_the_object_graph_calls():
-    body = function("f", gpu_only("b", "x"), takes="FLOAT")
-    objects = 'object_graph_def { concrete_functions { key: "f" value {} } }'
-    data = text("meta_graphs { graph_def {", number("a"), body, "}", objects, "}")
-    assert kinds(data) == ["no_kernel"]
-    placement = graph.place(data)
-    assert (placement.devices, "`check` finds problems" in placement.notes[0]) == ({"a": CPU}, True)
 
 
 def test_every_cause_is_reported_and_alike_ones_together():
@@ -157,11 +148,10 @@ def test_signature_of_a_custom_op_comes_from_the_op_list():
         (text(number("a"), number("a")), [CPU], "share a name, which TensorFlow refuses: 'a'"),
         (text(op("a", "Const")), [CPU], "lack an attribute that their kernels may depend on: 'Const.dtype'"),
         (text(call("c", "f")), [CPU], "not in the library: 'f'"),
-        (text(call("c", "f"), function("f", call("d", "f"))), [CPU], "'f' is recursive"),
         (
-            text(call("c", "f", _XlaMustCompile="b: true"), function("f", number("a"), gpu_only("g", "a"))),
+            text(call("c", "f"), function("f", call("d", "f"))),
             [CPU],
-            "XLA compiles some functions, so only their device names were checked: 'f'",
+            "recursive, and were followed only once: 'f'",
         ),
         (text(number("a"), gpu_only("g", "a")), [CPU, "/device:TPU:0"], "type TPU, whose kernels"),
         (text(number("a")), [CPU, "/device:XLA_GPU:0"], "broken CUDA install"),

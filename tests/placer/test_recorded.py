@@ -35,7 +35,9 @@ def test_check_finds_no_clash_in_a_top_level_that_tensorflow_placed():
     for number, case in enumerate(cases()):
         problems = [] if case.placed is None else graph.check(case.graph, case.devices, case.soft)
         clashes = [problem for problem in problems if problem.kind in ("colocation", "resource_edge")]
-        assert all(problem.examples[0].function for problem in clashes), f"case {number}"
+        # A resource that passes through a call can still fail the run, after the top level is placed.
+        assert not clashes or b"PartitionedCall" in case.graph, f"case {number}"
+        assert all(it.examples[0].function for it in clashes if it.kind == "colocation"), f"case {number}"
 
 
 def test_every_node_goes_where_the_live_placer_puts_it(tf):
@@ -74,5 +76,7 @@ def test_the_table_has_the_cpu_kernels_of_the_installed_tensorflow(tf):
 
     recorded = {name: on_cpu(lines) for name, *lines in blocks}
     kernels, exempt = record_kernels.registered_kernels(), oracle.exempt_ops()
+    compilable = record_kernels.compilable_ops()
     for name, op in record_kernels.registered_ops().items():
-        assert on_cpu(record_kernels.op_lines(op, kernels[name], name in exempt)) == recorded.get(name), name
+        lines = record_kernels.op_lines(op, kernels[name], name in exempt, name in compilable)
+        assert on_cpu(lines) == recorded.get(name), name

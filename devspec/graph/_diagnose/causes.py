@@ -69,12 +69,8 @@ class _Cause(NamedTuple):
 
 class _Explainer:
     def __init__(self, trial: Trial, members: Members) -> None:
-        self._trial, self._table, self._target, self._groups = (
-            trial,
-            trial.structure.table,
-            trial.target,
-            members,
-        )
+        self._trial, self._table, self._target = trial, trial.structure.table, trial.target
+        self._groups = members
         self._held_on_host = {
             Node(run, number).root: Node(run, number) for run in trial.runs for number in run.held_on_host
         }
@@ -120,34 +116,37 @@ class _Explainer:
             case Clash.MOVED:
                 return self._moved(first, second)
             case Clash.AWAY:
-                user = "XLA compiles the" if first.flags & Flag.CALLS else "TensorFlow runs the"
-                message = (
-                    f"{user} {self._describe(first)} on {self._device(first)}, but it takes the "
-                    f"{self._describe(second)}, which is on {self._device(second)}."
-                )
-                return _Cause("resource_edge", [second, first], message)
+                return self._away(first, second)
             case Clash.UNCOMPILABLE:
-                what = (
-                    f"the {self._node(second)}"
-                    if not second.flags & Flag.MADE
-                    else "a string as an argument or a result"
-                )
-                message = (
-                    f"XLA cannot compile {what}. The model must be exported without `jit_compile` there."
-                )
-                return _Cause("no_kernel", [second], message)
+                return self._uncompilable(second)
             case Clash.PLATFORM:
-                platforms = " and ".join(second.form.attributes["platforms"])
-                message = f"The {self._describe(second)} is a module that was built for {platforms}, but it would run on {self._device(first)}."
-                return _Cause("no_kernel", [second], message)
+                built = f"was built for {' and '.join(second.form.attributes['platforms'])}"
+                why = f"is a module that {built}, but it would run on {self._device(first)}."
+                return _Cause("no_kernel", [second], f"The {self._describe(second)} {why}")
             case Clash.COLLECTIVE:
-                message = (
-                    f"The {self._node(first)} waits for a group of {group_size(self._trial, first)} devices, which the "
-                    f"target cannot fill, so the model would hang. The target has {self._target.describe()}."
-                )
-                return _Cause("collective", [first], message)
-        message = f"A function's result must go to one device, but {self._asks(first)}, which matches devices of several tasks."
-        return _Cause("no_device", [first], message)
+                return self._collective(first)
+        why = f"{self._asks(first)}, which matches devices of several tasks"
+        return _Cause("no_device", [first], f"A function's result must go to one device, but {why}.")
+
+    def _away(self, user: Node, holder: Node) -> _Cause:
+        start = "XLA compiles the" if user.flags & Flag.CALLS else "TensorFlow runs the"
+        message = (
+            f"{start} {self._describe(user)} on {self._device(user)}, but it takes the "
+            f"{self._describe(holder)}, which is on {self._device(holder)}."
+        )
+        return _Cause("resource_edge", [holder, user], message)
+
+    def _uncompilable(self, node: Node) -> _Cause:
+        what = "a string as an argument or a result" if node.flags & Flag.MADE else f"the {self._node(node)}"
+        message = f"XLA cannot compile {what}. The model must be exported without `jit_compile` there."
+        return _Cause("no_kernel", [node], message)
+
+    def _collective(self, node: Node) -> _Cause:
+        message = (
+            f"The {self._node(node)} waits for a group of {group_size(self._trial, node)} devices, which the "
+            f"target cannot fill, so the model would hang. The target has {self._target.describe()}."
+        )
+        return _Cause("collective", [node], message)
 
     def _why_no_kernel(self, node: Node) -> str:
         form = node.form
@@ -168,7 +167,8 @@ class _Explainer:
         on_cpu = min(maker, earlier, key=lambda node: self._target.by_preference[node.position].type or "")
         other = earlier if on_cpu is maker else maker
         holder, limit = self._holder(on_cpu, {self._target.by_preference[other.position].type or ""})
-        message = f"The {self._describe(maker)} is filled on {self._device(earlier)}, but would be used on {self._device(maker)}"
+        message = f"The {self._describe(maker)} is filled on {self._device(earlier)}"
+        message += f", but would be used on {self._device(maker)}"
         if holder == on_cpu:
             return _Cause("resource_edge", [maker], f"{message}.")
         return _Cause("no_kernel", [maker, holder], f"{message}, because {limit}.")
@@ -202,8 +202,8 @@ class _Explainer:
         wanted = demand.assigned if demand.assigned.type else wanted
         if conflicts(run.task, wanted):
             asker = self._asker_against(node, run.task)
-            message = f"A function that is not inlined sees only its own task, {run.task.to_string()}, but {self._asks(asker)}."
-            return _Cause("no_device", [asker], message)
+            rule = f"A function that is not inlined sees only its own task, {run.task.to_string()}"
+            return _Cause("no_device", [asker], f"{rule}, but {self._asks(asker)}.")
         wanted = overlay(run.task, wanted)
         return (
             self._no_kernel_there(node, wanted)
@@ -294,7 +294,8 @@ class _Explainer:
         return next(found, None) or next((member for member in members if member.device), node)
 
     def _tie(self, failure: Failure) -> str:
-        return f"{_TIES[failure.tie]} ties the {self._describe(failure.first)} to the {self._describe(failure.second)}"
+        first, second = map(self._describe, (failure.first, failure.second))
+        return f"{_TIES[failure.tie]} ties the {first} to the {second}"
 
     def _why_in_group(self, member: Node, other: Node) -> str:
         tied_to, tie = member.run.groups.tie(member.number)

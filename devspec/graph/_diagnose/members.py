@@ -1,4 +1,4 @@
-"""The members of the groups that have failed, with those of the groups that limit them in called functions."""
+"""The members of the groups that have failed, and of those that limit them in called functions."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -163,7 +163,7 @@ def _of_other_uses(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
     structure = trial.structure
     everywhere = frozenset({OBJECTS, *range(len(structure.table.scope_names))})
     reached = frozenset(trial.reached_scopes())
-    for name, use in structure.names.uses:
+    for name, use in NameCounts(structure.table.counts(structure.sites)).uses:
         is_special = use is Use.MESH or judge.is_virtual(fields_of(name) or ANY)
         if (is_special or use is Use.REMOTE) and (fault := judge.fault(name, use, trial.setting.soft)):
             yield _Charge(name, fault, frozenset({use}), everywhere if is_special else reached)

@@ -63,7 +63,8 @@ def _graph_notes(trial: Trial) -> Iterator[str]:
     structure = trial.structure
     table, functions, placed = structure.table, structure.functions, trial.scopes()
     if missing := [row for row in structure.order.missing_inputs() if table.scope(row) in placed]:
-        yield f"Some inputs name no node, so their edges were not checked: {listed(map(table.name, missing))}."
+        names = listed(map(table.name, missing))
+        yield f"Some inputs name no node, so their edges were not checked: {names}."
     if repeats := [table.name(row) for row in table.repeats]:
         yield f"Some nodes share a name, which TensorFlow refuses: {listed(repeats)}."
     if absent := [name for name in structure.calls.missing if not kernels.recorded_op(name)]:
@@ -89,7 +90,7 @@ def _name_notes(trial: Trial) -> Iterator[str]:
     if trial.setting.loader == "python":
         saved = Counter(filter(None, map(table.device, table.rows(Role.VARIABLE))))
         if saved:
-            yield f"Python's loader ignores the saved devices of variables, and chooses its own: {_counted(saved)}."
+            yield f"Python's loader ignores the saved devices of variables: {_counted(saved)}."
     if not any(judge.fault(name, use, soft=False) for name, use in structure.names.uses):
         return
     placed = trial.scopes() - trial.nameless_scopes
@@ -99,7 +100,8 @@ def _name_notes(trial: Trial) -> Iterator[str]:
         (placed, "Some nodes ask for a device that the target lacks, and TensorFlow runs them elsewhere"),
         (
             trial.nameless_scopes,
-            "Some names match no device, but are in functions that XLA compiles or that run on one device, where TensorFlow ignores them",
+            "Some names match no device, but TensorFlow ignores them, because their functions are compiled "
+            "or run on one device",
         ),
         (unmet, "Some names match no device, but are in parts of the model that this loader does not place"),
     ):
@@ -142,7 +144,8 @@ def _displaced_notes(trial: Trial) -> Iterator[str]:
     ]
     if told:
         first = min(told)
-        yield f"The {location_of(table, first)} ({forms[first].name}){_more(told)} would run on a CPU, and not on the GPU that is asked for."
+        nodes = f"The {location_of(table, first)} ({forms[first].name}){_more(told)}"
+        yield f"{nodes} would run on a CPU, and not on the GPU that is asked for."
 
 
 def _more(found: list[int]) -> str:
@@ -187,6 +190,7 @@ def _op_notes(trial: Trial) -> Iterator[str]:
     if on_cpu:
         form = structure.order.form(on_cpu[0])
         yield (
-            f"The {location_of(structure.table, on_cpu[0])} ({form.name}){_more(on_cpu)} would run on a CPU with the "
-            f"channels first ({form.channels_first()}). Only builds of TensorFlow with oneDNN can run that."
+            f"The {location_of(structure.table, on_cpu[0])} ({form.name}){_more(on_cpu)} would run on a CPU "
+            f"with the channels first ({form.channels_first()}). "
+            "Only builds of TensorFlow with oneDNN can run that."
         )

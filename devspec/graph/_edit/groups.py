@@ -47,7 +47,7 @@ class GroupRepair:
         self._moved_now: set[int] = set()
         self._failures: defaultdict[Node, list[Failure]] = defaultdict(list)
         self._anchors: defaultdict[Node, list[Node]] = defaultdict(list)
-        """By group, the nodes whose own device matters: others follow them, or fail unless they are beside them."""
+        """By group, the nodes whose own device matters: others follow them, or must be beside them."""
         anchors = [origin for origins in trial.origins.values() for origin in origins]
         for failure in trial.failures:
             self._failures[failure.first.root].append(failure)
@@ -224,8 +224,8 @@ class GroupRepair:
         for device_type in filter(None, left - {device.type}):
             for node in members:
                 if not node.form.runs_on(device_type):
-                    lack = "was not built for a" if node.form.supports(device_type) else "has no kernel for a"
-                    return f"the {location_of(table, node.row)} ({node.form}) {lack} {device_type}"
+                    lack = "was not built for a {}" if node.form.supports(device_type) else "has no {} kernel"
+                    return f"the {location_of(table, node.row)} ({node.form}) {lack.format(device_type)}"
         for node in members:
             other = fields_of(table.device(node.row)) or ANY
             if conflicts(other, request) and not conflicts(other, device):

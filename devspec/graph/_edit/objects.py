@@ -14,8 +14,8 @@ from devspec.graph._wire.walk import Role
 
 
 def move_objects(structure: Structure) -> list[Notice]:
-    """An object that has been moved itself stays as it is. Returns warnings about those that cannot follow."""
-    table, warnings = structure.table, {}
+    """An object that has been moved itself stays as it is. Returns warnings on those that cannot follow."""
+    table, warnings = structure.table, dict[str, None]()
     for rows, makers in _makers(structure):
         moves = {(table.saved_device(row), table.device(row)) for row in makers}
         if all(before == after for before, after in moves):

@@ -24,9 +24,8 @@ class Plan:
     def __init__(self, structure: Structure) -> None:
         self.structure, self.table = structure, structure.table
         self.notices: list[Notice] = []
-        self.untied = 0
-        self._strings: dict[int, str | None] = {}
-        """By its offset, the new text of each string that is no row's own device."""
+        self.untied: list[int] = []
+        """The offsets of the entries that have been taken out of `_class`."""
         self._changes: Counter[tuple[str, str]] = Counter()
 
     def apply(self, edits: Iterable[Edit]) -> None:
@@ -42,9 +41,8 @@ class Plan:
                     self.table.rename(dict.fromkeys(self.table.device_names(), new), Role.NODE, None)
                 case Untie(row, named):
                     for offset, other in self.table.remove_classes(row, set(named)):
-                        self._strings[offset] = None
+                        self.untied.append(offset)
                         self._changes[f"loc:@{self.table.name(other)}", ""] += 1
-                        self.untied += 1
         for (use, scopes), new_names in renames.items():
             if use in _ROWS_OF_USE:
                 self.table.rename(new_names, _ROWS_OF_USE[use], scopes)
@@ -55,7 +53,7 @@ class Plan:
         for _, text, role, offset in self.table.places(self.structure.sites, sys.maxsize, new_names, scopes):
             pairs = [(name, new_names[name]) for name in use.names_in(text) if name in new_names]
             if pairs and USE_OF_ROLE[role] is use and role not in (Role.DEVICE, Role.OBJECT_DEVICE):
-                self._strings[offset] = (
+                self.table.new_texts[offset] = (
                     meshes.renamed(text, new_names.get) if use is Use.MESH else pairs[0][1]
                 )
                 self._changes.update(pairs)
@@ -65,7 +63,7 @@ class Plan:
 
     def strings(self) -> dict[int, str | None]:
         """What a `NodeEditor` takes."""
-        return self._strings | self.table.moves()
+        return {**dict.fromkeys(self.untied), **self.table.new_texts, **self.table.moves()}
 
 
 def checked_length(name: str) -> str:
@@ -85,5 +83,7 @@ def write_plans(model: Model, plans: list[Plan], destination: Destination) -> Ou
     changes = dict(sum((plan.changes() for plan in plans), Counter()))
     notices = list(dict.fromkeys(notice for plan in plans for notice in plan.notices))
     return Outcome(
-        changes, notices + write(model, editor.splicer, editor, destination), sum(p.untied for p in plans)
+        changes,
+        notices + write(model, editor.splicer, editor, destination),
+        sum(len(p.untied) for p in plans),
     )

@@ -42,7 +42,7 @@ class Repair(NamedTuple):
 
     def reasons(self) -> Iterator[Notice]:
         """One for all the edits that are alike."""
-        alike: defaultdict[Hashable, list[Edit]] = defaultdict(list)
+        alike: defaultdict[object, list[Edit]] = defaultdict(list)
         for diagnostic in self.diagnostics:
             for edit in diagnostic.edits:
                 key = (type(edit), edit.old, edit.new) if isinstance(edit, Rename | Move) else edit[-1]
@@ -55,8 +55,8 @@ class Repair(NamedTuple):
             {edit.new for edit, *_ in alike.values() if isinstance(edit, Rename)}
         ):
             yield Notice(
-                f"{count:,} variable{'s stay' if count > 1 else ' stays'} pinned to a CPU, though the target has "
-                "a GPU. With `--unpin`, names at fault are removed, and the placer chooses."
+                f"{count:,} variable{'s stay' if count > 1 else ' stays'} pinned to a CPU, though the target "
+                "has a GPU. With `--unpin`, names at fault are removed, and the placer chooses."
             )
 
     def _variables_kept_on_a_cpu(self, new_names: set[str]) -> int:

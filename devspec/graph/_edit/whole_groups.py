@@ -50,7 +50,7 @@ class WholeGroups:
                     self.groups.join(origin, taker, Tie.CALL, must=False)
 
     def _passages(self) -> Iterator[tuple[int, int, int, int]]:
-        """(source, port, taker, what it carries) for each way of a value that the placer's groups do not show."""
+        """(source, port, taker, what is carried) for the edges that the placer's groups do not follow."""
         flat, node_of = self.flat, self.node_of
         for node, call in self.calls.items():
             types = {
@@ -85,9 +85,9 @@ class WholeGroups:
         for user in sorted(users.union(flat.with_trait(Trait.TAKES_VARIANT))):
             if user not in self.calls or self.calls[user].shape is Shape.OTHER:
                 is_exempt = flat.form(user).traits & Trait.EXEMPT
-                for edge, carried in zip(flat.inputs(user), flat.form(user).inputs, strict=False):
-                    if carried == Carries.VARIANT or (carried == Carries.HANDLE and not is_exempt):
-                        yield *edge, user, carried
+                for edge, kind in zip(flat.inputs(user), flat.form(user).inputs, strict=False):
+                    if kind == Carries.VARIANT or (kind == Carries.HANDLE and not is_exempt):
+                        yield *edge, user, kind
 
     def _origins(self, source: int, port: int) -> list[int]:
         """The results of functions that give an output of a call. Any other node gives its own."""

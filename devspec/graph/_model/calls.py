@@ -57,7 +57,7 @@ class CallGraph:
         )
 
     def passed(self, call: int, sources: list[_T]) -> Iterator[tuple[int, _T]]:
-        """The row of each argument of a call's functions, with the one of its inputs that it gets, if known."""
+        """The row of each argument of a call's functions, with the input that it gets, if that is known."""
         op = self._table.op(call)
         if op == "GeneratorDataset":
             shares = self._shares_of_generator(call, sources)

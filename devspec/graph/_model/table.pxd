@@ -50,6 +50,7 @@ cdef class NodeTable:
     cdef readonly list tags, scope_names
     cdef readonly dict parts  # (scope, name of a field) -> the bodies of those messages with the role PART
     cdef readonly dict op_list  # name -> the body of a meta graph's definition of that op
+    cdef readonly dict new_texts  # offset -> what an edit has made of a name that is no row's own device
     cdef readonly list object_rows  # for each object of the object graph: its row, or NO_NODE
     cdef readonly list repeats  # once linked: the rows whose name an earlier one of their scope has
     cdef readonly bint has_nodes, has_repeated_field, is_trace

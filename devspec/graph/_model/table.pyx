@@ -36,6 +36,7 @@ cdef class NodeTable:
         self.reader, self.content = reader, reader.content
         self.owners, self.tags, self.scope_names = [], [], [""]
         self.parts, self.op_list, self.object_rows, self.repeats = {}, {}, [], []
+        self.new_texts = {}
         self._nodes, self._inputs, self._details = zeroed(sizeof(Node)), Buffer(), Buffer()
         self.ops, self.devices, self.keys, self.forms = Table(), Table(), Table(), Table(copies_keys=True)
         for table in (self.ops, self.devices, self.keys, self.forms):
@@ -131,7 +132,7 @@ cdef class NodeTable:
         return to_text(self.devices.keys[self.checked(number).device])
 
     def saved_device(self, int32_t number):
-        """The name in the file, whatever `set_device` has done."""
+        """The name in the file, whatever `set_devices` has done."""
         self.checked(number)
         return to_text(self.devices.keys[self._saved_device(number)])
 
@@ -320,6 +321,8 @@ cdef class NodeTable:
         return to_text(self.ops.keys[load32(form.start)]), entries
 
     cdef str detail_text(self, const Detail* detail):
+        if self.new_texts and detail.offset in self.new_texts:
+            return self.new_texts[detail.offset]
         if detail.role == CONSTANT and detail.extra:
             decoded = self.reader.decode(detail.value)
             return to_text(bytes_span(decoded))

@@ -21,6 +21,8 @@ cdef class Assignment:
     cdef Place* places
 
     cpdef int32_t position(self, int32_t node) except -2
+    cdef Buffer _computing_nodes(self)
+    cdef Buffer _outermost_nodes(self)
     cdef int _place(self, int32_t node, int32_t preferred) except -1
     cdef int32_t _device_of_input(self, int32_t node, const int32_t* only_users) except? -2
     cdef int _find_only_users(self, int32_t* users) except -1

@@ -5,7 +5,8 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer, zeroed
-from devspec.graph._model.table cimport CONTROL_PORT, name_of, node_at
+from devspec._native.table cimport Table
+from devspec.graph._model.table cimport CONTROL_PORT, name_of, node_at, node_count
 from devspec.graph._placer.cache cimport PairCache, ask
 from devspec.graph._placer.flat cimport (
     ABSENT, ASSIGNED, EXPANDED, MADE, Edge, FlatNode, edges_end, first_edge, flat_node, is_present, size_of,
@@ -69,22 +70,25 @@ cdef class Assignment:
         if not it.edge_count or not traits & (METADATA | IDENTITY):
             return NOT_YET
         cdef int32_t source = first_edge(self.flat, node).source
+        cdef FlatNode* user
         if traits & IDENTITY:
             if it.edge_count != 1 or it.device or only_users[node] == SEVERAL:
                 return NOT_YET
-            if _request(flat_node(self.flat, abs(only_users[node]))) != _request(flat_node(self.flat, source)):
+            user = flat_node(self.flat, abs(only_users[node]))
+            if _request(user) != _request(flat_node(self.flat, source)):
                 return NOT_YET
         return self.places[source].of_node
 
     cdef int _find_only_users(self, int32_t* users) except -1:
-        """The end of each node's only edge, or SEVERAL. It is negative for control edges, which may repeat."""
+        """The end of each node's only edge, or SEVERAL. It is negative for control edges, which repeat."""
         cdef int32_t node, user
         cdef Edge* edge
         for node in range(size_of(self.flat)):
             edge = first_edge(self.flat, node)
             while edge < edges_end(self.flat, node) and is_present(self.flat, node):
                 user = -node if edge.port == CONTROL_PORT else node
-                users[edge.source] = user if not users[edge.source] or users[edge.source] == user < 0 else SEVERAL
+                is_only = not users[edge.source] or users[edge.source] == user < 0
+                users[edge.source] = user if is_only else SEVERAL
                 edge += 1
         return 0
 
@@ -120,16 +124,19 @@ cdef class Assignment:
     def listing(self, list devices not None, bint is_inlined):
         """The device of each placed node by its path, and their ops as a list.
 
-        It has either the nodes that compute once all is inlined, or those of the outermost scope.
+        It has either the nodes that compute once all is inlined, or those of the outermost scope
+        in the order of the file.
         """
         cdef dict placed = {}, prefixes = {}
-        cdef list ops = [], op_names = [to_text(self.flat.table.ops.keys[at]) for at in range(self.flat.table.ops.count)]
+        cdef Table op_table = self.flat.table.ops
+        cdef list ops = [], op_names = [to_text(op_table.keys[at]) for at in range(op_table.count)]
         cdef int32_t node, call = 0
         cdef str prefix = ""
         cdef FlatNode* it
-        for node in range(size_of(self.flat)):
+        cdef Buffer nodes = self._computing_nodes() if is_inlined else self._outermost_nodes()
+        for node in (<int32_t*>nodes.data)[:nodes.size // sizeof(int32_t)]:
             it = flat_node(self.flat, node)
-            if self.places[node].of_node <= 0 or it.flags & MADE or (it.flags & EXPANDED if is_inlined else it.call):
+            if self.places[node].of_node <= 0:
                 continue
             if it.call != call:
                 call, prefix = it.call, self.flat.prefix(it.call, prefixes)
@@ -138,6 +145,24 @@ cdef class Assignment:
             if len(placed) > len(ops):
                 ops.append(op_names[node_at(self.flat.table, it.row).op])
         return placed, ops
+
+    cdef Buffer _computing_nodes(self):
+        cdef Buffer nodes = zeroed(size_of(self.flat) * sizeof(int32_t))
+        cdef int32_t node
+        for node in range(size_of(self.flat)):
+            if not flat_node(self.flat, node).flags & (MADE | EXPANDED):
+                (<int32_t*>nodes.data)[node] = node
+        return nodes
+
+    cdef Buffer _outermost_nodes(self):
+        cdef Buffer by_row = zeroed(node_count(self.flat.table) * sizeof(int32_t))
+        cdef FlatNode* it
+        cdef int32_t node
+        for node in range(size_of(self.flat)):
+            it = flat_node(self.flat, node)
+            if not it.call and not it.flags & (MADE | ABSENT):
+                (<int32_t*>by_row.data)[it.row] = node
+        return by_row
 
     def crossings(self, list devices not None):
         """The number of data edges from each device to each other one."""
@@ -152,7 +177,8 @@ cdef class Assignment:
                     pair = <int64_t>source << 32 | user
                     counts[pair] = counts.get(pair, 0) + 1
                 edge += 1
-        return Counter({(devices[(pair >> 32) - 1], devices[(pair & 0xFFFFFFFF) - 1]): n for pair, n in counts.items()})
+        names = ["", *devices]
+        return Counter({(names[pair >> 32], names[pair & 0xFFFFFFFF]): n for pair, n in counts.items()})
 
 
 cdef inline int32_t _request(const FlatNode* node) noexcept:

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t
 
 @cython.final
 cdef class PairCache:
-    """`function` takes two integers. It returns an integer, or that and a clash. It runs once for each pair."""
+    """`function` runs once for each pair of integers. It returns an integer, or that and a clash."""
 
     def __cinit__(self, function):
         self._function, self._answers = function, {}

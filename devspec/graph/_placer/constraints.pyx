@@ -150,7 +150,7 @@ cdef dict _lists_upstream(Flat flat, list takers):
 
 
 cdef bint _takes_host_list(Flat flat, int32_t node, dict lists) except -1:
-    """Where both kinds are upstream, this settles the entry in `lists`. A node with one source follows that."""
+    """Where both kinds are upstream, this settles the entry in `lists`. A node follows its only source."""
     cdef list chain = []
     while lists.get(node) == ANY_LIST:
         chain.append(node)

@@ -43,7 +43,7 @@ class Node(NamedTuple):
 
     @property
     def form(self) -> Form:
-        return self.run.flat.form(self.number)  # type: ignore[no-any-return]
+        return self.run.flat.form(self.number)
 
     @property
     def flags(self) -> int:
@@ -93,7 +93,7 @@ class Passage(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """Two nodes that could not be together, or one node twice. `named` is the row of a class that ties them."""
+    """Two nodes that could not be together, or one node twice. `named` is the row of their class."""
 
     clash: Clash
     first: Node

@@ -184,7 +184,7 @@ class Executor:
         return trial.keep(run, failures)
 
     def _place_apart(self, function: Function, key: _Instance, call: Node, route: Route) -> DryRun:
-        """A session's Grappler has inlined the function's own calls already. Otherwise it does so afterwards."""
+        """A session's Grappler has inlined the function's own calls already. Otherwise that comes later."""
         trial = self._trial
         inliner, arguments, results = trial.body(function, route.by_python)
         for node, position in zip(arguments, key.argument_positions, strict=False):

@@ -85,7 +85,9 @@ cdef class Flat:
 
     def with_trait(self, int trait):
         cdef int32_t node
-        return [node for node in range(size_of(self)) if is_present(self, node) and traits_of(self, node) & trait]
+        return [
+            node for node in range(size_of(self)) if is_present(self, node) and traits_of(self, node) & trait
+        ]
 
     def outermost(self, rows):
         """A dict from each of these rows to its node, among those that were not inlined."""

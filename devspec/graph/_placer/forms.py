@@ -62,7 +62,7 @@ class Form(Traits):
         """Of the device types that have a kernel for it. None if that is not known."""
         self.near_types: set[str] = set()
         """The device types that have a kernel for the op, if perhaps not for these attributes."""
-        traits = sum(trait for trait, ops in _OPS_WITH_TRAIT.items() if name in ops)
+        traits: int = sum(trait for trait, ops in _OPS_WITH_TRAIT.items() if name in ops)
         if is_function:
             traits |= Trait.FUNCTION
         if op is None or op.is_stateful or op.kernels is None:

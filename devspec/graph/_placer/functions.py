@@ -113,7 +113,9 @@ class Functions:
             for at, (row, dtype) in enumerate(zip(arguments, types[0], strict=False))
             if dtype == "resource" and row in returned
         }
-        return Function(scope, signature, attributes, arguments, results, controls, *types, unchanged)
+        return Function(
+            scope, signature, attributes, arguments, results, controls, types[0], types[1], unchanged
+        )
 
     def twin(self, function: Function, device_type: str) -> Function:
         """The function that does the same job and is meant for this device type, or else the one given."""

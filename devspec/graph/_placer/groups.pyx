@@ -57,7 +57,9 @@ cdef class Groups:
         self.flat.checked(node)
         return member_at(self, node).tied_to, member_at(self, node).tie
 
-    cpdef int32_t join(self, int32_t first, int32_t second, Tie tie, bint must=True, int32_t named=0) except -1:
+    cpdef int32_t join(
+        self, int32_t first, int32_t second, Tie tie, bint must=True, int32_t named=0
+    ) except -1:
         """`named` is the node whose class they are joined in."""
         self.flat.checked(first)
         self.flat.checked(second)
@@ -125,7 +127,8 @@ cdef class Groups:
         for node in range(size_of(self.flat)):
             if is_present(self.flat, node) and is_wanted.data[root_of(self, node)]:
                 it = flat_node(self.flat, node)
-                kind = Kind(root_of(self, node), it.form, it.device, node_at(self.flat.table, it.row).device, it.flags)
+                own_device = node_at(self.flat.table, it.row).device
+                kind = Kind(root_of(self, node), it.form, it.device, own_device, it.flags)
                 number = number_of(numbers, span(<char*>&kind, sizeof(Kind)))
                 if number == len(arrays):
                     arrays.append(array("i"))

@@ -10,7 +10,8 @@ from libc.stdint cimport int32_t, uint8_t
 from devspec._native.span cimport span
 from devspec._native.table cimport Table, find, number_of
 from devspec.graph._model.table cimport (
-    CONTROL_PORT, NO_NODE, Detail, Input, NodeTable, first_detail, first_input, first_member, name_of, node_at,
+    CONTROL_PORT, NO_NODE, Detail, Input, NodeTable, first_detail, first_input, first_member, name_of,
+    node_at,
 )
 from devspec.graph._placer.assignment cimport Assignment
 from devspec.graph._placer.cache cimport PairCache, ask
@@ -28,7 +29,7 @@ from devspec.graph._placer.functions import Shape
 
 @cython.final
 cdef class Inliner:
-    """With `by_python`, functions are read as Python's importer leaves them, and inlined as for an eager call.
+    """With `by_python`, functions are as Python's importer leaves them, and inlined as for an eager call.
 
     Otherwise they are inlined as Grappler does it for a session.
     """
@@ -99,7 +100,7 @@ cdef class Inliner:
                 self.flat.labels[numbers[old]] = whole.labels[old]
 
     def expand(self, fates):
-        """Expand the calls that have one of `fates`, and those that this brings in. Returns whether any was."""
+        """Expand the calls that have one of `fates`, and those that this brings in. Says whether any was."""
         cdef int32_t node, size = size_of(self.flat)
         self.functions.require_room([flat_node(self.flat, node).row for node, _ in self.queue], fates)
         while self.queue:
@@ -154,7 +155,7 @@ cdef class Inliner:
         return 0
 
     cdef inline int32_t _own_device(self, int32_t row) except -1:
-        """For Python, a node with `_class` loses its device, and takes that of the first named node with one."""
+        """For Python, a node with `_class` takes the device of the first named node that has one."""
         cdef int32_t device = node_at(self.table, row).device
         if not self.by_python:
             return device
@@ -168,7 +169,8 @@ cdef class Inliner:
 
     cdef inline int32_t _port(self, const Input* edge) except? -2:
         """Inside a function, an input names one of its source's outputs, and counts from there."""
-        if not edge.text or not (<Traits>self.flat.forms[node_at(self.table, edge.source).form]).traits & FUNCTION:
+        cdef int32_t form = node_at(self.table, edge.source).form
+        if not edge.text or not (<Traits>self.flat.forms[form]).traits & FUNCTION:
             return edge.port
         cdef const char* end = edge.text
         while end[0] != c":":
@@ -204,7 +206,8 @@ cdef class Inliner:
             if not is_forced:
                 flat_node(self.flat, node).device = 0
                 self._tie(node, edge)
-        return self._end(call, first_output, len(function.results), [self._source_of(row) for row in function.controls])
+        waits = [self._source_of(row) for row in function.controls]
+        return self._end(call, first_output, len(function.results), waits)
 
     cdef tuple _source_of(self, int32_t result):
         if not result or first_input(self.table, result) == first_input(self.table, result + 1):
@@ -215,15 +218,15 @@ cdef class Inliner:
     cdef int _lower_branches(self, int32_t op, call) except -1:
         """Each input passes a gate, and each output is a Merge of what the branches give."""
         choice, *inputs = self._inputs(op)
-        gates = []
+        gates, switch = [], "Switch" if call.shape is Shape.COND else "_SwitchN"
         for dtype, edge in zip(call.functions[0].argument_types, inputs):
-            gate = self._borrow(op, "Switch" if call.shape is Shape.COND else "_SwitchN", dtype, [edge, choice], 0)
+            gate = self._borrow(op, switch, dtype, [edge, choice], 0)
             if flat_node(self.flat, edge[0]).flags & ASSIGNED:
                 flat_node(self.flat, gate).device = 0
             if call.shape is Shape.COND:
                 self._tie(gate, edge)
             gates.append((gate, 0))
-        branches = [self._branch(op, label, function, gates) for label, function in zip(call.labels, call.functions)]
+        branches = [self._branch(op, label, it, gates) for label, it in zip(call.labels, call.functions)]
         cdef int32_t first_output = size_of(self.flat)
         for port, dtype in enumerate(call.functions[0].result_types):
             self._make(op, "Merge", dtype, [(branch, port) for branch in branches])
@@ -231,13 +234,14 @@ cdef class Inliner:
         return self._end(op, first_output, size_of(self.flat) - first_output, waits)
 
     cdef int _lower_loop(self, int32_t op, call) except -1:
-        """The nodes of a loop variable all take the device of its first value. An unchanged resource has few."""
+        """A loop variable's nodes take the device of its first value. An unchanged resource has no Merge."""
         condition, body = call.functions
         dtypes, inputs = body.argument_types, self._inputs(op)
         changing = [at for at in range(len(dtypes)) if at not in body.unchanged_resources]
-        values = [(self._borrow(op, "Enter", dtype, [edge], ASSIGNED), 0) for dtype, edge in zip(dtypes, inputs)]
-        merges = {at: self._borrow(op, "Merge", dtypes[at], [values[at], (NO_NODE, 0)], ASSIGNED) for at in changing}
+        values = [(self._borrow(op, "Enter", it, [edge], ASSIGNED), 0) for it, edge in zip(dtypes, inputs)]
+        merges = {}
         for at in changing:
+            merges[at] = self._borrow(op, "Merge", dtypes[at], [values[at], (NO_NODE, 0)], ASSIGNED)
             values[at] = merges[at], 0
         test = self._make(op, "LoopCond", "bool", [(self._branch(op, "cond", condition, values), 0)])
         for at in changing:
@@ -302,7 +306,7 @@ cdef class Inliner:
         return 0
 
     cdef int _name_strangers(self) except -1:
-        """A `_class` name that its scope lacks gets no prefix. So it may be an outer node's, or join copies."""
+        """A `_class` name that its scope lacks gets no prefix. It may be an outer node's, or join copies."""
         cdef Table names = Table()
         cdef ClassEntry* entry = first_class(self.flat)
         cdef int32_t node

@@ -70,7 +70,7 @@ cdef class Order:
         return True
 
     cdef int32_t _sort(self, const int32_t* members, int32_t count, int32_t* out) except -1:
-        """Returns a row on a cycle, if there is one. Here a node's number is its place in `members`, from 1."""
+        """Returns a row on a cycle, if there is one. A node's number is its place in `members`, from 1."""
         cdef int32_t* numbers = numbers_of(self)
         cdef int32_t at, ready, user, done = 0, on_cycle = NO_NODE
         for at in range(count):
