@@ -120,7 +120,7 @@ def test_cut_model_passes_only_if_protobuf_finds_a_meta_graph(tf, tmp_path, case
 def test_object_graph_is_read_with_pythons_grammar():
     def kinds(device):
         model = saved_model(node("a"), field(7, field(1, field(10, field(1, device)))))
-        return [problem.kind for problem in graph.check(model, loader="python")]
+        return [problem.kind for problem in graph.check(model, soft=False, loader="python")]
 
     assert graph.check(CASES / "holds_a_dataset.saved_model.pb") == kinds("CPU") == kinds("cpu:0") == []
     assert kinds("GPU") == ["no_device"]

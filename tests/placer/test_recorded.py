@@ -35,8 +35,8 @@ def test_check_finds_no_clash_in_a_top_level_that_tensorflow_placed():
     for number, case in enumerate(cases()):
         problems = [] if case.placed is None else graph.check(case.graph, case.devices, case.soft)
         clashes = [problem for problem in problems if problem.kind in ("colocation", "resource_edge")]
-        # A resource that passes through a call can still fail the run, after the top level is placed.
-        assert not clashes or b"PartitionedCall" in case.graph, f"case {number}"
+        # A resource that passes through a call or an IdentityN can still fail the run.
+        assert not clashes or b"PartitionedCall" in case.graph or b"IdentityN" in case.graph, f"case {number}"
         assert all(it.examples[0].function for it in clashes if it.kind == "colocation"), f"case {number}"
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 
 from devspec._errors import shorten
+from devspec._names import virtual_device
 from devspec._parse import MAX_NAME_LENGTH
 from devspec.graph._diagnose.diagnostic import Edit, Gather, Move, Rename, Untie
 from devspec.graph._edit.writing import Destination, log_limit, require_room, write
@@ -46,7 +47,7 @@ class Plan:
         for (use, scopes), new_names in renames.items():
             if use in _ROWS_OF_USE:
                 self.table.rename(new_names, _ROWS_OF_USE[use], scopes)
-            if use not in _ROWS_OF_USE or self.table.strings(Role.COMPOSITE_DEVICE):
+            if use not in _ROWS_OF_USE or any(map(virtual_device, new_names)):
                 self._rename_strings(new_names, use, scopes)
 
     def _rename_strings(self, new_names: dict[str, str], use: Use, scopes: Container[int]) -> None:

@@ -3,6 +3,7 @@
 `check` shows the result and `fix` writes it, so the two cannot disagree.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -92,6 +93,7 @@ class Repair(NamedTuple):
 
 
 def repair(trial: Trial) -> Repair:
+    """If it finds an edit, `trial` is used up."""
     return _Repairer(trial).repair()
 
 
@@ -106,25 +108,29 @@ class _Repairer:
         self._made: set[Edit] = set()
 
     def repair(self) -> Repair:
-        table, history, found = self._structure.table, None, []
         for rounds in range(_MOST_ROUNDS + 1):
             while self._mend_names():
                 pass
-            members = Members(self._trial)
-            found = causes(self._trial, members)
-            self._known |= {it.likeness: it for it in found if it.likeness not in self._known}
-            if not found or rounds == _MOST_ROUNDS:
-                break
-            history = history or History(table)
-            edits = GroupRepair(self._trial, members, history).edits(found)
-            if not self._apply([(self._known[diagnostic.likeness], edit) for diagnostic, edit in edits]):
+            found, edits = self._diagnose_groups()
+            if rounds == _MOST_ROUNDS or not self._apply(edits):
                 break
         if found and not self._lasting and self._gather(found):
             found = []
-        harms = list(merged_resource(table)) if self._known else []
+        harms = list(merged_resource(self._structure.table)) if self._known else []
         if self._known:
             self._plan.notices += move_objects(self._structure)
         return Repair([*self._known.values(), *harms], self._lasting + found + harms, self._plan, self._trial)
+
+    @functools.cached_property
+    def _history(self) -> History:
+        return History(self._structure.table)
+
+    def _diagnose_groups(self) -> tuple[list[Diagnostic], list[tuple[Diagnostic, Edit]]]:
+        members = Members(self._trial)
+        found = causes(self._trial, members)
+        self._known |= {it.likeness: it for it in found if it.likeness not in self._known}
+        edits = GroupRepair(self._trial, members, self._history).edits(found) if found else ()
+        return found, [(self._known[diagnostic.likeness], edit) for diagnostic, edit in edits]
 
     def _mend_names(self) -> bool:
         """A name that nothing mends is ignored from then on. Returns whether there has been a new trial."""
@@ -152,6 +158,8 @@ class _Repairer:
         return bool(new)
 
     def _try_again(self) -> None:
+        for run in self._trial.runs:
+            run.release()
         self._trial = try_out(self._structure, self._setting, {each.device for each in self._lasting})
 
     def _gather(self, found: list[Diagnostic]) -> bool:

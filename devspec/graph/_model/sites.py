@@ -6,7 +6,7 @@ An iterator's source device is one of the latter: a function captures it and cal
 
 from collections import defaultdict
 
-from devspec.graph._model.calls import CallGraph, closure
+from devspec.graph._model.calls import CallGraph
 from devspec.graph._model.table import NodeTable
 from devspec.graph._wire.walk import Role
 
@@ -31,8 +31,9 @@ def _constants_that_reach(table: NodeTable, remote_calls: list[int]) -> list[int
     def first_source(row: int) -> list[int]:
         return [source for source, _ in table.inputs(row)[:1]]
 
-    def sources(row: int) -> list[int]:
-        return first_source(row) if table.op(row) in _PASS_FIRST_INPUT else passed[row]
-
-    targets = [source for row in remote_calls for source in first_source(row)]
-    return [row for row in closure(targets, sources) if table.op(row) == "Const"]
+    pending, is_seen = [source for row in remote_calls for source in first_source(row)], bytearray(len(table))
+    while pending:
+        if not is_seen[row := pending.pop()]:
+            is_seen[row] = True
+            pending += first_source(row) if table.op(row) in _PASS_FIRST_INPUT else passed[row]
+    return [row for row in table.rows_of_ops({"Const"}) if is_seen[row]]

@@ -300,6 +300,10 @@ cdef class NodeTable:
             detail += 1
         return removed
 
+    def __len__(self):
+        """One more than the last row."""
+        return node_count(self)
+
     def device_names(self):
         """By their number."""
         return [to_text(self.devices.keys[number]) for number in range(self.devices.count)]

@@ -64,6 +64,8 @@ cdef inline bint _ties(Flat flat, int32_t node, const Edge* edge) except -1:
 def join_classes(Groups groups not None, bint soft):
     """Each node joins the class of each name in its `_class`, and then that of its own name."""
     cdef Flat flat = groups.flat
+    if first_class(flat) == classes_end(flat):
+        return
     cdef Buffer memory = zeroed(size_of(flat) * sizeof(int32_t))
     cdef int32_t* first_in_class = <int32_t*>memory.data
     cdef ClassEntry* entry = first_class(flat)

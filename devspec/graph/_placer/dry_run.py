@@ -32,6 +32,10 @@ class DryRun:
     def is_placed(self) -> bool:
         return hasattr(self, "assignment")
 
+    def release(self) -> None:
+        """Free the flat graph, which must not wait for the last `Node` of this run to go."""
+        vars(self).clear()
+
 
 class Node(NamedTuple):
     run: DryRun

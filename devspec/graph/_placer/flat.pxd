@@ -21,7 +21,6 @@ cdef struct FlatNode:
     int32_t call  # the node that it was inlined for, or NO_NODE
     int32_t form, device
     int32_t first_edge, edge_count
-    int32_t first_output, output_count  # of an expanded call: the nodes that give its outputs
     uint8_t flags
 
 
@@ -38,6 +37,7 @@ cdef class Flat:
     cdef readonly NodeTable table
     cdef readonly list forms
     cdef readonly list calls  # the nodes that call functions and have not been expanded, in order
+    cdef dict outputs  # for each expanded call, the range of the nodes that give its outputs
     cdef readonly set scopes  # those that it has nodes of
     cdef readonly dict labels  # of the call that is made for a branch, a condition or a body
     cdef Buffer _nodes, _edges, _classes
@@ -98,7 +98,6 @@ cdef inline int32_t add_node(
     cdef FlatNode* node = <FlatNode*>extend(flat._nodes, sizeof(FlatNode))
     node.row, node.call, node.form, node.device, node.flags = row, call, form, device, flags
     node.first_edge, node.edge_count = flat._edges.size // sizeof(Edge), 0
-    node.first_output = node.output_count = 0
     return size_of(flat) - 1
 
 

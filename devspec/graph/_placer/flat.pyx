@@ -19,6 +19,7 @@ cdef class Flat:
 
     def __cinit__(self, NodeTable table not None, list forms not None):
         self.table, self.forms, self.calls, self.scopes, self.labels = table, forms, [], set(), {}
+        self.outputs = {}
         self._nodes, self._edges, self._classes = Buffer(), Buffer(), Buffer()
         add_node(self, NO_NODE, NO_NODE, 0, 0, ABSENT)
 

@@ -298,7 +298,7 @@ cdef class Inliner:
                 waits.append((edge.source, edge.port))
             edge += 1
         cdef FlatNode* node = flat_node(self.flat, call)
-        node.form, node.first_output, node.output_count = form, first_output, output_count
+        node.form, self.flat.outputs[call] = form, range(first_output, first_output + output_count)
         node.first_edge, node.edge_count = self.flat._edges.size // sizeof(Edge), 0
         node.flags |= EXPANDED
         for source, port in waits:
@@ -338,8 +338,8 @@ cdef dict _part_of(Flat whole, list targets, fed):
     cdef Edge* edge
     cdef ClassEntry* entry
     for node in targets:
-        first = whole.checked(node).first_output
-        pending += [node, *range(first, first + flat_node(whole, node).output_count)]
+        whole.checked(node)
+        pending += [node, *whole.outputs.get(node, ())]
     while pending:
         node = pending.pop()
         if node and node not in part:
@@ -361,11 +361,11 @@ cdef dict _part_of(Flat whole, list targets, fed):
     return part
 
 
-cdef inline void _forward(Flat flat, Edge* edge) noexcept:
-    cdef FlatNode* source = flat_node(flat, edge.source)
-    if source.flags & EXPANDED and edge.port != CONTROL_PORT:
-        edge.source = source.first_output + edge.port if edge.port < source.output_count else NO_NODE
-        edge.port = 0
+cdef inline int _forward(Flat flat, Edge* edge) except -1:
+    if flat_node(flat, edge.source).flags & EXPANDED and edge.port != CONTROL_PORT:
+        outputs = flat.outputs.get(edge.source, ())
+        edge.source, edge.port = outputs[edge.port] if edge.port < len(outputs) else NO_NODE, 0
+    return 0
 
 
 cdef inline bint _has_class(NodeTable table, int32_t row) noexcept:
