@@ -90,6 +90,7 @@ record: $(VENV)/has-test $(VENV)/has-tensorflow
 	@$(MAKE) --no-print-directory VENV=$(VENV)/cuda $(VENV)/cuda/has-tensorflow-cuda
 	$(VENV)/cuda/bin/python -m tests.placer.record_kernels
 	$(VENV)/cuda/bin/python -m tests.placer.record_cases
+	$(VENV)/cuda/bin/python -m tests.placer.record_models
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

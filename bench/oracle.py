@@ -49,12 +49,7 @@ def place(graph: bytes, devices: Sequence[str], soft: bool = False, function: st
 
     `devices` are full names. The first is the client.
     """
-    # TensorFlow would end the process over a bad name.
-    if not devices or not all(map(_FULL_NAME.fullmatch, devices)):
-        raise ValueError(f"expected full device names, got {devices!r}")
-    library = _library()
-    if any(":GPU:" in name for name in devices) and not inputs.tensorflow().test.is_built_with_cuda():
-        raise ValueError("this TensorFlow has no GPU kernels; a target with GPUs needs `tensorflow`")
+    require_usable(devices)
     answer, placed = Answer(), {}
 
     def on_stage(stage: bytes, seconds: float, error: bytes | None) -> None:
@@ -65,9 +60,11 @@ def place(graph: bytes, devices: Sequence[str], soft: bool = False, function: st
     def on_node(node: bytes, device: bytes) -> None:
         placed[node.decode()] = device.decode()
 
-    names = (ctypes.c_char_p * (len(devices) + 1))(*(name.encode() for name in devices))
+    names = c_names(devices)
     body = None if function is None else function.encode()
-    library.place(graph, len(graph), body, names, ctypes.c_bool(soft), _OnStage(on_stage), _OnNode(on_node))
+    library(_SOURCE).place(
+        graph, len(graph), body, names, ctypes.c_bool(soft), _OnStage(on_stage), _OnNode(on_node)
+    )
     if answer.error is None:
         answer.devices = placed
     return answer
@@ -76,22 +73,36 @@ def place(graph: bytes, devices: Sequence[str], soft: bool = False, function: st
 def exempt_ops() -> set[str]:
     """The ops that need not share a device with their resource inputs."""
     ops: set[str] = set()
-    _library().exempt_ops(_OnName(lambda op: ops.add(op.decode())))
+    library(_SOURCE).exempt_ops(_OnName(lambda op: ops.add(op.decode())))
     return ops
 
 
+def require_usable(devices: Sequence[str]) -> None:
+    # TensorFlow would end the process over a bad name.
+    if not devices or not all(map(_FULL_NAME.fullmatch, devices)):
+        raise ValueError(f"expected full device names, got {devices!r}")
+    if any(":GPU:" in name for name in devices) and not inputs.tensorflow().test.is_built_with_cuda():
+        raise ValueError("this TensorFlow has no GPU kernels; a target with GPUs needs `tensorflow`")
+
+
+def c_names(names: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
+    """With a null at the end."""
+    return (ctypes.c_char_p * (len(names) + 1))(*(name.encode() for name in names))
+
+
 @functools.cache
-def _library() -> ctypes.CDLL:
+def library(source: Path) -> ctypes.CDLL:
     tf = inputs.tensorflow()
     config = tf.sysconfig
     flags = [*config.get_compile_flags(), *config.get_link_flags(), f"-Wl,-rpath,{config.get_lib()}"]
-    digest = hashlib.sha256(repr((_SOURCE.read_bytes(), flags, tf.__version__)).encode()).hexdigest()
-    library = _BUILD / f"placer-oracle-{digest[:12]}.so"
-    if not library.exists():
+    flags += [f"-I{config.get_include()}/external/farmhash_archive/src", "-l:libtensorflow_cc.so.2"]
+    digest = hashlib.sha256(repr((source.read_bytes(), flags, tf.__version__)).encode()).hexdigest()
+    built = _BUILD / f"{source.stem}-{digest[:12]}.so"
+    if not built.exists():
         _BUILD.mkdir(exist_ok=True)
         # Another process must never load half a file.
-        partial = library.with_suffix(f".{os.getpid()}")
+        partial = built.with_suffix(f".{os.getpid()}")
         options = ["-O1", "-DNDEBUG", "-w", "-shared", "-fPIC"]
-        subprocess.run(["g++", *options, _SOURCE, *flags, "-o", partial], check=True)
-        partial.replace(library)
-    return ctypes.CDLL(str(library))
+        subprocess.run(["g++", *options, source, *flags, "-o", partial], check=True)
+        partial.replace(built)
+    return ctypes.CDLL(str(built))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MODELS = Path(__file__).with_name("models.jsonl.xz")
-_LOADERS = {"session": "session", "tf2": "python"}
+LOADERS = {"session": "session", "tf2": "python"}
 
 
 class ModelCase(NamedTuple):
@@ -44,8 +44,8 @@ def model_cases(path=MODELS):
 def cases_of(record):
     model = base64.b64decode(record["model"])
     for case in record["cases"]:
-        if case["route"] in _LOADERS:
-            devices, loader = case["devices"], _LOADERS[case["route"]]
+        if case["route"] in LOADERS:
+            devices, loader = case["devices"], LOADERS[case["route"]]
             placed = {
                 step: {_plain_name(name): devices[at] for name, at in nodes.items()}
                 for step, nodes in (case.get("placed") or {}).items()
