@@ -30,7 +30,7 @@ def main() -> None:
         str(corpus),
         f"-artifact_prefix={target}-",
         "-timeout=20",
-        "-max_len=5000",
+        f"-max_len={max(5000, *map(len, SEEDS[target]))}",
         *options,
     ]
     atheris.Setup(

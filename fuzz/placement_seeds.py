@@ -21,6 +21,9 @@ _NUMBERS = {
     "stripped_op_list.op": 1,
     "object_graph_def": 7,
     "concrete_functions": 2,
+    "signature_def": 5,
+    "outputs": 2,
+    "control_ret": 6,
     "node": 1,
     "name": 1,
     "op": 2,
@@ -193,12 +196,36 @@ _META_GRAPH = {
     },
     "object_graph_def": {"concrete_functions": {"key": "f"}},
 }
+_G: Message = {"func": {"name": "g"}}
+_LOWERED: dict[str, Any] = {"_lower_using_switch_merge": {"b": 1}}
+_SIGNATURE_WITH_CONTROL_FLOW = {
+    "graph_def": {
+        "node": [_HANDLE, _node("n", "Const", dtype=_INT32), _call("c", "f", "v")],
+        "library": {
+            "function": [
+                _function(
+                    "f",
+                    "w:output:0",
+                    _node("i", "If", "x x", "/gpu:0", then_branch=_G, else_branch=_G, **_LOWERED),
+                    _node("k", "Case", "x i:output:0", branches={"list": _G}, **_LOWERED),
+                    _node("w", "While", "k:output:0", "/job:w", cond=_G, body=_G, **_LOWERED),
+                    _node("u", "While", "x", cond=_G, body=_G),
+                    _node("d", "MapDataset", "x x", f=_G),
+                )
+                | {"control_ret": {"key": "u", "value": "u"}},
+                _function("g", "x", _node("r", "ReadVariableOp", "x", "/job:ps", dtype=_FLOAT)),
+            ]
+        },
+    },
+    "signature_def": {"key": "serve", "value": {"outputs": {"key": "y", "value": {"name": "c:0"}}}},
+}
 _MODELS: list[Message] = [
     *({"node": nodes} for nodes in (_RESOURCES, _CLASSES, _REFUSED, _LOOP_OVER_A_LIST, _DATASETS)),
     _CALLS,
     _RECURSION_AND_XLA,
     _META_GRAPH,
     {"saved_model_schema_version": 1, "meta_graphs": _META_GRAPH},
+    {"saved_model_schema_version": 1, "meta_graphs": _SIGNATURE_WITH_CONTROL_FLOW},
 ]
 
 SEEDS = [data for model in _MODELS for data in (_binary(model), _text(model).encode())]

@@ -5,6 +5,7 @@ from pathlib import Path
 from bench.wire import attribute, event, field, function, meta_graph, node, saved_model
 from fuzz import arrow, placement_seeds
 
+_EXAMPLES = Path(__file__).parent.parent / "examples"
 _NAMES = [b"/job:w/replica:0/task:1/device:GPU:2", b"/gpu:*/task:01", b"cuda:0,1", b"GPU:1", b"/custom/:x"]
 
 _MESH = "m|x=2|0,1|0,1|/job:w/task:0/gpu:0,/job:w/task:0/gpu:1"
@@ -39,7 +40,7 @@ SEEDS = {
     "runtime": _NAMES,
     "arrow": arrow.SEEDS,
     "binary": [saved_model(_GRAPH, _OBJECTS)],
-    "text": [_TEXT, (Path(__file__).parent.parent / "examples/two_towers.pbtxt").read_bytes()],
+    "text": [_TEXT, (_EXAMPLES / "two_towers.pbtxt").read_bytes()],
     "events": [event(field(4, _GRAPH)), event(field(9, meta_graph(_GRAPH, _OBJECTS)))],
-    "placement": placement_seeds.SEEDS,
+    "placement": [*placement_seeds.SEEDS, (_EXAMPLES / "ranker/saved_model.pb").read_bytes()],
 }

@@ -2,9 +2,11 @@
 
 import contextlib
 import io
+import itertools
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import devspec
 from devspec import DeviceSpec, DeviceSpecError, batch, graph, runtime
@@ -101,17 +103,18 @@ def _format_of(data: bytes) -> str:
 
 
 def placement(data: bytes) -> None:
-    for devices in _CLUSTERS:
-        for soft in (False, True):
-            try:
-                problems = graph.check(data, devices, soft)
-                placed = graph.place(data, devices, soft)
-            except graph.GraphError:
+    for devices, soft, loader in itertools.product(_CLUSTERS, (False, True), ("session", "python")):
+        options: dict[str, Any] = {"devices": devices, "soft": soft, "loader": loader}
+        try:
+            problems, placed = graph.check(data, **options), graph.place(data, **options)
+        except graph.GraphError:
+            if loader == "session":
                 return
-            assert all(problem.message for problem in problems)
-            assert set(problems.notes) <= set(placed.notes)
-            _assert_consistent(placed, problems, devices)
-            _assert_mended(data, problems, devices, soft)
+            continue
+        assert all(problem.message for problem in problems)
+        assert set(problems.notes) <= set(placed.notes)
+        _assert_consistent(placed, problems, devices)
+        _assert_mended(data, problems, options)
     try:
         graph.pin(data, pinned := io.BytesIO(), "/gpu:1")
     except ValueError:  # no node, or an event file
@@ -119,15 +122,15 @@ def placement(data: bytes) -> None:
     graph.count_devices(pinned.getvalue(), format=_format_of(data))
 
 
-def _assert_mended(data: bytes, problems: list[graph.Problem], devices: list[str], soft: bool) -> None:
+def _assert_mended(data: bytes, problems: list[graph.Problem], options: dict[str, Any]) -> None:
     try:
-        graph.fix(data, output := io.BytesIO(), devices, soft)
+        graph.fix(data, output := io.BytesIO(), **options)
     except graph.PlacementError as error:
         assert problems and error.problems
     except graph.GraphError as error:
         assert "event file" in str(error)
     else:
-        assert not graph.check(output.getvalue(), devices, soft, format=_format_of(data))
+        assert not graph.check(output.getvalue(), **options, format=_format_of(data))
         assert problems or output.getvalue() == data
 
 
@@ -136,9 +139,10 @@ def _assert_consistent(placed: graph.Placement, problems: list[graph.Problem], d
         assert placed.problems
         assert (placed.problems, placed.ops, placed.crossings) == (problems, [], Counter())
         return
-    assert not placed.problems
+    assert bool(placed.problems) == (None in placed.signatures.values())
     devices = devices + [f"{runtime.split_name(name)[0]}/device:CPU:0" for name in devices]
-    assert set(placed.devices.values()) <= set(devices)
+    for nodes in (placed.devices, *placed.signatures.values()):
+        assert set((nodes or {}).values()) <= set(devices)
     assert len(placed.ops) == len(placed.devices)
     for (source, destination), edges in placed.crossings.items():
         assert edges > 0 and source != destination and {source, destination} <= set(devices)

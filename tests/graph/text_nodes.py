@@ -59,3 +59,13 @@ def function(name, *nodes, takes="", gives="", result=""):
 
 def text(*parts):
     return "".join(parts).encode()
+
+
+def saved_model(*parts, **signatures):
+    """Each signature fetches one top-level node."""
+    listed = (
+        f'signature_def {{ key: "{key}" value {{ outputs {{ key: "y" value {{ name: "{name}:0" }} }} }} }}\n'
+        for key, name in signatures.items()
+    )
+    start = 'saved_model_schema_version: 1 meta_graphs { meta_info_def { tags: "serve" } graph_def {\n'
+    return text(start, *parts, "}\n", *listed, "}\n")

@@ -22,6 +22,7 @@ from devspec.graph._placer.trial import Trial
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.walk import Role
 
+_FUSED_OPS = ("MatMul", "Conv2D", "Conv3D", "DepthwiseConv2dNative")
 _PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 
@@ -54,9 +55,26 @@ def trial_notes(trial: Trial) -> Iterator[str]:
         yield "DTensor rewrites a graph that has a mesh before it is placed, so only names were checked."
     if not structure.by_names_alone:
         yield from _op_notes(trial)
+    if trial.setting.loader == "session" and trial.nameless_scopes:
+        yield from _fusion_notes(trial)
     yield from _graph_notes(trial)
     yield from _name_notes(trial)
     yield from _displaced_notes(trial)
+
+
+def _fusion_notes(trial: Trial) -> Iterator[str]:
+    table = trial.structure.table
+    scopes = trial.nameless_scopes & trial.structure.functions.compiled_scopes
+    adders = [row for row in table.rows_of_ops({"BiasAdd"}) if table.scope(row) in scopes]
+    sources = [source for row in adders for source, _ in table.inputs(row)[:1]]
+    if fused := [
+        row for row in sources if table.op(row) in _FUSED_OPS and "CPU" in table.device(row).upper()
+    ]:
+        yield (
+            f"The {location_of(table, fused[0])}{_more(fused)} asks for a CPU inside a function that XLA "
+            "compiles. A session may fuse it with its BiasAdd into an op that XLA refuses. "
+            f"To unpin it, run `devspec pin MODEL '' --op {table.op(fused[0])}`."
+        )
 
 
 def _graph_notes(trial: Trial) -> Iterator[str]:

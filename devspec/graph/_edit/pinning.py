@@ -22,6 +22,9 @@ from devspec.graph._placer.structure import Structure
 from devspec.graph._rules import remap
 from devspec.graph._wire.walk import Role
 
+_ONLY_COMPILED = (
+    "The chosen nodes are in functions that XLA compiles, which ignores their devices. Pin the calls."
+)
 _COMPILED_CALLS = (
     "A call that XLA compiles has moved with its variables, and runs only on their device. "
     "`tf.saved_model.load` ignores the devices of variables, so load the model under `tf.device` of that one."
@@ -58,6 +61,14 @@ class Pinner:
         roots, held = set(map(whole.groups.root, chosen)), self._on_virtual | self._unable
         moved = roots - held.keys()
         kinds = whole.groups.rows_by_kind(moved)
+        # TensorFlow ignores a name in compiled code, except that Grappler may fuse ops on a CPU into one
+        # that XLA refuses.
+        if self._fields and (inside := self._structure.functions.compiled_scopes):
+            kinds = [
+                kept for alike in kinds if (kept := [it for it in alike if table.scope(it) not in inside])
+            ]
+            if moved and not kinds:
+                plan.notices.append(Notice(_ONLY_COMPILED))
         for alike in kinds:
             old = table.device(alike[0])  # nothing is kept of a name that means nothing
             table.set_devices(
@@ -98,7 +109,7 @@ class Pinner:
             if root(node) not in self._unable and root(node) not in self._on_virtual:
                 calls.setdefault(root(node), []).append(node)
         pending = [call for node in (chosen if calls else ()) for call in calls.pop(root(node), ())]
-        heirs, scopes = [], set[int]()
+        heirs, scopes = [], set(self._structure.functions.compiled_scopes)
         for call in pending:
             for scope in {function.scope for function in whole.calls[call].functions} - scopes:
                 scopes.add(scope)
@@ -123,8 +134,9 @@ class Pinner:
         table, flat, groups = self._table, self._whole.flat, self._whole.groups
         wishes = dict.fromkeys(self._unable.keys() & map(groups.root, left_behind), ANY)
         for root, kinds in groups.kinds(wishes).items():
-            for first, *_ in sorted(kinds, key=lambda it: flat.form(it[0]).traits & Trait.MAKES_RESOURCE):
-                wishes[root] = overlay(wishes[root], fields_of(table.device(flat.row(first))) or ANY)
+            makers = [first for first, *_ in kinds if flat.form(first).traits & Trait.MAKES_RESOURCE]
+            for member in makers or [first for first, *_ in kinds]:
+                wishes[root] = overlay(wishes[root], fields_of(table.device(flat.row(member))) or ANY)
         other_type = ANY._replace(type="GPU" if self._type == "CPU" else "CPU")
         for node in left_behind:
             row, root = flat.row(node), groups.root(node)

@@ -39,7 +39,10 @@ class Plan:
                 case Move(rows, _, new):
                     self.table.set_devices(rows, checked_length(new))
                 case Gather(new):
-                    self.table.rename(dict.fromkeys(self.table.device_names(), new), Role.NODE, None)
+                    placed = (
+                        set(range(len(self.table.scope_names))) - self.structure.functions.compiled_scopes
+                    )
+                    self.table.rename(dict.fromkeys(self.table.device_names(), new), Role.NODE, placed)
                 case Untie(row, named):
                     for offset, other in self.table.remove_classes(row, set(named)):
                         self.untied.append(offset)

@@ -33,8 +33,13 @@ class WholeGroups:
             inliner.add_scope(scope)
         inliner.expand(frozenset())
         self.flat, self.node_of = inliner.flat, inliner.node_of
-        self.groups = Groups(self.flat, trial.rules(soft=False))
         self.calls = {node: structure.functions.call(self.flat.row(node)) for node in self.flat.calls}
+        # An op that is lowered ties none of its resources, and nor does a call that returns one.
+        untied = structure.made_form("StatefulPartitionedCall", "resource")
+        for node, call in self.calls.items():
+            if call.fate is Fate.LOWERED:
+                self.flat.change(node, self.flat.device(node), self.flat.flags(node), untied)
+        self.groups = Groups(self.flat, trial.rules(soft=False))
         self.bound_calls: dict[int, Call] = {}
         """Those that must be on the device of the resources that they take."""
         self._variant_takers: defaultdict[int, list[int]] = defaultdict(list)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from devspec.graph._errors import GraphError, located
-from devspec.graph._model.calls import CallGraph
+from devspec.graph._model.calls import CallGraph, closure
 from devspec.graph._model.table import NodeTable
 from devspec.graph._placer.forms import CALLS, Form
 from devspec.graph._placer.kernels import Attributes, Op
@@ -154,6 +154,20 @@ class Functions:
             self.misfits.add(row)
             fate = Fate.UNFOLLOWED
         return Call(fate, shape, functions, labels)
+
+    @functools.cached_property
+    def compiled_scopes(self) -> set[int]:
+        """The functions that run only as part of what XLA compiles."""
+        calls, scopes = self._calls, range(len(self._table.scope_names))
+        compiled = {row for row in calls.callees if self.call(row).fate is Fate.COMPILED}
+        inside = set(calls.reached_from(scope for row in compiled for _, scope in calls.callees[row]))
+
+        def run_as_they_are(scope: int) -> list[int]:
+            return [
+                it for row in calls.calls_in[scope] if row not in compiled for _, it in calls.callees[row]
+            ]
+
+        return inside.difference(closure((scope for scope in scopes if scope not in inside), run_as_they_are))
 
     def require_room(self, calls: Iterable[int], fates: Fates) -> None:
         """Count the nodes that these calls would bring in, before any of them is made."""

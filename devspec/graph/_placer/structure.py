@@ -63,7 +63,7 @@ class Structure:
         key = name, dtype, count
         if key not in self._made_forms:
             self._made_forms[key] = len(self.forms)
-            types = {} if dtype.startswith("$") else dict.fromkeys(("T", "dtype"), (dtype,))
+            types = {} if dtype.startswith("$") else dict.fromkeys(("T", "Tout", "dtype"), (dtype,))
             op = None if self.by_names_alone else recorded_op(name)
             self.forms.append(Form(name, op, {**types, "N": (str(count),)}, count))
         return self._made_forms[key]

@@ -1,0 +1,248 @@
+"""Whole models: signatures, inlining, and what each loader forgives."""
+
+import io
+import subprocess
+import sys
+
+import pytest
+
+from devspec import graph
+from tests.graph.text_nodes import (
+    CPU,
+    CPU_1,
+    GPU,
+    GPU_1,
+    call,
+    cpu_only,
+    function,
+    gpu_only,
+    number,
+    op,
+    read,
+    saved_model,
+    text,
+    variable,
+)
+from tests.support import ROOT, SHARED
+
+RANKER = ROOT / "examples/ranker"
+REPORTED = SHARED / "cases/models"
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the collection of real models")
+
+
+def kinds(model, *arguments, **options):
+    return [problem.kind for problem in graph.check(model, *arguments, **options)]
+
+
+def fixed(model, *arguments, **options):
+    graph.fix(model, output := io.BytesIO(), *arguments, **options)
+    return output.getvalue()
+
+
+def calling(*body, device="", **more):
+    """A model whose one signature calls a function with this body, which returns its node `a`."""
+    called = function("f", *body, gives="FLOAT", result="a:output:0")
+    return saved_model(call("c", "f", device=device, gives="FLOAT", **more), called, serve="c")
+
+
+def two_signatures(device):
+    calls = call("c", "f", gives="FLOAT"), call("d", "g", gives="FLOAT")
+    bodies = {"f": number("a"), "g": number("a", device)}
+    functions = (function(name, body, gives="FLOAT", result="a:output:0") for name, body in bodies.items())
+    return saved_model(*calls, *functions, serve="c", train="d")
+
+
+def test_missing_gpu_inside_a_function_is_a_note_even_when_strict():
+    problems = graph.check(calling(number("a", "/gpu:0")))
+    assert problems == []
+    assert "runs them elsewhere: '/gpu:0'" in problems.notes[0]
+
+
+def test_missing_job_inside_a_function_names_the_signature_and_the_path():
+    (problem,) = graph.check(calling(number("a", "/job:gone")), soft=True)
+    assert problem.kind == "no_device"
+    assert problem.message.endswith("""In the signature 'serve', this is at "c/a".""")
+
+
+def test_body_inherits_the_fields_that_it_lacks():
+    model = calling(number("a"), number("b", "/cpu:0"), device="/gpu:1")
+    assert graph.place(model, [CPU, GPU, GPU_1]).signatures == {"serve": {"c/a": GPU_1, "c/b": CPU}}
+
+
+def test_signatures_narrow_what_must_run():
+    model = two_signatures("/job:gone")
+    assert kinds(model) == kinds(model, signatures=["train"]) == ["no_device"]
+    assert kinds(model, signatures=["serve"]) == []
+    assert fixed(model, signatures=["serve"]) == model
+
+
+def test_refused_signature_is_none_and_the_others_are_placed():
+    placement = graph.place(two_signatures("/job:gone"))
+    assert placement.signatures == {"serve": {"c/a": CPU}, "train": None}
+    assert placement.devices == {"c": CPU, "d": CPU}
+    assert [problem.kind for problem in placement.problems] == ["no_device"]
+
+
+def test_unknown_signature_lists_those_there_are():
+    with pytest.raises(graph.GraphError, match=r"no signature 'predict'\. It has 'serve', 'train'"):
+        graph.check(two_signatures(""), signatures=["predict"])
+
+
+def test_bad_options():
+    with pytest.raises(ValueError, match="'session' or 'python', not 'lite'"):
+        graph.check(RANKER, loader="lite")
+    with pytest.raises(graph.GraphError, match="no SavedModel"):
+        graph.check(text(number("a")), loader="python")
+
+
+def test_python_places_no_top_level_graph():
+    placement = graph.place(fixed(RANKER / "saved_model.pb", [CPU, GPU]), [CPU, GPU], loader="python")
+    assert placement.devices == {}
+    assert placement.signatures["serving_default"]["StatefulPartitionedCall/matmul"] == GPU
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        saved_model(number("a"), function("train", number("b", "/job:gone")), serve="a"),
+        calling(number("a", "/job:gone"), _XlaMustCompile="b: true"),
+    ],
+    ids=["never called", "compiled"],
+)
+def test_name_that_tensorflow_never_meets_is_a_note(model):
+    problems = graph.check(model)
+    assert problems == []
+    assert "'/job:gone'" in problems.notes[0]
+    assert fixed(model) == model
+
+
+def test_op_without_a_kernel_in_a_function_that_nothing_calls_does_not_stop_fix():
+    def model(device):
+        unused = function("train", gpu_only("g", "x"), takes="FLOAT")
+        return calling(number("a", device)).replace(b"library {", unused.encode() + b"library {")
+
+    assert fixed(model("/job:gone")) == model("/job:localhost")
+
+
+def updating(device=""):
+    update = op("u", "ResourceSparseApplyMomentum", "x x a a a a", T="FLOAT", Tindices="INT32")
+    body = function("f", number("a"), update, takes="RESOURCE")
+    restore = op("restore", "AssignVariableOp", "v a", dtype="FLOAT")
+    nodes = variable("v", device), number("a"), restore, call("c", "f", "v", takes="RESOURCE")
+    return saved_model(*nodes, body, init="restore", serve="c")
+
+
+def test_variable_gets_the_cpu_for_the_op_that_updates_it():
+    assert kinds(updating()) == []
+    assert kinds(updating(), [CPU, GPU]) == ["no_kernel"]
+    assert graph.fix(updating(), None, [CPU, GPU]).changes == {("", "/device:CPU:0"): 1}
+
+
+def test_compiled_call_must_be_beside_its_variable():
+    compiled = call("c", "f", "v", takes="RESOURCE", _XlaMustCompile="b: true")
+    model = saved_model(
+        variable("v", "/cpu:1"), compiled, function("f", read("r", "x"), takes="RESOURCE"), serve="c"
+    )
+    assert kinds(model, [CPU, CPU_1]) == ["resource_edge"]
+    assert graph.place(fixed(model, [CPU, CPU_1]), [CPU, CPU_1]).devices == {"v": CPU_1, "c": CPU_1}
+
+
+def test_op_that_xla_cannot_compile():
+    body = function("f", gpu_only("g", "x"), takes="FLOAT")
+    model = saved_model(
+        number("a"), call("c", "f", "a", takes="FLOAT", _XlaMustCompile="b: true"), body, serve="c"
+    )
+    (problem,) = graph.check(model)
+    assert (problem.kind, problem.fix) == ("no_kernel", "")
+
+
+def test_pin_names_no_device_inside_a_compiled_function():
+    model = calling(number("a"), _XlaMustCompile="b: true")
+    assert graph.pin(model, None, "/cpu:1").changes == {("", "/device:CPU:1"): 1}
+    assert "Pin the calls" in graph.pin(model, None, "/cpu:1", ["a"]).warnings[0]
+
+
+def test_ops_that_a_session_may_fuse_beyond_xla_are_a_note():
+    body = number("w"), op("m", "MatMul", "w w", "/cpu:0", T="FLOAT"), op("a", "BiasAdd", "m w", T="FLOAT")
+    assert "may fuse it" in graph.check(calling(*body, _XlaMustCompile="b: true")).notes[0]
+
+
+def test_unpin_lets_variables_go_to_the_gpu():
+    model = saved_model(variable("v", "/job:ps/cpu:0"), read("r", "v"), serve="r")
+    assert "1 variable stays pinned to a CPU" in graph.fix(model, None, [CPU, GPU]).warnings[-1]
+    assert graph.place(fixed(model, [CPU, GPU], unpin=True), [CPU, GPU]).devices["v"] == GPU
+
+
+def test_pin_keeps_a_node_from_a_device_that_it_would_inherit():
+    model = calling(number("a"), cpu_only("s", "a"), cpu_only("t", "a", "/device:CPU:*"))
+    graph.pin(model, output := io.BytesIO(), "/gpu:1", ["c"])
+    devices = {place.node: place.device for place in graph.locations(output.getvalue())}
+    assert devices == {"c": "/device:GPU:1", "s": "/device:CPU:0", "t": "/device:CPU:0"}
+
+
+@pytest.mark.parametrize(
+    ("model", "note"),
+    [
+        (calling(call("a", "f", gives="FLOAT")), "recursive"),
+        (calling(call("a", "gone")), "not in the library: 'gone'"),
+        (saved_model(call("c", "f"), function("f", takes="FLOAT"), serve="c"), "wrong arguments"),
+        (saved_model(number("a"), serve="gone"), "the signature 'serve', which cannot run"),
+        (calling(op("a", "PyFunc", Tin="list {}", Tout="list {}")), "only in the process that made them"),
+    ],
+)
+@pytest.mark.parametrize("loader", ["session", "python"])
+def test_broken_model_gets_a_note(model, note, loader):
+    assert note in " ".join(graph.check(model, loader=loader).notes)
+
+
+def test_functions_that_double_forty_times_are_refused_at_once():
+    functions = [function(f"f{at}", call("a", f"f{at + 1}"), call("b", f"f{at + 1}")) for at in range(40)]
+    with pytest.raises(graph.GraphError, match="at most 5,000,000"):
+        graph.check(saved_model(call("c", "f0"), *functions, function("f40", number("a")), serve="c"))
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("gpu_scope_in_function", {}, []),
+        ("gpu_scope_in_function", {"loader": "python"}, []),
+        ("gpu_scope_in_function", {"loader": "python", "soft": False}, ["no_device"]),
+        ("sparse_update", {"devices": [CPU, GPU]}, ["no_kernel"]),
+        ("xla_two_devices", {"devices": [CPU, CPU_1]}, ["resource_edge"]),
+        ("xla_table", {}, ["no_kernel"]),
+        ("module_for_cuda", {}, ["no_kernel"]),
+        ("module_for_cuda", {"devices": [CPU, GPU]}, []),
+    ],
+)
+def test_reported_model(name, options, expected):
+    assert sorted(set(kinds(REPORTED / name, **options))) == expected
+
+
+@needs_shared
+def test_reported_collective_is_refused():
+    cleared = graph.rewrite_bytes(
+        (REPORTED / "collective_left_in/saved_model.pb").read_bytes(), graph.clear()
+    )
+    assert kinds(cleared) == ["collective"]
+    with pytest.raises(graph.PlacementError):
+        fixed(cleared)
+
+
+@needs_shared
+def test_reported_body_is_shown_on_the_cpu():
+    (nodes,) = graph.place(REPORTED / "body_on_cpu", [CPU, GPU]).signatures.values()
+    assert {device for name, device in nodes.items() if name.lower().endswith("matmul")} == {CPU}
+
+
+@needs_shared
+def test_reported_update_cannot_be_mended_for_python():
+    with pytest.raises(graph.PlacementError, match=r'load the model under `tf.device\("/cpu:0"\)`'):
+        graph.fix(REPORTED / "sparse_update", None, [CPU, GPU], loader="python")
+
+
+def test_example_is_what_its_script_exports(tf, tmp_path):
+    script = tmp_path / "export_ranker.py"
+    script.write_bytes((ROOT / "examples/export_ranker.py").read_bytes())
+    subprocess.run([sys.executable, script], check=True, capture_output=True)
+    assert graph.count_devices(tmp_path / "ranker") == graph.count_devices(RANKER)
