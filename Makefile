@@ -7,9 +7,6 @@ OLD_TF := $(VENV)/tensorflow-oldest
 NATIVE := $(shell find devspec -name '*.pyx' -o -name '*.pxd')
 SOURCES := bench devspec docs examples fuzz tests LICENSE README.md pyproject.toml setup.py
 
-# The example was built for two parameter servers, and this has one.
-EXAMPLE_TARGET := --gpus 2 --device /job:worker /job:ps
-
 # How many processes run the tests. With 0, they run in pytest's own, where a debugger works.
 WORKERS ?= logical
 PYTEST := -m pytest -q --numprocesses=$(WORKERS) --maxprocesses=8 --dist=worksteal
@@ -32,10 +29,10 @@ SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_retur
 .PRECIOUS: $(VENV)/has-%
 
 run: $(VENV)/built
-	@mkdir -p build
-	$(BIN)/devspec check examples/two_towers.pbtxt $(EXAMPLE_TARGET) || test $$? = 1
-	$(BIN)/devspec fix examples/two_towers.pbtxt $(EXAMPLE_TARGET) -o build/two_towers.pbtxt
-	$(BIN)/devspec check build/two_towers.pbtxt $(EXAMPLE_TARGET)
+	@mkdir -p build && rm -rf build/ranker
+	$(BIN)/devspec check examples/ranker --gpus 1 || test $$? = 1
+	$(BIN)/devspec fix examples/ranker --gpus 1 -o build/ranker
+	$(BIN)/devspec check build/ranker --gpus 1
 
 # Some data libraries have no wheel for the newest Pythons. The tests that need them then skip.
 test: $(VENV)/built $(VENV)/has-test

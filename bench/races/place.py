@@ -4,18 +4,20 @@ import functools
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 
-from bench import graphs, inputs, oracle
+from bench import graphs, hard_graphs, inputs, model_oracle, oracle
 from bench.race import GROWTH_LIMIT, Bound, Contestant, Race, Rival, growth_mb, scratch, tenfold_growth
 from devspec import graph
 
 BYTES_PER_NODE_LIMIT = 200
 
+_HAS_ORACLE = inputs.HAS_TENSORFLOW and bool(shutil.which("g++"))
 _NODES = 100_000
 _CPUS = [f"/job:localhost/replica:0/task:0/device:CPU:{index}" for index in range(2)]
 
 
 def entries() -> Iterator[Race | Bound]:
     yield _network()
+    yield _signature()
     yield Bound(
         "check, 1M nodes: peak over its size, a node",
         lambda: bytes_per_node(functools.partial(graphs.network, devices=_CPUS), 10 * _NODES),
@@ -54,9 +56,26 @@ def _network() -> Race:
         answer=lambda _: oracle.place(data, _CPUS).devices,
         times_itself=True,
     )
-    can_build = inputs.HAS_TENSORFLOW and shutil.which("g++")
-    rivals = [Rival("TensorFlow's C++", real_placer, 4, 15)] if can_build else []
+    rivals = [Rival("TensorFlow's C++", real_placer, 9, 20)] * _HAS_ORACLE
     return Race("place, 100,000 nodes of a network", _placing(data, _CPUS), rivals, rounds=5)
+
+
+def _signature() -> Race:
+    data = hard_graphs.signature(_NODES)
+
+    def load() -> model_oracle.Answer:
+        return model_oracle.load_with(data, _CPUS, "session", soft=False, only_inlines=True)
+
+    def layers(placed: dict[str, str] | None) -> dict[str, str]:
+        return {name: device for name, device in (placed or {}).items() if name.endswith("Relu")}
+
+    ours = Contestant(lambda _: graph.place(data, _CPUS))
+    ours.answer = lambda _: layers(ours.run(None).signatures["serve"])
+    theirs = Contestant(
+        lambda _: load().seconds, answer=lambda _: layers(load().placed["serve"]), times_itself=True
+    )
+    rivals = [Rival("TensorFlow's C++", theirs, 9, 30)] * _HAS_ORACLE
+    return Race("place, a signature of 100,000 inlined nodes", ours, rivals, rounds=3)
 
 
 def _node_growth() -> float:

@@ -7,10 +7,11 @@ import io
 import os
 import posixpath
 import tarfile
+import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from devspec.graph._errors import GraphError, NotAGraphError, located
 from devspec.graph._storage import file_names, foreign
@@ -43,23 +44,77 @@ def models_in(archive: str, only: str | None = None) -> Iterator[Member]:
 
     The whole archive is read through first, so nothing comes from one that is cut.
     """
-    with _reading(archive) as entries:
-        names = [entry.name for entry in entries if _matters(entry.name)]
-    paths = {
-        name: os.path.join(archive, *model.split("/")) if model else archive for name, model in _models(names)
-    }
-    if only is not None:
-        files = {name: os.path.normpath(os.path.join(archive, name)) for name in paths}
-        paths = {name: path for name, path in paths.items() if only in (os.path.normpath(path), files[name])}
-    last = {name: at for at, name in enumerate(names) if name in paths}
-    with _reading(archive) as entries:
-        for at, entry in enumerate(entry for entry in entries if _matters(entry.name)) if last else ():
-            if last.get(entry.name) == at:  # of two members with one name, unpacking leaves the later
-                file = os.path.join(archive, *entry.name.split("/"))
-                yield Member(paths[entry.name], file, _data(entry, file))
-                del last[entry.name]
-            if not last:
-                break
+    status = os.stat(archive)
+    version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _index(archive, version, threading.get_ident()).members(only)
+
+
+class _Index:
+    """Where the models of an archive are. It holds no file open."""
+
+    def __init__(self, archive: str) -> None:
+        self._archive, self._budget = archive, _Budget(archive, os.path.getsize(archive))
+        with _naming_faults(archive):
+            # Of two members with one name, unpacking leaves the later.
+            found = {
+                entry.name: (at, entry) for at, entry in enumerate(self._entries()) if _matters(entry.name)
+            }
+        models = sorted((found[name], model) for name, model in _models(list(found)))
+        self._models = [(entry, self._path(model)) for (_, entry), model in models]
+        self._by_path = {
+            os.path.normpath(known): [(entry, path)]
+            for entry, path in self._models
+            for known in (path, self._path(entry.name))
+        }
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._archive, *name.split("/")) if name else self._archive
+
+    def _entries(self) -> Iterator[_Entry]:
+        file: Any = _ClosedFile(self._archive)
+        head = file.read(64)
+        file.seek(0)
+        foreign.refuse_failed_download(self._archive, head)
+        if head.startswith((b"PK\3\4", b"PK\5\6")):  # PyTorch's `.pth.tar` is a zip
+            return _zip_entries(file, self._budget)
+        return _tar_entries(
+            gzip.GzipFile(fileobj=file) if head.startswith(b"\x1f\x8b") else file, self._budget
+        )
+
+    def members(self, only: str | None) -> Iterator[Member]:
+        self._budget.renew()
+        with _naming_faults(self._archive):
+            for entry, path in self._models if only is None else self._by_path.get(only, ()):
+                yield Member(path, self._path(entry.name), _data(entry, self._path(entry.name)))
+
+
+@functools.lru_cache(maxsize=4)
+def _index(archive: str, version: object, thread: int) -> _Index:
+    """Kept, so that reading each model by its own path does not go through the whole archive each time."""
+    return _Index(archive)
+
+
+class _ClosedFile(io.RawIOBase):
+    """Opens its file only for the length of a read."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._position = os.path.abspath(path), 0
+
+    def read(self, size: int = -1) -> bytes:
+        with open(self._path, "rb") as file:
+            file.seek(self._position)
+            data = file.read(size)
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with open(self._path, "rb", buffering=0) as file:
+            file.seek(self._position)
+            self._position = file.seek(offset, whence)
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
 
 
 def only_model_in(archive: str, is_model: Callable[[Member], bool]) -> Member:
@@ -116,30 +171,20 @@ class _UnreadError(Exception):
 
 
 @contextlib.contextmanager
-def _reading(archive: str) -> Iterator[Iterator[_Entry]]:
-    with open(archive, "rb") as file:
-        budget = _Budget(archive, os.fstat(file.fileno()).st_size)
-        head = file.read(64)
-        file.seek(0)
-        foreign.refuse_failed_download(archive, head)
-        try:
-            if head.startswith((b"PK\3\4", b"PK\5\6")):  # PyTorch's `.pth.tar` is a zip
-                yield _zip_entries(file, budget)
-            else:
-                yield _tar_entries(
-                    gzip.GzipFile(fileobj=file) if head.startswith(b"\x1f\x8b") else file, budget
-                )
-        except GraphError:
-            raise
-        except _FAULTS as error:
-            raise GraphError(located(archive, f"the archive is cut, corrupt or locked: {error}")) from None
+def _naming_faults(archive: str) -> Iterator[None]:
+    try:
+        yield
+    except GraphError:
+        raise
+    except _FAULTS as error:
+        raise GraphError(located(archive, f"the archive is cut, corrupt or locked: {error}")) from None
 
 
 def _plain(name: str) -> str:
     return posixpath.normpath(name).lstrip("/")
 
 
-def _zip_entries(file: io.BufferedReader, budget: "_Budget") -> Iterator[_Entry]:
+def _zip_entries(file: IO[bytes], budget: "_Budget") -> Iterator[_Entry]:
     def read(info: zipfile.ZipInfo) -> bytes:
         # `zipfile` expands the other methods without a bound on memory.
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -181,9 +226,12 @@ class _Budget:
     """Refuses an archive that expands as no real one does, before the work is done."""
 
     def __init__(self, archive: str, size: int) -> None:
-        self._archive = archive
-        self._may_read = _ALWAYS_READ + _LARGEST_RATIO * size
+        self._archive, self._size = archive, size
         self._may_reach = _ALWAYS_SKIPPED + _LARGEST_RATIO * size
+        self.renew()
+
+    def renew(self) -> None:
+        self._may_read = _ALWAYS_READ + _LARGEST_RATIO * self._size
 
     def read(self, size: int) -> None:
         self._may_read -= size

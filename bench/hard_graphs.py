@@ -1,0 +1,133 @@
+"""Graphs on which a careless placer or repair does work that grows with the square of their size.
+
+Each function takes a size, and returns a binary model and a target for it.
+"""
+
+from collections.abc import Callable, Sequence
+
+from bench.wire import attribute, field, meta_graph, node, saved_model
+
+Case = tuple[bytes, list[str]]
+
+_FLOAT, _STRING, _RESOURCE, _VARIANT = 1, 7, 20, 21
+_CPU, _GPUS = ["/cpu:0"], ["/cpu:0", "/gpu:0", "/gpu:1"]
+
+
+def _typed(key: str, dtype: int) -> bytes:
+    return attribute(key, bytes([0x30, dtype]))
+
+
+def _beside(*names: str) -> bytes:
+    return attribute("_class", field(1, *(field(2, f"loc:@{name}") for name in names)))
+
+
+def _variable(name: str, device: str, shared_name: str) -> bytes:
+    shared = attribute("shared_name", field(2, shared_name))
+    return node(name, device, _typed("dtype", _FLOAT), shared, op="VarHandleOp")
+
+
+def _identity(name: str, device: str, source: str, dtype: int, number: int = 1) -> bytes:
+    return node(name, device, field(3, source), _typed("T", dtype), op="Identity", number=number)
+
+
+def _call(name: str, callee: str, source: str, dtype: int, number: int = 1) -> bytes:
+    types = [attribute(key, field(1, field(6, bytes([dtype])))) for key in ("Tin", "Tout")]
+    function = attribute("f", field(10, field(1, callee)))
+    return node(name, "", field(3, source), function, *types, op="StatefulPartitionedCall", number=number)
+
+
+def _function(name: str, dtype: int, nodes: Sequence[bytes], result: str) -> bytes:
+    """It takes `x`, and returns the tensor `result`."""
+    argument, output = (
+        field(side, field(1, label), bytes([0x18, dtype])) for side, label in ((2, "x"), (3, "y"))
+    )
+    returned = field(4, field(1, "y"), field(2, result))
+    return field(2, field(1, field(1, field(1, name), argument, output), *nodes, returned))
+
+
+def _cluster(size: int) -> list[str]:
+    return [f"/job:{job}/task:{task}" for job in ("worker", "ps") for task in range(size)]
+
+
+def colocation_problems(size: int) -> Case:
+    pairs = (
+        node(f"a{at}", f"/job:ps/task:{at}") + node(f"b{at}", f"/job:worker/task:{at}", _beside(f"a{at}"))
+        for at in range(size)
+    )
+    return b"".join(pairs), _cluster(size)
+
+
+def tasks_with_one_shared_name(size: int) -> Case:
+    return b"".join(_variable(f"v{at}", f"/job:worker/task:{at}", "n") for at in range(size)), _cluster(size)
+
+
+def variables_with_one_name(size: int) -> Case:
+    nodes = (_variable(f"v_{at}" if at else "v", "/gpu:0", f"v{at}") for at in range(size))
+    return saved_model(
+        b"".join(nodes), field(7, field(1, field(7, field(6, "v"), field(7, "/gpu:0"))) * size)
+    ), _CPU
+
+
+def links_after_two_lists(size: int) -> Case:
+    lists = [
+        node(f"l{it}", "", _typed("element_dtype", it), op="EmptyTensorList") for it in (_STRING, _FLOAT)
+    ]
+    sources = field(3, f"l{_STRING}") + field(3, f"l{_FLOAT}")
+    merge = node("n0", "", sources, _typed("T", _VARIANT), attribute("N", b"\x18\x02"), op="Merge")
+    return b"".join(
+        [*lists, merge, *(_identity(f"n{at + 1}", "", f"n{at}", _VARIANT) for at in range(size))]
+    ), _GPUS
+
+
+def custom_ops(size: int) -> Case:
+    listed = field(1, field(2, *(field(1, field(1, f"Op{at}")) for at in range(size))))
+    return meta_graph(b"".join(node(f"n{at}", "/gpu:0", op=f"Op{at}") for at in range(size)), listed), _CPU
+
+
+def missing_classes(size: int) -> Case:
+    return node("a", "", _beside(*(f"gone{at}" for at in range(10 * size)))), _CPU
+
+
+def nested_calls_with_a_fault_each(size: int) -> Case:
+    def function(depth: int) -> bytes:
+        first = _identity("i", f"/gpu:{depth % 2}", "x", _RESOURCE, 3)
+        rest = [_call("c", f"f{depth + 1}", "i:output:0", _RESOURCE, 3)] if depth < size else []
+        return _function(f"f{depth}", _RESOURCE, [first, *rest], "c:output:0" if rest else "i:output:0")
+
+    top = _variable("v", "/gpu:0", "v") + _call("c", "f0", "v", _RESOURCE)
+    return top + b"".join(map(function, range(size + 1))), _GPUS
+
+
+def signature(nodes: int) -> bytes:
+    """A SavedModel whose one signature calls a function of 1,000 nodes, again and again."""
+    tensors = ["x", *(f"layer_{at}/Relu:activations:0" for at in range(1000))]
+    body = [
+        node(
+            f"layer_{at}/Relu",
+            f"/device:CPU:{at // 100 % 2}",
+            field(3, source),
+            _typed("T", _FLOAT),
+            op="Relu",
+            number=3,
+        )
+        for at, source in enumerate(tensors[:-1])
+    ]
+    calls = [_call(f"block_{at + 1}", "block", f"block_{at}", _FLOAT) for at in range(nodes // 1000)]
+    first = node("block_0", "", _typed("dtype", _FLOAT), op="Placeholder")
+    sides = (
+        field(side, field(1, "x"), field(2, field(1, f"block_{at}:0")))
+        for side, at in ((1, 0), (2, len(calls)))
+    )
+    graph = b"".join([first, *calls, _function("block", _FLOAT, body, tensors[-1])])
+    return saved_model(graph, field(5, field(1, "serve"), field(2, *sides)))
+
+
+ALL: list[Callable[[int], Case]] = [
+    colocation_problems,
+    tasks_with_one_shared_name,
+    variables_with_one_name,
+    links_after_two_lists,
+    custom_ops,
+    missing_classes,
+    nested_calls_with_a_fault_each,
+]
