@@ -23,7 +23,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=GROUPS, help="the groups to run (default: all)")
     parser.add_argument("--names", type=Path, metavar="FILE", help="race on your own names, one a line")
-    parser.add_argument("--graph", type=Path, metavar="MODEL", help="race on your own model")
+    parser.add_argument(
+        "--graph", type=Path, metavar="MODEL", help="race on your own model, or a folder of them"
+    )
+    parser.add_argument("--runs", type=int, default=3, metavar="N", help="take the median of N runs")
     parser.add_argument("--save", type=Path, default=Path("build/bench.json"), metavar="FILE")
     parser.add_argument("--compare", nargs=2, type=Path, metavar=("OLD", "NEW"), help="compare saved runs")
     parser.add_argument("--tolerance", type=float, default=0.25, help="the loss that is a regression")
@@ -38,21 +41,25 @@ def main() -> int:
             return 0
         entries: list[Iterable[Race | Bound]] = [GROUPS[group]() for group in arguments.only or ()]
         entries += [list(own.names(arguments.names))] if arguments.names else []
-        entries += [list(own.model(arguments.graph))] if arguments.graph else []
-        return _run(chain.from_iterable(entries or [group() for group in GROUPS.values()]), arguments.save)
+        entries += [list(own.models(arguments.graph))] if arguments.graph else []
+        chosen = chain.from_iterable(entries or [group() for group in GROUPS.values()])
+        return _run(chosen, max(1, arguments.runs), arguments.save)
     except (ValueError, OSError) as error:
         parser.exit(2, f"bench: {error}\n")
 
 
-def _run(entries: Iterable[Race | Bound], file: Path) -> int:
+def _run(entries: Iterable[Race | Bound], runs: int, file: Path) -> int:
     if not inputs.HAS_TENSORFLOW:
         print("TensorFlow is not installed, so its rows are left out.\n")
     compileall.compile_dir(devspec.__path__[0], quiet=1)  # as pip does; the start-up rows depend on it
-    print(results.HEADER)
+    print(results.RACE_HEADER)
     rows = []
-    for row in chain.from_iterable(map(results.measure, entries)):
-        print(results.table_line(row), flush=True)
+    for row in (row for entry in entries for row in results.measure(entry, runs)):
         rows.append(row)
+        if "limit" not in row:
+            print(results.table_line(row), flush=True)
+    if bounds := [results.table_line(row) for row in rows if "limit" in row]:
+        print("", results.BOUND_HEADER, *bounds, sep="\n")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps({"setting": _setting(), "rows": rows}, indent=1) + "\n")
     print(f"\nSaved to {file}")

@@ -151,7 +151,7 @@ def _load_in_python(steps: _Oracle, model: bytes, client: str) -> None:
 
 @functools.lru_cache(1)
 def _python_calls(model: bytes) -> tuple[dict[int, int], list[_Call]]:
-    """The dtype of each variable that the real loader makes, and the calls that it and the signatures make."""
+    """The dtype of each variable that the real loader makes, and its calls and those of the signatures."""
     tf, step = inputs.tensorflow(), "load"
     loader, context = (
         inputs.tensorflow("python.saved_model.load").Loader,

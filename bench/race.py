@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import gc
 import os
 import shutil
 import subprocess
@@ -21,7 +20,10 @@ import devspec
 
 @dataclass
 class Contestant:
-    """One way to do the work. Only `run` is timed; it gets a new result of `prepare` each round."""
+    """One way to do the work. Only `run` is timed; it gets a new result of `prepare` each round.
+
+    As in a program, the garbage collector is on, and the result is still there when the clock stops.
+    """
 
     run: Callable[[Any], Any]
     prepare: Callable[[], Any] = lambda: None
@@ -32,13 +34,9 @@ class Contestant:
 
     def seconds(self) -> float:
         work = self.prepare()
-        gc.disable()
-        try:
-            start = time.perf_counter()
-            result = self.run(work)
-            elapsed = time.perf_counter() - start
-        finally:
-            gc.enable()
+        start = time.perf_counter()
+        result = self.run(work)
+        elapsed = time.perf_counter() - start
         return float(result) if self.times_itself else elapsed
 
 
@@ -104,14 +102,10 @@ def tenfold_growth(large: Contestant, small: Contestant) -> float:
 
     def user_seconds(contestant: Contestant, runs: int) -> float:
         work = contestant.prepare()
-        gc.disable()
-        try:
-            start = os.times().user
-            for _ in range(runs):
-                contestant.run(work)
-            return os.times().user - start
-        finally:
-            gc.enable()
+        start = os.times().user
+        for _ in range(runs):
+            contestant.run(work)
+        return os.times().user - start
 
     large_total = small_total = 0.0
     while large_total + small_total < 8:
@@ -121,13 +115,13 @@ def tenfold_growth(large: Contestant, small: Contestant) -> float:
 
 
 def each(call: str, inputs: Callable[[], Iterable[Any]], answer: str = "{}", **names: Any) -> Contestant:
-    """A Python loop that evaluates `call` for every `x` of the inputs.
+    """A Python loop that evaluates `call` for every `x` of the inputs, and keeps the results.
 
     The call is compiled into the loop, because wrapping it in a function would cost more than the call.
     """
     parameters = ", ".join(f"{name}={name}" for name in names)
     source = (
-        f"def run(inputs, {parameters}):\n    for x in inputs: {call}\n"
+        f"def run(inputs, {parameters}):\n    return [{call} for x in inputs]\n"
         f"def answer(inputs): return [{answer.format(call)} for x in inputs]"
     )
     exec(source, names)

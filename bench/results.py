@@ -7,22 +7,32 @@ from bench.race import Bound, Race, best_seconds
 
 Row = dict[str, Any]
 
-_LINE = "| {:<44} | {:>9} | {:<26} | {:>9} | {:>7} | {:>6} | {:>6} |"
-HEADER = "\n".join(
-    _LINE.format(*cells)
-    for cells in (
-        ("Work", "devspec", "Against", "Rival", "Ratio", "Floor", "Goal"),
-        ("---", "--:", "---", "--:", "--:", "--:", "--:"),
-    )
+_RACE, _BOUND = "| {:<44} | {:>9} | {:<26} | {:>9} | {:>7} | {:>6} | {:>6} |", "| {:<72} | {:>9} | {:>9} |"
+RACE_HEADER = "\n".join(
+    [
+        _RACE.format("Work", "devspec", "Against", "Rival", "Ratio", "Floor", "Goal"),
+        _RACE.format("---", "--:", "---", "--:", "--:", "--:", "--:"),
+    ]
 )
+BOUND_HEADER = "\n".join([_BOUND.format("Measure", "devspec", "At most"), _BOUND.format("---", "--:", "--:")])
 
 
-def measure(entry: Race | Bound) -> Iterator[Row]:
+def measure(entry: Race | Bound, runs: int) -> Iterator[Row]:
+    """Each row is that of the run with the median figure, and lists the figures of all under `runs`."""
+    if isinstance(entry, Race):
+        entry.check_answers()
+    for rows in zip(*(list(_run_once(entry)) for _ in range(runs)), strict=True):
+        yield sorted(rows, key=_figure)[(runs - 1) // 2] | {"runs": list(map(_figure, rows))}
+
+
+def _figure(row: Row) -> float:
+    return float(next(row[key] for key in ("value", "ratio", "seconds") if key in row))
+
+
+def _run_once(entry: Race | Bound) -> Iterator[Row]:
     if isinstance(entry, Bound):
-        value = entry.measure()
-        yield {"work": entry.name, "value": value, "limit": entry.limit, "unit": entry.unit}
+        yield {"work": entry.name, "value": entry.measure(), "limit": entry.limit, "unit": entry.unit}
         return
-    entry.check_answers()
     ours, *theirs = best_seconds([entry.ours, *(rival.contestant for rival in entry.rivals)], entry.rounds)
     row: Row = {"work": entry.name, "seconds": ours / entry.units}
     if not entry.rivals:
@@ -40,12 +50,13 @@ def misses_floor(row: Row) -> bool:
 
 def table_line(row: Row) -> str:
     if "limit" in row:
-        ours, against = f"{row['value']:.1f} {row['unit']}", f"at most {row['limit']:g} {row['unit']}"
+        line = _BOUND.format(
+            row["work"], f"{row['value']:.1f} {row['unit']}", f"{row['limit']:g} {row['unit']}"
+        )
     else:
-        ours, against = _duration(row["seconds"]), row.get("against", "")
-    rival = _duration(row["rival"]) if "rival" in row else ""
-    ratio, floor, goal = (_times(row.get(key)) for key in ("ratio", "floor", "goal"))
-    line = _LINE.format(row["work"], ours, against, rival, ratio, floor, goal)
+        ours, rival = (_duration(row[key]) if key in row else "" for key in ("seconds", "rival"))
+        targets = (_times(row.get(key)) for key in ("ratio", "floor", "goal"))
+        line = _RACE.format(row["work"], ours, row.get("against", ""), rival, *targets)
     return line + (" MISSED" if misses_floor(row) else "")
 
 

@@ -11,6 +11,7 @@ cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
+from devspec._native.records cimport new_record
 from devspec._native.span cimport (
     PyUnicode_GET_LENGTH,
     PyUnicode_IS_ASCII,
@@ -34,7 +35,7 @@ from devspec._parse import DeviceSpec, canonical_name
 ADDRESS = ("job", "replica", "task")
 
 cdef Py_ssize_t max_length = _parse.MAX_NAME_LENGTH
-cdef object new_tuple = tuple.__new__
+cdef tuple COMMON_WORDS = ("GPU", "CPU", "worker", "localhost", "ps", "chief")
 cdef dict EXPECTED = {
     "job": "a job is * or a letter followed by letters, digits and underscores",
     "replica": "a replica is * or digits",
@@ -244,10 +245,16 @@ class ParsedName(NamedTuple):
 
 
 ParsedName.__module__ = "devspec.runtime"  # where users import it from, and pickles too
+cdef type parsed_name_type = ParsedName
 
 
 cdef inline object word_or_none(Span word):
-    return decode(word) if word.start else None
+    if not word.start:
+        return None
+    for common in COMMON_WORDS:
+        if equal(word, ascii_span(common)):
+            return common
+    return decode(word)
 
 
 cdef inline object number_or_none(int32_t number):
@@ -262,7 +269,7 @@ cdef object to_parsed(const Name* name):
         word_or_none(name.type),
         number_or_none(name.id),
     )
-    return new_tuple(ParsedName, fields)  # a named tuple's own constructor is Python, and slower than a scan
+    return new_record(parsed_name_type, fields)
 
 
 cdef inline Span word_or_unset(object word) except *:

@@ -92,7 +92,7 @@ def model(format: str, data: bytes) -> None:
     with open_model(data, format) as opened:
         blocks = list[bytes]()
         splicer = walk_names(opened, lambda sites: Splicer(sites, Renamer(_rule).rename, 0))
-        splicer.output(lambda: opened.walk(splicer), lambda block: blocks.append(bytes(block)))
+        splicer.output(lambda: opened.walk(splicer), blocks.append)
     assert opened.encoding != "utf-8" or b"".join(blocks) == output
 
 

@@ -17,7 +17,7 @@ _CALLS, _ROUNDS = 20_000, 60
 
 def entries() -> Iterator[Race | Bound]:
     names = inputs.repeating(_CALLS)
-    yield cached_names("canonical_name, cached", lambda: names, _CALLS, (50, 75), (1.4, 2.5))
+    yield cached_names("canonical_name, cached", lambda: names, _CALLS, (50, 85), (1.4, 2.5))
     yield cached_names(
         "canonical_name, cached, fresh strings", lambda: inputs.fresh(names), _CALLS, (30, 50), (None, None)
     )
@@ -115,7 +115,7 @@ def _unseen_names() -> Race:
     if inputs.HAS_TENSORFLOW:
         module = inputs.tensorflow("python.framework.device_spec")
         caches = (module._STRING_TO_COMPONENTS_CACHE.clear, module._COMPONENTS_TO_STRING_CACHE.clear)
-        rivals.append(Rival("TensorFlow", calling(_their_canonical_name(), *caches), 40, 60))
+        rivals.append(Rival("TensorFlow", calling(_their_canonical_name(), *caches), 40, 70))
     rivals += peer.rivals(names, floor=1.1, goal=1.6)
     return Race(
         "canonical_name, unseen", calling(devspec.canonical_name, devspec.cache_clear), rivals, len(names)
@@ -131,7 +131,7 @@ def list_of_names(name: str, names: list[str]) -> Race:
 
     rivals = [Rival("map over lru_cache", mapping(_lru_cache()), 1.5, 3)]
     if inputs.HAS_TENSORFLOW:
-        rivals.insert(0, Rival("TensorFlow loop", mapping(_their_canonical_name()), 50, 100))
+        rivals.insert(0, Rival("TensorFlow loop", mapping(_their_canonical_name()), 60, 120))
     return Race(name, Contestant(batch.canonical_names, prepare), rivals, len(names), rounds=5)
 
 

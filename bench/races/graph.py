@@ -1,7 +1,9 @@
 """Rewriting graph files."""
 
+import contextlib
 import functools
 import importlib
+import mmap
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -38,11 +40,11 @@ open(sys.argv[2], "wb").write(meta.SerializeToString())
 
 
 def entries() -> Iterator[Race | Bound]:
-    yield rewriting("Binary GraphDef, 1M nodes", graphs.binary(1_000_000), 30, 80)
+    yield rewriting("Binary GraphDef, 1M nodes", graphs.binary(1_000_000), 60, 120)
     yield rewriting(
-        "Binary GraphDef, 100,000 nodes of a network", graphs.network(100_000, inputs.distinct(256))
+        "Binary GraphDef, 100,000 nodes of a network", graphs.network(100_000, inputs.distinct(256)), 45, 90
     )
-    yield rewriting("Binary GraphDef, 100,000 distinct names", graphs.binary(100_000, 100_000), 5, 25)
+    yield rewriting("Binary GraphDef, 100,000 distinct names", graphs.binary(100_000, 100_000), 12, 30)
     yield rewriting("Text GraphDef, 20,000 nodes", graphs.text(20_000), 80, 300)
     yield _command()
     yield Bound("Rewriting a 1M-node file: peak over its size", _memory, 50, "MB")
@@ -111,9 +113,18 @@ def rewriting(name: str, data: bytes, *targets: float) -> Race:
         floor, goal = targets or (None, None)
         rivals.append(Rival("TensorFlow", _with_tensorflow(parse, data, model.is_text), floor, goal))
     if not model.is_text:
-        copy = Contestant(lambda _: bytearray(data))
+        copy = Contestant(lambda _: _copy(data))
         rivals.append(Rival("one copy of the bytes", copy, same_work=False))
     return Race(name, ours, rivals, rounds=3)
+
+
+def _copy(data: bytes) -> mmap.mmap:
+    """Into new huge pages where there are any, which is what devspec writes into."""
+    memory = mmap.mmap(-1, len(data), access=mmap.ACCESS_COPY)
+    with contextlib.suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    memory.write(data)
+    return memory
 
 
 def _command() -> Race:

@@ -13,6 +13,13 @@ cdef extern from * nogil:
         if (size >= 4 << 20) madvise((char *)start - skew, size + skew, MADV_HUGEPAGE);
     #endif
     }
+    CYTHON_UNUSED static inline void devspec_populate(void *start, size_t size) {
+    #ifdef __linux__
+        const int populate_write = 23;  // older headers lack MADV_POPULATE_WRITE, and older kernels refuse it
+        uintptr_t skew = (uintptr_t)start % 4096;
+        madvise((char *)start - skew, size + skew, populate_write);
+    #endif
+    }
     CYTHON_UNUSED static inline void *devspec_allocate_large(size_t size) {
     #ifdef MADV_HUGEPAGE
         const size_t page = 2 << 20;
@@ -36,3 +43,5 @@ cdef extern from * nogil:
     void advise_huge_pages "devspec_advise_huge_pages"(void* start, size_t size) noexcept
     # Like malloc, but aligned so that huge pages can back all of it.
     void* allocate_large "devspec_allocate_large"(size_t size) noexcept
+    # Has the kernel back a range with memory now. It changes no byte, so another thread may write meanwhile.
+    void populate "devspec_populate"(void* start, size_t size) noexcept

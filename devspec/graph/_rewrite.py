@@ -1,6 +1,5 @@
 """Applies a rule to every device of a file."""
 
-import sys
 from typing import Any, NamedTuple, TypeVar
 
 from devspec._errors import wrong_type
@@ -65,8 +64,8 @@ def _rewritten(source: Source, rule: Rule, format: str | None, errors: str, tags
     _require_valid(rule, errors)
     with open_model(source, format, tags) as model:
         writing.refuse_events(model)
-        splicer, _ = rename(model, RuleInUse(rule), errors, sys.maxsize)
-        output = splicer.output(lambda: model.walk(splicer))
+        splicer, _ = rename(model, RuleInUse(rule), errors, None)
+        output = splicer.output()
     return output if model.encoding == "utf-8" else output.decode().encode(model.encoding)
 
 

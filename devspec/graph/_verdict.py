@@ -10,7 +10,6 @@ from devspec._names import LOCAL_CPU, fault_of, fields_of
 from devspec.graph._diagnose import notes
 from devspec.graph._diagnose.diagnostic import Diagnostic, Rename
 from devspec.graph._edit.repair import Repair
-from devspec.graph._edit.shared_resources import namesakes
 from devspec.graph._placer.loaders import signature_names, try_out
 from devspec.graph._placer.structure import structures
 from devspec.graph._placer.target import LOADERS, NameIndex, Setting, Target, address
@@ -138,7 +137,7 @@ def _exact_remaps(repair: Repair) -> Iterator[tuple[str, str]]:
     """Each pattern and replacement with which `remap` does just what the plan does for one diagnostic."""
     structure = repair.plan.structure
     renames = [(each, edit) for each in repair.diagnostics for edit in each.edits if isinstance(edit, Rename)]
-    if not renames or repair.lasting or namesakes(structure.table):
+    if not renames or repair.lasting or structure.table.namesakes():
         return
     changes, totals = repair.plan.changes(), Counter[str]()
     for (name, _), count in structure.names.uses.items():

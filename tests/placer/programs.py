@@ -144,7 +144,7 @@ class Program:
         return f"{branches}x = tf.switch_case(tf.cast(k, tf.int32) % 2, [{first}, {second}])"
 
     def export(self, tf, folder):
-        """The bytes of its saved_model.pb. It must be the first thing that this process asks of TensorFlow."""
+        """The bytes of its saved_model.pb. The process must not have used TensorFlow in another way."""
         from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
         (cpu,) = tf.config.list_physical_devices("CPU")

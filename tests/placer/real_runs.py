@@ -106,7 +106,7 @@ def outcome(folder, loader):
 
 
 def outcomes(folder, loader):
-    """As exported, pinned, and then with every node moved to what the machine lacks, before and after `fix`."""
+    """As exported, pinned, and with every node moved to what the machine lacks, before and after `fix`."""
     found = {"exported": folder, "pinned": Path(f"{folder}-{loader}-pinned")}
     graph.pin(folder, found["pinned"], "/cpu:1" if loader == "session" else "/cpu:0")
     for name, lacking in ("job", "/job:gone"), ("index", "/cpu:7"):

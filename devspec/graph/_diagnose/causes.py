@@ -81,7 +81,7 @@ class _Explainer:
         seen_groups: set[Hashable] = set()
         told: set[Hashable] = set()
         by_rows: dict[Hashable, Diagnostic] = {}
-        for failure in self._trial.failures:
+        for failure in self._trial.single_failures:
             ends = failure.first, failure.second
             key = failure.clash, frozenset(end.root for end in ends) if failure.clash in _OF_GROUPS else ends
             if failure.clash is Clash.MALFORMED or key in seen_groups:

@@ -34,13 +34,13 @@ class Members:
         pairs = [(node, origin) for node, origins in trial.origins.items() for origin in origins]
         pairs += [
             (it.first, it.second)
-            for it in trial.failures
+            for it in trial.single_failures
             if it.second.run.is_placed() or it.first.run is it.second.run
         ]
         for first, second in pairs:
             self.linked[first.root].append(second.root)
             self.linked[second.root].append(first.root)
-        failed = (node.root for failure in trial.failures for node in (failure.first, failure.second))
+        failed = (node.root for failure in trial.single_failures for node in (failure.first, failure.second))
         by_run: defaultdict[DryRun, list[int]] = defaultdict(list)
         for root in closure(failed, lambda root: self.linked[root] + self.inner[root]):
             by_run[root.run].append(root.number)

@@ -133,7 +133,8 @@ def _of_failures(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
         if failure.clash in (Clash.MALFORMED, Clash.NAMES, Clash.TYPES, Clash.UNPLACED):
             for node in (failure.first, failure.second):
                 failed[node.run].append(node.number)
-    for run in list(failed):
+            failed[failure.first.run] += failure.alike
+    for run in [run for run in failed if run.passages]:
         roots = set(map(run.groups.root, failed[run]))
         for passage in run.passages:
             if run.groups.root(passage.outer) in roots:

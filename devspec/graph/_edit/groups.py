@@ -49,7 +49,7 @@ class GroupRepair:
         self._anchors: defaultdict[Node, list[Node]] = defaultdict(list)
         """By group, the nodes whose own device matters: others follow them, or must be beside them."""
         anchors = [origin for origins in trial.origins.values() for origin in origins]
-        for failure in trial.failures:
+        for failure in trial.single_failures:
             self._failures[failure.first.root].append(failure)
             anchors += [failure.second, failure.first] * (failure.clash in _OF_PLACED_NODES)
         for node in dict.fromkeys(anchors):

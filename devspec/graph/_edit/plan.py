@@ -65,10 +65,6 @@ class Plan:
     def changes(self) -> Counter[tuple[str, str]]:
         return self._changes + self.table.changes()
 
-    def strings(self) -> dict[int, str | None]:
-        """What a `NodeEditor` takes."""
-        return {**dict.fromkeys(self.untied), **self.table.new_texts, **self.table.moves()}
-
 
 def checked_length(name: str) -> str:
     if len(name) > MAX_NAME_LENGTH:
@@ -78,10 +74,13 @@ def checked_length(name: str) -> str:
 
 
 def write_plans(model: Model, plans: list[Plan], destination: Destination) -> Outcome:
-    strings: dict[int, str | None] = {}
+    edits: dict[int, str | None] = {}
     for plan in plans:
-        strings |= plan.strings()
-    editor = NodeEditor(strings, model.is_text, log_limit(destination))
+        edits |= dict.fromkeys(plan.untied) | plan.table.new_texts
+    is_in_attributes = bool(edits)
+    for plan in plans:
+        edits |= plan.table.moves()
+    editor = NodeEditor(edits, model.is_text, log_limit(destination), is_in_attributes)
     model.walk(editor)
     require_room(model, editor.splicer)
     changes = dict(sum((plan.changes() for plan in plans), Counter()))

@@ -28,7 +28,7 @@ class AppliedRule(Protocol):
     def idle_parts(self, path: str | None, has_names: bool) -> list[Notice]: ...
 
 
-def rename(model: Model, rule: AppliedRule, errors: str, log_limit: int) -> tuple[Splicer, Outcome]:
+def rename(model: Model, rule: AppliedRule, errors: str, log_limit: int | None) -> tuple[Splicer, Outcome]:
     """A splicer that is ready to write. It counts the changes itself, but for those in meshes."""
     renamer = Renamer(rule)
     splicer = walk_names(model, lambda sites: Splicer(sites, renamer.rename, log_limit, rule.shortcut))

@@ -13,21 +13,11 @@ from devspec.graph._diagnose.diagnostic import Diagnostic
 from devspec.graph._model.places import location_of
 from devspec.graph._model.table import NodeTable
 from devspec.graph._placer.names import ANY
-from devspec.graph._wire.walk import Role
-
-
-def namesakes(table: NodeTable) -> list[list[int]]:
-    strings, rows = table.strings(Role.RESOURCE_NAME), defaultdict(list)
-    containers = {row: text for row, key, text in strings if key == "container"}
-    for row, key, text in strings:
-        if key == "shared_name":
-            rows[containers.get(row), text].append(row)
-    return [found for found in rows.values() if len(found) > 1]
 
 
 def sharing_pairs(table: NodeTable) -> Iterator[tuple[int, int]]:
     """Enough pairs to link the nodes of each resource."""
-    for rows in namesakes(table):
+    for rows in table.namesakes():
         for ones, others in _compatible_sets(table, rows):
             yield from ((row, others[0]) for row in ones)
             yield from ((row, ones[0]) for row in others)
@@ -63,7 +53,7 @@ def _once_apart(table: NodeTable, ones: list[int], others: list[int]) -> Iterato
 
 def merged_resource(table: NodeTable) -> Iterator[Diagnostic]:
     """The first two nodes that only their saved devices had kept from sharing a resource."""
-    sets = (pair for rows in namesakes(table) for pair in _compatible_sets(table, rows))
+    sets = (pair for rows in table.namesakes() for pair in _compatible_sets(table, rows))
     for rows in itertools.islice((found for pair in sets for found in _once_apart(table, *pair)), 1):
         places = [location_of(table, row) for row in rows]
         nodes = " and ".join(f"{place} on {shorten(place.device)}" for place in places)

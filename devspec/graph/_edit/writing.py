@@ -73,10 +73,9 @@ def write(model: Model, splicer: Splicer, visitor: Visitor, destination: Any) ->
     return []
 
 
-def _block_writer(file: IO[bytes], encoding: str) -> Callable[[memoryview], object]:
+def _block_writer(file: IO[bytes], encoding: str) -> Callable[[bytes], object]:
     if encoding == "utf-8":
-        # Python's own files are done with a block when they return. Others may keep it, and it is used again.
-        return file.write if type(file) is io.BufferedWriter else lambda block: _write_all(file, bytes(block))
+        return lambda block: _write_all(file, block)
     decoder = codecs.getincrementaldecoder("utf-8")()
     return lambda block: _write_all(file, decoder.decode(block).encode(encoding))
 

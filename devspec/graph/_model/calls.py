@@ -42,7 +42,7 @@ class CallGraph:
         """The names that attributes give as functions, and that the library lacks."""
         self.arguments = functools.cache(lambda scope: table.members(scope, Role.ARGUMENT))
         by_op = [(row, "", table.op(row)) for row in table.rows_of_ops(self.scope_of)]
-        for row, key, name in by_op + table.strings(Role.CALLEE):
+        for row, key, name in by_op + table.callees():
             if name in self.scope_of:
                 self.callees.setdefault(row, []).append(Callee(key, self.scope_of[name]))
             else:

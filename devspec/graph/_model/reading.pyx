@@ -5,7 +5,7 @@ from libc.stdint cimport INT32_MAX, int32_t
 from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer, extend
-from devspec._native.span cimport Span, bytes_span, literal, put, span, starts_with
+from devspec._native.span cimport Span, bytes_span, equal, literal, put, span, starts_with
 from devspec._native.table cimport number_of
 from devspec.graph._model.table cimport (
     CONTROL_PORT, KEYED, MEMBERS, NO_NODE, Detail, Input, Node, NodeTable, add_row, node_count,
@@ -14,18 +14,14 @@ from devspec.graph._wire.content cimport load, offset_of
 from devspec.graph._wire.walk cimport (
     ALWAYS_DEVICES, ARGUMENT_ATTRIBUTES, ATTRIBUTE, CALLEE, CONSTANT, CONTROL_INPUT, FULL_TYPE, FUNCTION,
     FUNCTION_NAME, GRAPH, GROUP, INPUT, ITERATOR_DEVICE, KEY, MAX_DEPTH, NAME, NODE, OP, OWN_DEVICES, PART,
-    RESOURCE, RESOURCE_NAME, TAG, VARIABLE, Field, Role, Visitor, to_text,
+    RESOURCE, RESOURCE_NAME, TAG, VARIABLE, Attribute, Field, NodeRun, PlainNode, Role, Visitor,
+    device_offset, to_text,
 )
 
 cdef enum:
     ROWS = MEMBERS | VARIABLE | RESOURCE | ARGUMENT_ATTRIBUTES
     MOST_CONSTANTS = 16  # of one node. The target of a remote call is a scalar, so a long list is data.
     SMALL_VALUE = 400  # bytes, which is enough for one integer in a text file
-
-
-cdef struct Attribute:
-    int32_t key
-    Span entry
 
 
 def tables(model, wanted_attributes=None):
@@ -48,14 +44,15 @@ cdef class _Builder(Visitor):
     cdef NodeTable table
     cdef Node open_rows[<int>MAX_DEPTH + 2]  # a variable can hold others
     cdef int depth
-    cdef int32_t scope, key, value_key, rows_before_part
+    cdef int32_t scope, rows_before_part
+    cdef Span key
     cdef Py_ssize_t constants, details_before_attribute
     cdef Buffer attributes, form
     cdef list wanted_by_op
 
     def __cinit__(self, wanted_attributes):
         self.done, self.wanted_attributes = [], wanted_attributes
-        self.attributes, self.form = Buffer(), Buffer()
+        self.attributes, self.form, self.takes_runs = Buffer(), Buffer(), True
         self.roles = (
             TAG | FUNCTION_NAME | NAME | OP | INPUT | KEY | GROUP | CALLEE
             | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
@@ -66,7 +63,7 @@ cdef class _Builder(Visitor):
     cdef int enter(self, const Field* field, Span length, Span body) except -1:
         cdef Node* node
         if field.role == ATTRIBUTE:
-            self.key, self.constants, self.details_before_attribute = 0, 0, self.table._details.size
+            self.key, self.constants, self.details_before_attribute = literal(""), 0, self.table._details.size
         elif field.role & ROWS:
             self.depth += 1
             node = <Node*>memset(&self.open_rows[self.depth], 0, sizeof(Node))
@@ -80,8 +77,7 @@ cdef class _Builder(Visitor):
         elif field.role == PART:
             self.rows_before_part = node_count(self.table)
         elif field.role == GRAPH:
-            self.table, self.wanted_by_op, self.key = NodeTable(self.reader), [], 0
-            self.value_key = number_of(self.table.keys, literal("value"))
+            self.table, self.wanted_by_op, self.key = NodeTable(self.reader), [], literal("")
             self.table.is_trace = to_text(field.name).startswith(("partition_", "pre_", "post_"))
         return 0
 
@@ -91,8 +87,8 @@ cdef class _Builder(Visitor):
             self._end_attribute(body)
         elif field.role & ROWS:
             if field.role == NODE:
-                self.table.has_nodes = True
-                node.form = self._form(node.op) if self.wanted_attributes is not None else 0
+                count = self.attributes.size // sizeof(Attribute)
+                node.form = self._form(node.op, <Attribute*>self.attributes.data, count)
             add_row(self.table, node)
             self.depth -= 1
         elif field.role == FULL_TYPE:
@@ -119,11 +115,9 @@ cdef class _Builder(Visitor):
             self.table.owners.append(self.reader.decode(raw))
             plain = bytes_span(self.table.owners[-1])
         if role == KEY:
-            self.key = number_of(self.table.keys, plain)
+            self.key = plain
         elif role & (INPUT | CONTROL_INPUT):
-            edge = <Input*>extend(self.table._inputs, sizeof(Input))
-            edge.text, edge.source = plain.start, min(plain.size, INT32_MAX)
-            edge.port = 0 if role == INPUT else CONTROL_PORT
+            self._add_input(plain, 0 if role == INPUT else CONTROL_PORT)
         elif role == NAME:
             self.table.has_repeated_field |= node.name_size != 0
             node.name, node.name_size = plain.start, min(plain.size, INT32_MAX)
@@ -146,9 +140,34 @@ cdef class _Builder(Visitor):
             self._add_detail(role, raw, span(plain.start + 5, plain.size - 5), NO_NODE)
         return 0
 
+    cdef int nodes(self, const NodeRun* run) except -1:
+        cdef NodeTable table = self.table
+        cdef const PlainNode* plain
+        cdef Node node
+        cdef int at, part, inputs = 0, attributes = 0
+        node.role, node.scope = NODE, self.scope
+        for at in range(run.count):
+            plain = &run.nodes[at]
+            node.name, node.name_size = plain.name.start, plain.name.size
+            node.op, node.device = number_of(table.ops, plain.op), number_of(table.devices, plain.device)
+            node.offset = device_offset(self.reader.content, plain)
+            for part in range(inputs, plain.inputs_end):
+                self._add_input(run.inputs[part], 0)
+            for part in range(attributes, plain.attributes_end):
+                self._keep_small_value(&run.attributes[part])
+            node.form = self._form(node.op, &run.attributes[attributes], plain.attributes_end - attributes)
+            add_row(table, &node)
+            inputs, attributes = plain.inputs_end, plain.attributes_end
+        return 0
+
+    cdef inline int _add_input(self, Span text, int32_t port) except -1:
+        cdef Input* edge = <Input*>extend(self.table._inputs, sizeof(Input))
+        edge.text, edge.source, edge.port = text.start, min(text.size, INT32_MAX), port
+        return 0
+
     cdef int _add_part(self, str name, bytes body) except -1:
         if name == "op":
-            self.table.op_list[to_text(self.table.keys.keys[self.key])] = body
+            self.table.op_list[to_text(self.key)] = body
             return 0
         self.table.parts.setdefault((self.scope, name), []).append(body)
         if name == "nodes":  # a variable's row comes after those of its components
@@ -168,25 +187,30 @@ cdef class _Builder(Visitor):
         cdef Detail* detail = <Detail*>(self.table._details.data + self.details_before_attribute)
         while detail < <Detail*>(self.table._details.data + self.table._details.size):
             if detail.role & KEYED:
-                detail.extra = self.key
+                detail.extra = number_of(self.table.keys, self.key)
             detail += 1
-        if self.key == self.value_key and entry.size <= SMALL_VALUE and self.wanted_attributes is not None:
-            self._add_detail(ATTRIBUTE, entry, entry, 0)
         cdef Attribute* attribute = <Attribute*>extend(self.attributes, sizeof(Attribute))
         attribute.key, attribute.entry = self.key, entry
+        return self._keep_small_value(attribute)
+
+    cdef inline int _keep_small_value(self, const Attribute* it) except -1:
+        cdef bint is_small_value = equal(it.key, literal("value")) and it.entry.size <= SMALL_VALUE
+        if is_small_value and self.wanted_attributes is not None:
+            self._add_detail(ATTRIBUTE, it.entry, it.entry, 0)
         return 0
 
-    cdef int32_t _form(self, int32_t op) except -1:
-        """The number of the node's op and wanted attributes: the op's number, then each size and entry."""
-        cdef Attribute* attributes = <Attribute*>self.attributes.data
-        cdef Py_ssize_t at, count = self.attributes.size // sizeof(Attribute)
-        cdef int32_t key
+    cdef int32_t _form(self, int32_t op, const Attribute* attributes, Py_ssize_t count) except -1:
+        """The number of a node's op and wanted attributes: the op's number, then each size and entry."""
+        cdef Py_ssize_t at
         cdef Span entry
+        self.table.has_nodes = True
+        if self.wanted_attributes is None:
+            return 0
         self.form.size = 0
         put(extend(self.form, sizeof(op)), span(<char*>&op, sizeof(op)))
         for key in self._wanted_keys(op):
             for at in range(count):
-                if attributes[at].key == key:
+                if equal(attributes[at].key, bytes_span(key)):
                     entry = attributes[at].entry
                     load(self.reader.content, entry)
                     put(extend(self.form, sizeof(entry.size)), span(<char*>&entry.size, sizeof(entry.size)))
@@ -196,7 +220,5 @@ cdef class _Builder(Visitor):
     cdef list _wanted_keys(self, int32_t op):
         while len(self.wanted_by_op) <= op:
             op_name = to_text(self.table.ops.keys[len(self.wanted_by_op)])
-            keys = [key.encode() for key in self.wanted_attributes(self.table, op_name)]
-            self.table.owners.append(keys)
-            self.wanted_by_op.append([number_of(self.table.keys, bytes_span(key)) for key in keys])
+            self.wanted_by_op.append([key.encode() for key in self.wanted_attributes(self.table, op_name)])
         return self.wanted_by_op[op]

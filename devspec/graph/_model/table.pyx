@@ -8,7 +8,7 @@ Thousands of nodes share each form, so whatever depends on attributes is worked 
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 from libc.string cimport memchr, memset
 
 from devspec._native.buffer cimport Buffer, extend, zeroed
@@ -16,8 +16,8 @@ from devspec._native.span cimport Span, bytes_span, literal, load32, load64, spa
 from devspec._native.table cimport Table, find, number_of
 from devspec.graph._wire.content cimport load
 from devspec.graph._wire.walk cimport (
-    ALWAYS_DEVICES, ATTRIBUTE, CONSTANT, DEVICE, GROUP, ITERATOR_DEVICE, NO_ROLE, NODE, OBJECT_DEVICE,
-    RESOURCE, RESULT, VARIABLE, Reader, Role, to_text,
+    ALWAYS_DEVICES, ATTRIBUTE, CALLEE, CONSTANT, DEVICE, GROUP, ITERATOR_DEVICE, NO_ROLE, NODE, OBJECT_DEVICE,
+    RESOURCE, RESOURCE_NAME, RESULT, VARIABLE, Reader, Role, to_text,
 )
 
 from collections import Counter
@@ -215,14 +215,14 @@ cdef class NodeTable:
             return []
         return [at for at in range(1, node_count(self)) if is_wanted[node_at(self, at).op]]
 
-    def strings(self, Role role):
-        """(row, key of the attribute, text) for each string that is a CALLEE, or a RESOURCE_NAME."""
+    def callees(self):
+        """(row, key of the attribute, name) for each function that an attribute names."""
         cdef int32_t number
         cdef Detail* detail = first_detail(self, 1)
         found = []
         for number in range(1, node_count(self)):
             while detail < first_detail(self, number + 1):
-                if detail.role == role and role & KEYED:
+                if detail.role == CALLEE:
                     found.append((number, to_text(self.keys.keys[detail.extra]), self.detail_text(detail)))
                 detail += 1
         return found
@@ -269,19 +269,26 @@ cdef class NodeTable:
 
     def changes(self):
         """How many rows have gone from each name in the file to each other one."""
+        cdef Table pairs = Table(copies_keys=True)
+        cdef Buffer counts = Buffer()
+        cdef int32_t[2] pair
         cdef int32_t row
-        cdef dict counts = {}
+        cdef Py_ssize_t number
+        cdef list changes = [], names = self.device_names()
         for row in range(node_count(self)):
-            if node_at(self, row).device != self._saved_device(row):
-                pair = <int64_t>self._saved_device(row) << 32 | node_at(self, row).device
-                counts[pair] = counts.get(pair, 0) + 1
-        names = self.device_names()
-        return Counter({(names[pair >> 32], names[pair & 0xFFFFFFFF]): n for pair, n in counts.items()})
+            pair[0], pair[1] = self._saved_device(row), node_at(self, row).device
+            if pair[0] != pair[1]:
+                number = number_of(pairs, span(<char*>pair, sizeof(pair)))
+                if number == len(changes):
+                    changes.append((names[pair[0]], names[pair[1]]))
+                    (<int32_t*>extend(counts, sizeof(int32_t)))[0] = 0
+                (<int32_t*>counts.data)[number] += 1
+        return Counter({change: (<int32_t*>counts.data)[number] for number, change in enumerate(changes)})
 
     def moves(self):
         """(offset, new name) for each row whose device is no longer the one in the file."""
         cdef int32_t row
-        names = self.device_names()
+        cdef list names = self.device_names()
         return {
             node_at(self, row).offset: names[node_at(self, row).device]
             for row in range(node_count(self))
@@ -303,6 +310,30 @@ cdef class NodeTable:
     def __len__(self):
         """One more than the last row."""
         return node_count(self)
+
+    def namesakes(self):
+        """The lists of rows that have the same `shared_name` and `container`, and are not alone in that."""
+        cdef Py_ssize_t shared_name = find(self.keys, literal("shared_name")), number
+        cdef Table texts = Table(), pairs = Table(copies_keys=True)
+        cdef Buffer first_rows = Buffer()
+        cdef int32_t[2] pair
+        cdef int32_t row
+        cdef Detail* detail = first_detail(self, 1)
+        cdef dict found = {}
+        for row in range(1, node_count(self) if shared_name >= 0 else 0):
+            pair[0] = pair[1] = -1
+            while detail < first_detail(self, row + 1):
+                if detail.role == RESOURCE_NAME:
+                    pair[detail.extra == shared_name] = number_of(texts, detail.value)
+                detail += 1
+            if pair[1] < 0:
+                continue
+            number = number_of(pairs, span(<char*>pair, sizeof(pair)))
+            if number * sizeof(int32_t) == <size_t>first_rows.size:
+                (<int32_t*>extend(first_rows, sizeof(int32_t)))[0] = row
+            else:
+                found.setdefault(number, [(<int32_t*>first_rows.data)[number]]).append(row)
+        return [found[key] for key in sorted(found)]
 
     def device_names(self):
         """By their number."""

@@ -1,5 +1,6 @@
 """One flat graph on its way through the placer, and the ways in which it can fail."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from devspec.graph._placer.assignment import Assignment
@@ -104,3 +105,10 @@ class Failure(NamedTuple):
     second: Node
     tie: int = Tie.NO_TIE
     named: int = 0
+    alike: Sequence[int] = ()
+    """More nodes of the same run that fail on their own in this way. A missing device can leave millions."""
+
+    def each(self) -> Iterator["Failure"]:
+        yield self._replace(alike=())
+        for node in (Node(self.first.run, number) for number in self.alike):
+            yield Failure(self.clash, node, node)

@@ -179,7 +179,7 @@ class Executor:
         inliner.expand(frozenset())
         trial.nameless_scopes.add(function.scope)
         run, failures = trial.place(inliner.flat, trial.rules(soft=False), route, call)
-        for failure in failures:
+        for failure in (each for it in failures for each in it.each()):
             trial.origins[failure.first].append(call)
         return trial.keep(run, failures)
 

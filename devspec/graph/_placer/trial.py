@@ -1,5 +1,6 @@
 """One attempt to load and run a graph on a target: the flat graphs that it places, and what fails in them."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Container
 from typing import NamedTuple
@@ -112,8 +113,10 @@ class Trial:
         run.task = task
         failures = finish(self._group(run, route))
         run.assignment = Assignment(run.groups, rules.chooser(preferred, task))
-        unplaced = (Node(run, number) for number in run.assignment.unplaced)
-        return run, failures + [Failure(Clash.UNPLACED, node, node) for node in unplaced]
+        if unplaced := run.assignment.unplaced:
+            first = Node(run, unplaced[0])
+            failures.append(Failure(Clash.UNPLACED, first, first, alike=unplaced[1:]))
+        return run, failures
 
     def keep(self, run: DryRun, failures: list[Failure]) -> DryRun:
         self.runs.append(run)
@@ -158,6 +161,11 @@ class Trial:
             run.arguments, run.results = arguments, results
             self._inspected[key] = self.keep(run, (yield self._group(run, route)))
         return self._inspected[key]
+
+    @functools.cached_property
+    def single_failures(self) -> list[Failure]:
+        """For a trial that has ended."""
+        return [each for failure in self.failures for each in failure.each()]
 
     def scopes(self) -> set[int]:
         """Those that have been placed."""

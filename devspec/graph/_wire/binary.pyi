@@ -3,6 +3,7 @@ from typing import Literal, final
 from devspec.graph._wire.walk import Reader
 
 class BinaryReader(Reader):
+    has_fast_case: bool
     def sample(
         self, start: int, end: int, limit: int
     ) -> tuple[list[tuple[int, int, int, int]], Literal["cut", "broken"] | None]: ...

@@ -4,15 +4,19 @@ What leads to nothing that the visitor wants is stepped over unread.
 """
 
 cimport cython
-from libc.stdint cimport UINT32_MAX, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from devspec._native.buffer cimport Buffer, extend
 from devspec._native.span cimport Span, bytes_span, put, span
 from devspec.graph._wire.checksum cimport CRC_START, add_to_crc, fill_crc_table, little_endian, masked_crc
 from devspec.graph._wire.content cimport Content, is_ready, load, offset_of
+from devspec.graph._wire.framing cimport (
+    CUT, GROUP_START, MALFORMED, NO_FAULT, SIZED, TOO_DEEP, VARINT, Fault, Item, after, read_item,
+)
+from devspec.graph._wire.plain_nodes cimport LARGEST_PLAIN_NODE, read_plain_nodes
 from devspec.graph._wire.varint cimport read_varint, varint_size, write_varint
 from devspec.graph._wire.walk cimport (
-    CONSTANT, GRAPH, MAX_DEPTH, MAX_FIELDS, Field, Reader, Shape, variant_for,
+    CONSTANT, GRAPH, MAX_DEPTH, MAX_FIELDS, NODE, Field, NodeRun, Reader, Shape, variant_for,
 )
 
 from devspec.graph._errors import fault_at
@@ -20,104 +24,22 @@ from devspec.graph._errors import fault_at
 cdef enum:
     LONGEST_HEAD = 20  # a tag, and a length or a number
 
-cdef enum:
-    VARINT = 0
-    FIXED64 = 1
-    SIZED = 2
-    GROUP_START = 3
-    GROUP_END = 4
-    FIXED32 = 5
-
-cdef enum Fault:
-    NO_FAULT
-    CUT
-    MALFORMED
-    TOO_DEEP
-
-
-cdef struct Item:
-    uint64_t number
-    int wire_type
-    const char* after_tag
-    Span value  # the next item starts at its end
-
-
-cdef inline Fault _read_item(const char* at, const char* end, Item* item, int depth) noexcept nogil:
-    """Frame the field that starts at `at`, which is before `end`."""
-    cdef uint64_t tag = <unsigned char>at[0], size
-    cdef const char* value = at + 1
-    if tag >= 0x80:
-        value = read_varint(at, end, &tag)
-        if not value:
-            return _varint_fault(at, end)
-    item.number, item.wire_type, item.after_tag = tag >> 3, tag & 7, value
-    if tag < 8 or tag > UINT32_MAX:
-        return MALFORMED
-    if item.wire_type != SIZED:
-        return _read_unsized(value, end, item, depth)
-    if value < end and <unsigned char>value[0] < 0x80:
-        size = value[0]
-        value += 1
-    else:
-        value = read_varint(value, end, &size)
-        if not value:
-            return _varint_fault(item.after_tag, end)
-    if size > <uint64_t>(end - value):
-        item.value = span(value, end - value)
-        return CUT
-    item.value = span(value, size)
-    return NO_FAULT
-
-
-cdef inline Fault _varint_fault(const char* at, const char* end) noexcept nogil:
-    return CUT if end - at < 10 else MALFORMED
-
-
-cdef Fault _read_unsized(const char* start, const char* end, Item* item, int depth) noexcept nogil:
-    cdef const char* at = start
-    cdef const char* after_tag
-    cdef uint64_t varint
-    cdef Item member
-    cdef Fault fault
-    if item.wire_type == VARINT:
-        at = read_varint(start, end, &varint)
-        if not at:
-            return _varint_fault(start, end)
-    elif item.wire_type == FIXED64 or item.wire_type == FIXED32:
-        if end - start < (8 if item.wire_type == FIXED64 else 4):
-            return CUT
-        at += 8 if item.wire_type == FIXED64 else 4
-    elif item.wire_type == GROUP_START:
-        if depth >= MAX_DEPTH:
-            return TOO_DEEP
-        while True:
-            if at == end:
-                return CUT
-            after_tag = read_varint(at, end, &varint)
-            if after_tag and varint == item.number << 3 | GROUP_END:
-                at = after_tag
-                break
-            fault = _read_item(at, end, &member, depth + 1)
-            if fault:
-                return fault
-            at = _after(&member)
-    else:
-        return MALFORMED
-    item.value = span(start, at - start)
-    return NO_FAULT
-
-
-cdef inline const char* _after(const Item* item) noexcept nogil:
-    return item.value.start + item.value.size
-
 
 cdef int _load_head(Content content, const char* at, const char* end) except -1:
-    """Load what `_read_item` will read. Only reading on tells where a group ends."""
+    """Load what `read_item` will read. Only reading on tells where a group ends."""
     load(content, span(at, min(end - at, <Py_ssize_t>LONGEST_HEAD)))
     return at[0] & 7 == GROUP_START and load(content, span(at, end - at))
 
 
 cdef class BinaryReader(Reader):
+    """With `has_fast_case` off, every node takes the general path, which the tests compare it with."""
+
+    cdef public bint has_fast_case
+    cdef Buffer run_memory
+
+    def __cinit__(self):
+        self.has_fast_case = True
+
     cdef Py_ssize_t read(self, const Field* root, Py_ssize_t start) except -1:
         _read_message(self, root, root.shape, span(NULL, 0), self.content.reserve(), 0)
         return self.content.size
@@ -145,9 +67,9 @@ cdef class BinaryReader(Reader):
         while not fault and at < first + end and len(found) < limit:
             item.value = span(NULL, 0)
             load(self.content, span(at, min(first + end - at, 256)))  # a longer group will seem broken
-            fault = _read_item(at, first + end, &item, 0)
+            fault = read_item(at, first + end, &item, 0)
             if item.value.start:
-                at = _after(&item)
+                at = after(&item)
                 found.append((item.number, item.wire_type, item.value.start - first, at - first))
         return found, None if not fault else "cut" if fault == CUT else "broken"
 
@@ -173,7 +95,7 @@ cdef int _read_message(
     while at < end:
         if not is_loaded:
             _load_head(reader.content, at, end)
-        fault = _read_item(at, end, &item, depth)
+        fault = read_item(at, end, &item, depth)
         if fault:
             _report(reader, fault, at, depth)
         field = shape.by_number[item.number] if item.number < MAX_FIELDS else NULL
@@ -183,6 +105,8 @@ cdef int _read_message(
             _read_numbers(reader, field, &item)
         elif item.wire_type != SIZED:
             pass  # as in protobuf, a known number with the wrong wire type is an unknown field
+        elif field.role == NODE and _read_run(reader, field, &item, &at, end, depth):
+            continue
         elif field.shape:
             inner = field.shape
             if inner.is_map_entry:
@@ -193,9 +117,28 @@ cdef int _read_message(
         else:
             if not is_loaded and field.role != CONSTANT:
                 load(reader.content, item.value)
-            reader.visitor.string(field, span(at, _after(&item) - at), item.value)
-        at = _after(&item)
+            reader.visitor.string(field, span(at, after(&item) - at), item.value)
+        at = after(&item)
     return reader.visitor.leave(own, body)
+
+
+cdef bint _read_run(
+    BinaryReader reader, const Field* field, const Item* first, const char** at, const char* end, int depth
+) except -1:
+    """The fast case: pass on the plain nodes from `first` on, and move `at` past them. False for none."""
+    if not (reader.has_fast_case and reader.visitor.takes_runs) or first.value.size > LARGEST_PLAIN_NODE:
+        return False
+    if at[0] > reader.next_pause:
+        reader.pause(at[0])
+    if reader.run_memory is None:
+        reader.run_memory = Buffer(sizeof(NodeRun))
+    cdef NodeRun* run = <NodeRun*>reader.run_memory.data
+    load(reader.content, span(at[0], after(first) - at[0]))
+    at[0] = read_plain_nodes(field, at[0], min(end, reader.content.ready_end), run, depth + 1)
+    if run.count:
+        reader.roles_met |= NODE
+        reader.visitor.nodes(run)
+    return run.count != 0
 
 
 cdef inline const Shape* _entry_shape(
@@ -208,9 +151,9 @@ cdef inline const Shape* _entry_shape(
     while at < body.start + body.size:
         if not is_loaded:
             _load_head(reader.content, at, body.start + body.size)
-        if _read_item(at, body.start + body.size, &item, depth):
+        if read_item(at, body.start + body.size, &item, depth):
             return entry
-        at = _after(&item)
+        at = after(&item)
         if item.number == <uint64_t>number[0] and item.wire_type == SIZED:
             number += 1
             if not number[0]:
@@ -226,8 +169,8 @@ cdef int _read_numbers(BinaryReader reader, const Field* field, const Item* item
     cdef const char* at = item.value.start
     cdef uint64_t value
     load(reader.content, item.value)
-    while at < _after(item) and item.wire_type in (VARINT, SIZED):
-        at = read_varint(at, _after(item), &value)
+    while at < after(item) and item.wire_type in (VARINT, SIZED):
+        at = read_varint(at, after(item), &value)
         if not at:
             return _report(reader, MALFORMED, item.value.start, 0)
         reader.visitor.number(field, <int64_t>value)

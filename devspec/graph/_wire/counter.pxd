@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span
 from devspec._native.table cimport Table
-from devspec.graph._wire.walk cimport Role, Visitor
+from devspec.graph._wire.walk cimport RUN_NODES, NodeRun, Role, Visitor
 
 
 cdef struct Spelling:
@@ -33,6 +33,7 @@ cdef class NameCounter(Visitor):
     cdef list kinds, decoded
     cdef Spellings devices
     cdef Buffer last_devices
+    cdef int32_t run_devices[<int>RUN_NODES]  # for each node of the last run, the number of its spelling
 
     cdef int learn(self, Spellings kind, Spelling* spelling, Span raw) except -1
     cdef int use(self, const Spelling* spelling, Span raw) except -1

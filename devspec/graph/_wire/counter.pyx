@@ -7,8 +7,8 @@ from devspec._native.span cimport Span, bytes_span, equal, literal, span
 from devspec._native.table cimport Table, number_of
 from devspec.graph._wire.content cimport load, offset_of
 from devspec.graph._wire.walk cimport (
-    ALWAYS_DEVICES, CONSTANT, DEVICE, GRAPH, ITERATOR_DEVICE, MESH, NODE, OP, OWN_DEVICES, RESOURCE, TAG,
-    VARIABLE, Field, Role, Visitor, to_text,
+    ALWAYS_DEVICES, CONSTANT, DEVICE, GRAPH, ITERATOR_DEVICE, MESH, NODE, OP, OWN_DEVICES, RESOURCE,
+    RUN_NODES, TAG, VARIABLE, Field, NodeRun, Role, Visitor, to_text,
 )
 
 
@@ -35,7 +35,7 @@ cdef class NameCounter(Visitor):
     def __cinit__(self, frozenset sites, *_):
         self.roles = ALWAYS_DEVICES | ITERATOR_DEVICE | (OP if sites is None else CONSTANT if sites else 0)
         self.sites, self.kinds, self.decoded, self.last_devices = sites, [], [], Buffer()
-        self.devices = self._kind(DEVICE, True)
+        self.devices, self.takes_runs = self._kind(DEVICE, True), True
 
     cdef int enter(self, const Field* field, Span length, Span body) except -1:
         if field.role & (NODE | VARIABLE | RESOURCE):
@@ -61,6 +61,21 @@ cdef class NameCounter(Visitor):
         elif offset_of(self.reader.content, raw.start) in self.sites:
             load(self.reader.content, raw)
             _count(self, self._kind(role, False), raw, plain)
+        return 0
+
+    cdef int nodes(self, const NodeRun* run) except -1:
+        """A node without a device counts for the empty spelling, which nothing reports."""
+        cdef Spellings kind = self.devices
+        cdef Span devices[<int>RUN_NODES]
+        cdef int at
+        for at in range(run.count):
+            devices[at] = run.nodes[at].raw_device
+            self.needs_sites |= equal(run.nodes[at].op, literal("RemoteCall"))
+        kind.table.number_all(devices, run.count, self.run_devices)
+        for at in range(run.count):
+            if self.run_devices[at] * sizeof(Spelling) == <size_t>kind.spellings.size:
+                _add_spelling(self, kind, devices[at], run.nodes[at].device)
+            spelling_at(kind, self.run_devices[at]).count += 1
         return 0
 
     cdef int learn(self, Spellings kind, Spelling* spelling, Span raw) except -1:
@@ -146,7 +161,8 @@ cdef inline Py_ssize_t _count(NameCounter counter, Spellings kind, Span raw, Spa
 cdef int _add_spelling(NameCounter counter, Spellings kind, Span raw, Span plain) except -1:
     # The value lies in the table's copy, because an event file's bytes are let go record by record.
     if plain.start:
-        plain = span(kind.table.keys[kind.table.count - 1].start + (plain.start - raw.start), plain.size)
+        copy = kind.table.keys[kind.spellings.size // sizeof(Spelling)]
+        plain = span(copy.start + (plain.start - raw.start if plain.size else 0), plain.size)
     else:
         counter.decoded.append(counter.reader.decode(raw))
         plain = bytes_span(counter.decoded[-1])

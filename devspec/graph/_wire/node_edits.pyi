@@ -5,6 +5,8 @@ from devspec.graph._wire.walk import Visitor
 
 @final
 class NodeEditor(Visitor):
-    def __new__(cls, edits: dict[int, str | None], is_text: bool, log_limit: int) -> Self: ...
+    def __new__(
+        cls, edits: dict[int, str | None], is_text: bool, log_limit: int, is_in_attributes: bool = True
+    ) -> Self: ...
     @property
     def splicer(self) -> Splicer: ...

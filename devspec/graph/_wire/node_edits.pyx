@@ -2,21 +2,21 @@
 
 cimport cython
 
-from devspec._native.buffer cimport Buffer, extend
-from devspec._native.span cimport Span, bytes_span, literal, put, span
+from devspec._native.buffer cimport Buffer
+from devspec._native.span cimport Span, bytes_span, literal, span
 from devspec.graph._wire.content cimport load, offset_of
+from devspec.graph._wire.framing cimport SIZED
 from devspec.graph._wire.splice cimport Splicer
-from devspec.graph._wire.varint cimport varint_size, write_varint
+from devspec.graph._wire.varint cimport write_varint
 from devspec.graph._wire.walk cimport (
     ALWAYS_DEVICES, CONSTANT, GROUP, INPUT, ITERATOR_DEVICE, NAME, NODE, OP, OWN_DEVICES, VARIABLE, Field,
-    Visitor,
+    NodeRun, PlainNode, Visitor, device_offset,
 )
 
 from devspec.graph._wire import layout, schema
 
 cdef enum:
     HEAD = NAME | OP | INPUT  # protobuf writes a device after these
-    SIZED = 2  # the wire type of a string
 
 
 @cython.final
@@ -24,22 +24,27 @@ cdef class NodeEditor(Visitor):
     """`edits` maps the offset of a string to its new text, or to None to take it out of its list.
 
     The complement of the offset of a node's or a variable's body stands for the device field that it lacks.
+    Without `is_in_attributes`, each edit is of such a message's own device.
     """
 
     cdef readonly Splicer splicer
     cdef dict edits
+    cdef dict fields  # for each name, a binary node's device field
     cdef bint is_text, has_device
     cdef Buffer encoded
     cdef list removed  # the spans in the open list, of a text file
     cdef bytes new_device  # for the open message, until its head has been read
-    cdef char device_tag
+    cdef object message  # its entry in the schema
     cdef const char* body_start
     cdef const char* head_end
 
-    def __cinit__(self, dict edits not None, bint is_text, Py_ssize_t log_limit):
-        self.roles = HEAD | GROUP | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
+    def __cinit__(self, dict edits not None, bint is_text, Py_ssize_t log_limit, bint is_in_attributes=True):
+        self.roles = HEAD | OWN_DEVICES
+        if is_in_attributes or is_text:  # in text, the first attribute ends the search for a device's place
+            self.roles |= GROUP | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
         self.edits, self.is_text, self.encoded, self.removed = edits, is_text, Buffer(), []
         self.splicer = Splicer(frozenset(), None, log_limit)
+        self.takes_runs, self.fields = True, {}
 
     cdef int enter(self, const Field* field, Span length, Span body) except -1:
         self.splicer.reader = self.reader
@@ -51,8 +56,7 @@ cdef class NodeEditor(Visitor):
             device = self.edits.get(~offset_of(self.reader.content, body.start))
             if device is not None:
                 self.new_device, self.body_start, self.head_end = _spelled(device), body.start, body.start
-                message = schema.NODE if field.role == NODE else schema.VARIABLE
-                self.device_tag = message.fields["device"].number << 3 | SIZED
+                self.message = schema.NODE if field.role == NODE else schema.VARIABLE
         return 0
 
     cdef int leave(self, const Field* field, Span body) except -1:
@@ -84,6 +88,20 @@ cdef class NodeEditor(Visitor):
             self.splicer.replace(raw, literal(""))
         return 0
 
+    cdef int nodes(self, const NodeRun* run) except -1:
+        cdef const PlainNode* node
+        cdef Span new
+        cdef int at
+        for at in range(run.count):
+            node = &run.nodes[at]
+            if (name := self.edits.get(device_offset(self.reader.content, node))) is not None:
+                if name not in self.fields:
+                    self.fields[name] = _binary_field(schema.NODE, _spelled(name)) if name else b""
+                new = bytes_span(self.fields[name])
+                self.splicer.resize_node(node, new.size - node.raw_device.size)
+                self.splicer.replace(node.raw_device, new)
+        return 0
+
     cdef int _add_device(self, const char* reached) except -1:
         device, self.new_device = self.new_device, None
         cdef Py_ssize_t at = self.head_end - self.body_start
@@ -91,11 +109,8 @@ cdef class NodeEditor(Visitor):
             so_far = self._text(span(self.body_start, reached - self.body_start))
             at, added = layout.added_device(so_far, at, device)
             return self.splicer.replace(span(self.body_start + at, 0), bytes_span(added))
-        self.encoded.size = 0
-        start = extend(self.encoded, 1 + varint_size(len(device)) + len(device))
-        start[0] = self.device_tag
-        put(write_varint(start + 1, len(device)), bytes_span(device))
-        return self.splicer.replace(span(self.head_end, 0), span(start, self.encoded.size))
+        added = _binary_field(self.message, device)
+        return self.splicer.replace(span(self.head_end, 0), bytes_span(added))
 
     cdef int _remove_from_text(self, Span body) except -1:
         first = offset_of(self.reader.content, body.start)
@@ -110,3 +125,9 @@ cdef class NodeEditor(Visitor):
 
 cdef bytes _spelled(str text):
     return text.encode("utf-8", "surrogateescape")
+
+
+cdef bytes _binary_field(message, bytes device):
+    cdef char head[24]
+    head[0] = message.fields["device"].number << 3 | SIZED
+    return head[:write_varint(head + 1, len(device)) - head] + device

@@ -3,9 +3,9 @@ from libc.stdint cimport int32_t, uint32_t
 
 from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span
-from devspec.graph._wire.content cimport Content
 from devspec.graph._wire.counter cimport NameCounter
-from devspec.graph._wire.walk cimport MAX_DEPTH
+from devspec.graph._wire.output cimport Output
+from devspec.graph._wire.walk cimport MAX_DEPTH, PlainNode
 
 
 cdef struct Edit:
@@ -24,21 +24,6 @@ cdef class Shortcut:
 
 
 @cython.final
-cdef class _Output:
-    cdef Content source
-    cdef const char* copied_to
-    cdef object block, write
-    cdef char* out
-    cdef char* out_end
-
-    cdef int copy_up_to(self, const char* end) except -1
-    cdef int add(self, Span data) except -1
-    cdef int _add_in_blocks(self, Span data, bint may_be_unloaded) except -1
-    cdef object finish(self)
-    cdef int _flush(self) except -1
-
-
-@cython.final
 cdef class Splicer(NameCounter):
     cdef object rename
     cdef Shortcut shortcut
@@ -49,11 +34,14 @@ cdef class Splicer(NameCounter):
     cdef Frame frames[<int>MAX_DEPTH + 2]
     cdef int depth, small_depth
     cdef Py_ssize_t log_number, growth
-    cdef _Output writing  # set for the second walk
+    cdef bint is_for_bytes
+    cdef Output writing  # once edits are applied as they come
     cdef readonly Py_ssize_t changes
 
     cdef int replace(self, Span old, Span new) except -1
+    cdef int resize_node(self, const PlainNode* node, Py_ssize_t growth) except -1
     cpdef int check_size(self, Py_ssize_t size) except -1
     cdef int32_t _add_replacement(self, Span old, Py_ssize_t start, Span name) except 0
     cdef Edit* _log(self, const char* start, uint32_t size, int32_t value) except NULL
-    cdef int _apply_log(self, _Output output) except -1
+    cdef int _empty_log(self) except -1
+    cdef int _apply_log(self) except -1

@@ -1,28 +1,30 @@
 """Works out the edits that rename the devices of a file, and copies the file with those edits.
 
 A message's length is written before its content, so it is known only after the edits inside it. A walk
-therefore logs its edits, and the output is made from the log. If the log outgrows its limit it is dropped,
-and only the new lengths of large messages are kept. With those, a second walk can write as it goes.
+therefore logs its edits, and the output is made from the log. When the log is full:
+
+- New bytes are made at once, while the source is still in the processor's cache. The length of a large
+  message is corrected when that ends.
+- For a file, which gets nothing until the whole input is known to be good, the log is dropped, and only the
+  new lengths of large messages are kept. With those, a second walk can write as it goes.
 """
 
 cimport cython
-from cpython.bytearray cimport PyByteArray_AS_STRING
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 
 from devspec._native.buffer cimport Buffer, extend, zeroed
-from devspec._native.memory cimport advise_huge_pages
 from devspec._native.span cimport Span, bytes_span, equal, literal, put, span
-from devspec.graph._wire.content cimport Content, is_ready
+from devspec.graph._wire.content cimport Content
 from devspec.graph._wire.counter cimport NameCounter, Spelling, Spellings, spelling_at
+from devspec.graph._wire.output cimport Output, add, copy_up_to
 from devspec.graph._wire.varint cimport varint_size, write_varint
-from devspec.graph._wire.walk cimport MESH, OWN_DEVICES, Field, to_text
+from devspec.graph._wire.walk cimport MESH, OWN_DEVICES, Field, NodeRun, PlainNode, to_text
 
 from devspec.graph._errors import GraphError, located
 
 cdef enum:
     LARGE_MESSAGE = 1 << 16
-    BLOCK_SIZE = 1 << 18
+    LOG_FOR_BYTES = 1 << 12
     NOTHING = -1  # the value of an edit that only deletes
 
 
@@ -40,11 +42,12 @@ cdef class Shortcut:
 cdef class Splicer(NameCounter):
     """`rename(text, role)` gives a new text or None, for the strings that `shortcut` does not settle.
 
-    `log_limit` is in bytes.
+    `log_limit` is in bytes. With None, the output will be returned and not written.
     """
 
-    def __cinit__(self, sites, rename, Py_ssize_t log_limit, Shortcut shortcut=None):
-        self.rename, self.shortcut, self.log_limit = rename, shortcut or Shortcut(), log_limit
+    def __cinit__(self, sites, rename, log_limit, Shortcut shortcut=None):
+        self.rename, self.shortcut, self.is_for_bytes = rename, shortcut or Shortcut(), log_limit is None
+        self.log_limit = <Py_ssize_t>LOG_FOR_BYTES if log_limit is None else log_limit
         self.log, self.texts, self.large_lengths = Buffer(), Buffer(), {}
         self.replacements = zeroed(sizeof(Replacement))  # the first is NOTHING
 
@@ -68,6 +71,7 @@ cdef class Splicer(NameCounter):
         NameCounter.leave(self, field, body)
         cdef Frame* frame = &self.frames[self.depth]
         cdef Edit* edit
+        cdef char length[24]
         self.depth -= 1
         if not frame.length.start:
             return 0
@@ -83,8 +87,32 @@ cdef class Splicer(NameCounter):
         if is_logged:
             edit = <Edit*>(self.log.data + frame.log_size) - 1
             edit.size, edit.value = frame.length.size, size
-        if body.size >= LARGE_MESSAGE:
+        elif self.is_for_bytes:
+            copy_up_to(self.writing, max(self.writing.copied_to, body.start))
+            offset = frame.length.start - self.reader.content.start + frame.growth
+            self.writing.replace(offset, frame.length.size, span(length, write_varint(length, size) - length))
+        if body.size >= LARGE_MESSAGE and not self.is_for_bytes:
             self.large_lengths[<size_t>frame.length.start] = size
+        return 0
+
+    cdef int nodes(self, const NodeRun* run) except -1:
+        NameCounter.nodes(self, run)
+        cdef const Spelling* spelling
+        cdef int at
+        for at in range(run.count):
+            spelling = spelling_at(self.devices, self.run_devices[at])
+            if spelling.replacement:
+                self.resize_node(&run.nodes[at], spelling.growth)
+                self.use(spelling, run.nodes[at].raw_device)
+        return 0
+
+    cdef int resize_node(self, const PlainNode* node, Py_ssize_t growth) except -1:
+        """Call it before the one edit of a node in a run."""
+        cdef Py_ssize_t size = node.body.size + growth, old = node.body.start - node.length
+        if size > INT32_MAX:
+            self.check_size(size)
+        self._log(node.length, old, size)
+        self.growth += varint_size(size) - old
         return 0
 
     cdef int learn(self, Spellings kind, Spelling* spelling, Span raw) except -1:
@@ -127,25 +155,32 @@ cdef class Splicer(NameCounter):
     cdef inline Edit* _log(self, const char* start, uint32_t size, int32_t value) except NULL:
         # The length of a small message is kept nowhere else, so its edits stay until it ends.
         if self.log.size >= self.log_limit and not self.small_depth:
-            if self.writing is not None:
-                self._apply_log(self.writing)
-            self.log.size = 0
-            self.log_number += 1
+            self._empty_log()
         cdef Edit* edit = <Edit*>extend(self.log, sizeof(Edit))
         edit.start, edit.size, edit.value = start, size, value
         return edit
 
-    cdef int _apply_log(self, _Output output) except -1:
+    cdef int _empty_log(self) except -1:
+        if self.is_for_bytes and self.writing is None:
+            self.writing = Output(self.reader.content, None)
+        if self.writing is not None:
+            self._apply_log()
+        self.log.size = 0
+        self.log_number += 1
+        return 0
+
+    cdef int _apply_log(self) except -1:
+        cdef Output output = self.writing
         cdef const Edit* edit = <Edit*>self.log.data
         cdef const Replacement* new
         cdef char length[24]
         while edit < <Edit*>(self.log.data + self.log.size):
-            output.copy_up_to(edit.start)
+            copy_up_to(output, edit.start)
             if edit.value < 0:
                 new = <Replacement*>self.replacements.data + ~edit.value
-                output.add(span(self.texts.data + new.start, new.name_start - new.start))
+                add(output, span(self.texts.data + new.start, new.name_start - new.start))
             else:
-                output.add(span(length, write_varint(length, edit.value) - length))
+                add(output, span(length, write_varint(length, edit.value) - length))
             output.copied_to += edit.size
             edit += 1
         return 0
@@ -187,70 +222,19 @@ cdef class Splicer(NameCounter):
     def output_size(self):
         return self.reader.content.size + self.growth
 
-    def output(self, walk, write=None):
-        """Pass the new file to `write` in blocks, or return it. `walk()` must repeat the walk.
+    def output(self, walk=None, write=None):
+        """Return the new file, or pass it to `write` in blocks. For that, `walk()` must repeat the walk.
 
         This uses up the splicer.
         """
         cdef Content content = self.reader.content
-        if write is None and not self.changes:
+        if self.is_for_bytes and not self.changes:
             return content.read(0, content.size)
-        cdef _Output output = _Output(content, self.output_size, write)
-        if self.log_number:
-            self.writing, self.log.size = output, 0
-            walk()
-        self._apply_log(output)
-        output.copy_up_to(content.start + content.size)
-        return output.finish()
-
-
-@cython.final
-cdef class _Output:
-    """Fills new bytes of the final `size`, or with `write` a block that it empties whenever that is full."""
-
-    def __cinit__(self, Content source, Py_ssize_t size, write):
-        self.source, self.copied_to, self.write = source, source.start, write
-        self.block = PyBytes_FromStringAndSize(NULL, size) if write is None else bytearray(BLOCK_SIZE)
-        self.out = PyBytes_AS_STRING(self.block) if write is None else PyByteArray_AS_STRING(self.block)
-        self.out_end = self.out + len(self.block)
-        advise_huge_pages(self.out, len(self.block))
-
-    cdef inline int copy_up_to(self, const char* end) except -1:
-        cdef Span part = span(self.copied_to, end - self.copied_to)
-        self.copied_to = end
-        return self.add(part) if is_ready(self.source, part) else self._add_in_blocks(part, True)
-
-    cdef inline int add(self, Span data) except -1:
-        if data.size > self.out_end - self.out:
-            return self._add_in_blocks(data, False)
-        self.out = put(self.out, data)
-        return 0
-
-    cdef int _add_in_blocks(self, Span data, bint may_be_unloaded) except -1:
-        cdef Span piece
-        while data.size:
-            if self.out == self.out_end:
-                self._flush()
-            piece = span(data.start, min(data.size, self.out_end - self.out))
-            if may_be_unloaded:
-                self.source.copy(self.out, piece)
-            else:
-                put(self.out, piece)
-            self.out += piece.size
-            data = span(data.start + piece.size, data.size - piece.size)
-        return 0
-
-    cdef object finish(self):
-        if self.write is not None:
-            self._flush()
-        elif self.out != self.out_end:
-            raise AssertionError("the output is shorter than its measured size")
-        return self.block if self.write is None else None
-
-    cdef int _flush(self) except -1:
-        if self.write is None:
-            raise AssertionError("the output is longer than its measured size")
-        cdef char* start = self.out_end - len(self.block)
-        self.write(memoryview(self.block)[:self.out - start])
-        self.out = start
-        return 0
+        if not self.is_for_bytes:
+            self.writing = Output(content, write)
+            if self.log_number:
+                self.log.size = 0
+                walk()
+        self._empty_log()
+        copy_up_to(self.writing, content.start + content.size)
+        return self.writing.finish()

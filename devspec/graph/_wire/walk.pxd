@@ -1,8 +1,9 @@
 cimport cython
+from libc.stdint cimport uint64_t
 
 from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span, equal
-from devspec.graph._wire.content cimport Content
+from devspec.graph._wire.content cimport Content, offset_of
 
 
 # What a message or a string is to us. A visitor asks for a set of these.
@@ -47,6 +48,8 @@ cdef enum:
     MAX_DEPTH = 100
     MAX_FIELDS = 24  # of one shape; also the bound of their numbers
     MAX_KEY_DEPTH = 3
+    RUN_NODES = 64
+    RUN_PARTS = 512  # the most inputs of a run, and the most attributes
     OWN_DEVICES = DEVICE | OBJECT_DEVICE  # a message has one of these at most
     ALWAYS_DEVICES = OWN_DEVICES | TRANSFER_DEVICE | ALLOWED_DEVICE | COMPOSITE_DEVICE | MESH
 
@@ -55,6 +58,7 @@ cdef struct Field:
     Span name  # of a variant: its key
     Role role
     const Shape* shape  # NULL for a string or a number
+    int number
     bint is_number
 
 
@@ -66,10 +70,35 @@ cdef struct Shape:
     int count
     Field fields[<int>MAX_FIELDS]
     const Field* by_number[<int>MAX_FIELDS]
+    uint64_t name_bits[32]  # by the size of a name, a bit for its last byte; it rules out most other names
+
+
+cdef struct PlainNode:
+    const char* length  # it ends where `body` starts
+    Span body, name, op, device  # what the node lacks or the plan leaves out is empty
+    Span raw_device  # the whole field; if there is none, it is empty and after the last input that is wanted
+    int inputs_end, attributes_end  # in its run. They start where those of the node before end.
+
+
+cdef struct Attribute:
+    Span key, entry
+
+
+cdef struct NodeRun:
+    int count
+    PlainNode nodes[<int>RUN_NODES]
+    Span inputs[<int>RUN_PARTS]
+    Attribute attributes[<int>RUN_PARTS]  # those that the plan has a shape for
+
+
+cdef inline uint64_t name_bit(Span name) noexcept nogil:
+    return <uint64_t>1 << (name.start[name.size - 1] & 63) if name.size else 0
 
 
 cdef inline const Field* field_named(const Shape* shape, Span name) noexcept nogil:
     cdef int at
+    if not shape.name_bits[name.size & 31] & name_bit(name):
+        return NULL
     for at in range(shape.count):
         if equal(shape.fields[at].name, name):
             return &shape.fields[at]
@@ -109,11 +138,20 @@ cdef class Reader:
 cdef class Visitor:
     cdef readonly object roles
     cdef Reader reader
+    cdef bint takes_runs
 
     cdef int enter(self, const Field* field, Span length, Span body) except -1
     cdef int leave(self, const Field* field, Span body) except -1
     cdef int string(self, const Field* field, Span raw, Span plain) except -1
     cdef int number(self, const Field* field, object value) except -1
+    cdef int nodes(self, const NodeRun* run) except -1
 
 
 cdef str to_text(Span value)
+
+
+cdef inline Py_ssize_t device_offset(Content content, const PlainNode* node) noexcept:
+    """That of its device field, or if it has none, the complement of its body's."""
+    if node.raw_device.size:
+        return offset_of(content, node.raw_device.start)
+    return ~offset_of(content, node.body.start)

@@ -47,7 +47,8 @@ cdef class Plan:
             compiled = &shape.fields[shape.count]
             shape.count += 1
             compiled.name, compiled.role = bytes_span(self._owners[-1]), field.role
-            compiled.is_number = field.is_number
+            compiled.number, compiled.is_number = field.number, field.is_number
+            shape.name_bits[compiled.name.size & 31] |= name_bit(compiled.name)
             shape.by_number[<int>field.number] = compiled
             if field.message is not None:
                 compiled.shape = self._compile(field.message, roles)
@@ -129,6 +130,10 @@ cdef class Visitor:
     cdef int number(self, const Field* field, object value) except -1:
         """`value` is an `int`, or from a text file the word that is written there."""
         return 0
+
+    cdef int nodes(self, const NodeRun* run) except -1:
+        """For a visitor that `takes_runs`, this stands for all the calls that these nodes would make."""
+        raise NotImplementedError
 
 
 @cython.final

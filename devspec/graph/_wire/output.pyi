@@ -1,0 +1,5 @@
+from typing import final
+
+@final
+class Output:
+    def _populate(self) -> None: ...

@@ -1,0 +1,105 @@
+"""Where a rewritten file goes: into growing bytes, or block by block to a function that writes it."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.string cimport memmove
+
+from devspec._native.memory cimport advise_huge_pages, populate
+from devspec._native.span cimport Span, put, span
+from devspec.graph._wire.content cimport Content
+
+import contextlib
+import os
+import threading
+
+
+cdef extern from "Python.h":
+    int _PyBytes_Resize(PyObject** data, Py_ssize_t size) except -1
+
+cdef enum:
+    BLOCK_SIZE = 1 << 18
+    WORTH_A_THREAD = 8 << 20
+
+
+@cython.final
+cdef class Output:
+    """Each block that `write` gets is its own to keep. With None for `write`, `finish` returns all."""
+
+    def __cinit__(self, Content source not None, write):
+        self.source, self.copied_to, self.write = source, source.start, write
+
+    def __dealloc__(self):
+        Py_XDECREF(self.memory)
+
+    cdef int add_in_parts(self, Span data, bint may_be_unloaded) except -1:
+        cdef Span part
+        while data.size:
+            if self.out == self.end:
+                self._make_room()
+            part = span(data.start, min(data.size, self.end - self.out))
+            if may_be_unloaded:
+                self.source.copy(self.out, part)
+            else:
+                put(self.out, part)
+            self.out += part.size
+            data = span(data.start + part.size, data.size - part.size)
+        return 0
+
+    cdef int replace(self, Py_ssize_t offset, Py_ssize_t size, Span new) except -1:
+        """Change some bytes that have been added, which needs an output that keeps all."""
+        if new.size - size > self.end - self.out:
+            self._make_room()
+        cdef char* old = self.start + offset
+        if new.size != size:
+            memmove(old + new.size, old + size, self.out - old - size)
+            self.out += new.size - size
+        put(old, new)
+        return 0
+
+    cdef object finish(self):
+        """Take what has been added: return it, or pass it to `write`."""
+        self._resize(self.out - self.start)
+        data = <object>self.memory
+        Py_XDECREF(self.memory)
+        self.memory = NULL
+        self.start = self.out = self.end = NULL
+        if self.write is None:
+            return data
+        self.write(data)
+        return None
+
+    cdef int _make_room(self) except -1:
+        if self.write is None:
+            # Room that is never touched costs no memory, and giving it back copies nothing.
+            self._resize(max(self.source.size, self.end - self.start) * 5 // 4 + 64)
+            if self.out == self.start and self.source.size >= WORTH_A_THREAD and os.cpu_count() != 1:
+                with contextlib.suppress(RuntimeError):  # no thread can be started
+                    helper = threading.Thread(target=self._populate)
+                    helper.start()
+                    self.helper = helper
+            return 0
+        if self.memory:
+            self.finish()
+        return self._resize(BLOCK_SIZE)
+
+    cdef int _resize(self, Py_ssize_t size) except -1:
+        cdef Py_ssize_t used = self.out - self.start
+        if self.helper is not None:
+            self.helper.join()
+        if self.memory:
+            _PyBytes_Resize(&self.memory, size)
+        else:
+            data = PyBytes_FromStringAndSize(NULL, size)
+            Py_INCREF(data)
+            self.memory = <PyObject*>data
+        self.start = PyBytes_AS_STRING(<object>self.memory)
+        self.out, self.end = self.start + used, self.start + size
+        advise_huge_pages(self.start, size)
+        return 0
+
+    def _populate(self):
+        """Clearing new memory is a quarter of a rewrite's time, and another processor can do it ahead."""
+        with nogil:
+            populate(self.start, self.source.size)
