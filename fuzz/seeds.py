@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bench import graphs
 from bench.wire import attribute, event, field, function, meta_graph, node, saved_model
 from fuzz import arrow, placement_seeds
 
@@ -43,4 +44,10 @@ SEEDS = {
     "text": [_TEXT, (_EXAMPLES / "two_towers.pbtxt").read_bytes()],
     "events": [event(field(4, _GRAPH)), event(field(9, meta_graph(_GRAPH, _OBJECTS)))],
     "placement": [*placement_seeds.SEEDS, (_EXAMPLES / "ranker/saved_model.pb").read_bytes()],
+    "fast_case": [
+        _GRAPH,
+        saved_model(_GRAPH, _OBJECTS),
+        graphs.network(20, ["/gpu:0", "/job:w"]),
+        graphs.binary(70),
+    ],
 }

@@ -10,13 +10,17 @@ from typing import Any
 
 import devspec
 from devspec import DeviceSpec, DeviceSpecError, batch, graph, runtime
+from devspec.graph._edit.plan import Plan, write_plans
 from devspec.graph._edit.renaming import Renamer
 from devspec.graph._model import meshes
 from devspec.graph._model.counts import walk_names
-from devspec.graph._model.places import find_places
+from devspec.graph._model.places import find_places, location_of
 from devspec.graph._model.uses import Use
+from devspec.graph._placer.structure import structures
 from devspec.graph._storage.model import open_model
+from devspec.graph._wire.binary import BinaryReader
 from devspec.graph._wire.splice import Splicer
+from devspec.graph._wire.walk import Role
 from devspec.placer import VirtualPlacer
 from fuzz.arrow import arrow
 
@@ -96,6 +100,36 @@ def model(format: str, data: bytes) -> None:
     assert opened.encoding != "utf-8" or b"".join(blocks) == output
 
 
+def fast_case(data: bytes) -> None:
+    """The binary reader gives the same answers, and the same errors, with its fast case as without."""
+    for format in ("graphdef-binary", "savedmodel-binary"):
+        assert _all_that_is_read(data, format, True) == _all_that_is_read(data, format, False)
+
+
+def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
+    try:
+        with open_model(data, format) as opened:
+            assert isinstance(opened.reader, BinaryReader)
+            opened.reader.has_fast_case = has_fast_case
+            splicer = walk_names(opened, lambda sites: Splicer(sites, Renamer(_rule).rename, None))
+            found: list[object] = [sorted(splicer.counts()), splicer.output()]
+            plans = [Plan(structure) for structure in structures(opened)]
+            for table in (plan.table for plan in plans):
+                rows = range(1, len(table))
+                found += [
+                    (location_of(table, row), table.inputs(row), table.small_value(row)) for row in rows
+                ]
+                found += [
+                    [table.form(number) for number in range(1, table.form_count)],
+                    table.has_repeated_field,
+                ]
+                table.set_devices(table.rows(Role.NODE)[::2], _rule("a" * len(table)))
+            write_plans(opened, plans, output := io.BytesIO())
+            return found, output.getvalue()
+    except graph.GraphError as error:
+        return str(error)
+
+
 def _format_of(data: bytes) -> str:
     """An edit can tip the guess for a file that is mostly junk, so its result is read in the same format."""
     with open_model(data, None) as opened:
@@ -156,4 +190,5 @@ TARGETS: dict[str, Callable[[bytes], None]] = {
     "text": partial(model, "text"),
     "events": partial(model, "events"),
     "placement": placement,
+    "fast_case": fast_case,
 }

@@ -1,3 +1,4 @@
+import gc
 import pickle
 
 import pytest
@@ -92,3 +93,7 @@ def test_number_outside_the_grammar_is_not_taken_for_another(number):
 def test_what_would_end_the_runtimes_process_is_an_error(function, arguments, error):
     with pytest.raises(error):
         function(*arguments)
+
+
+def test_results_are_no_work_for_the_garbage_collector():
+    assert not gc.is_tracked(runtime.parse_full_name("/job:w/gpu:0"))

@@ -147,6 +147,65 @@ def test_compiled_call_must_be_beside_its_variable():
     assert graph.place(fixed(model, [CPU, CPU_1]), [CPU, CPU_1]).devices == {"v": CPU_1, "c": CPU_1}
 
 
+def test_compiled_call_with_variables_on_two_devices_moves_nothing_else():
+    types = {
+        "Tin": "list { type: DT_RESOURCE type: DT_RESOURCE }",
+        "Tout": "list {}",
+        "f": 'func { name: "f" }',
+    }
+    compiled = op("c", "StatefulPartitionedCall", "v w", _XlaMustCompile="b: true", **types)
+    body = function("f", takes="RESOURCE").replace(
+        "input_arg", 'input_arg { name: "z" type: DT_RESOURCE } input_arg'
+    )
+    model = saved_model(
+        variable("v", "/cpu:0"), variable("w", "/cpu:1"), number("a", "/cpu:1"), compiled, body, serve="c"
+    )
+    assert graph.fix(model, None, [CPU, CPU_1]).changes == {("/cpu:1", "/device:CPU:0"): 1}
+
+
+def test_type_that_xla_cannot_compile():
+    def inverting(dtype):
+        body = function(
+            "f", op("i", "MatrixInverse", "x", T=dtype), takes=dtype, gives=dtype, result="i:output:0"
+        )
+        compiled = call("c", "f", "a", takes=dtype, gives=dtype, _XlaMustCompile="b: true")
+        return saved_model(op("a", "Placeholder", dtype=dtype), compiled, body, serve="c")
+
+    assert kinds(inverting("FLOAT")) == []
+    assert kinds(inverting("COMPLEX64")) == ["no_kernel"]
+
+
+def reducing(*members):
+    """Each member is a device and a group key."""
+    nodes = [
+        op(f"r{at}", "CollectiveReduce", "a", device, T="FLOAT", group_size="i: 2", group_key=f"i: {key}")
+        for at, (device, key) in enumerate(members)
+    ]
+    return text(number("a"), *nodes)
+
+
+def test_each_group_of_collectives_must_be_filled():
+    assert kinds(reducing(("/cpu:0", 1), ("/cpu:1", 1)), [CPU, CPU_1]) == []
+    assert set(kinds(reducing(("/cpu:0", 1), ("/cpu:1", 2)), [CPU, CPU_1])) == {"collective"}
+
+
+def test_collectives_keep_a_device_each():
+    mended = fixed(reducing(("/gpu:0", 1), ("/gpu:1", 1)), [CPU, CPU_1])
+    assert mended == reducing((CPU, 1), (CPU_1, 1))
+    report = graph.pin(mended, None, "/cpu:0", ["r*"])
+    assert report.changes == {}
+    assert "each has a collective op" in report.warnings[0]
+
+
+def test_iterator_that_is_passed_by_its_name_stays_beside_its_users():
+    def model(device):
+        naming = op("s", "IteratorToStringHandle", "i")
+        return text(op("i", "IteratorV2"), naming, op("t", "IteratorFromStringHandleV2", "s", device))
+
+    assert kinds(model("/cpu:1"), [CPU, CPU_1]) == ["resource_edge"]
+    assert graph.pin(model(""), None, "/cpu:1", ["t"]).changes == {("", "/device:CPU:1"): 3}
+
+
 def test_op_that_xla_cannot_compile():
     body = function("f", gpu_only("g", "x"), takes="FLOAT")
     model = saved_model(
@@ -186,6 +245,9 @@ def test_pin_keeps_a_node_from_a_device_that_it_would_inherit():
         (calling(call("a", "f", gives="FLOAT")), "recursive"),
         (calling(call("a", "gone")), "not in the library: 'gone'"),
         (saved_model(call("c", "f"), function("f", takes="FLOAT"), serve="c"), "wrong arguments"),
+        (calling(number("a")).replace(b"ret {", b"control_ret {"), "lack one of their results"),
+        (calling(number("b")), "inputs name no node"),
+        (saved_model(op("c", "StatefulPartitionedCall"), serve="c"), "calls name no function"),
         (saved_model(number("a"), serve="gone"), "the signature 'serve', which cannot run"),
         (calling(op("a", "PyFunc", Tin="list {}", Tout="list {}")), "only in the process that made them"),
     ],
@@ -193,6 +255,7 @@ def test_pin_keeps_a_node_from_a_device_that_it_would_inherit():
 @pytest.mark.parametrize("loader", ["session", "python"])
 def test_broken_model_gets_a_note(model, note, loader):
     assert note in " ".join(graph.check(model, loader=loader).notes)
+    assert graph.pin(model, None, "/cpu:0").changes
 
 
 def test_functions_that_double_forty_times_are_refused_at_once():

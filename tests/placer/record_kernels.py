@@ -28,7 +28,7 @@ HEADER = """\
 #   default   the default values of the attributes that matter to placement
 #   exempt    the op need not share a device with its resource and reference inputs
 #   stateful  the op has an effect besides its outputs
-#   xla       XLA can compile it, for a CPU and for a GPU alike
+#   xla       XLA can compile it, for a CPU and for a GPU alike, but for the attribute=types that follow
 #   host      an output's declared full type always lives on the host
 #   host_if   it does when one of these attributes holds the string dtype
 #   kernel    DEVICE [^PRIORITY] [_kernel=LABEL] attribute=allowed,values ...
@@ -92,11 +92,33 @@ def registered_kernels() -> dict[str, set[Kernel]]:
     return by_op
 
 
-def compilable_ops() -> set[str]:
-    """Running an op makes XLA register its kernels, and ordinary ones too. So call this last."""
+def compilable_ops() -> dict[str, dict[str, set[str]]]:
+    """The types that XLA takes for each op.
+
+    Running an op makes XLA register its kernels, and ordinary ones too. So call this last.
+    """
     tf.constant(1.0) + 1
-    kernels = kernel_registry.get_all_registered_kernels().kernel
-    return {kernel.op for kernel in kernels if kernel.device_type == "XLA_CPU_JIT"}
+    by_op = {}
+    for kernel in kernel_registry.get_all_registered_kernels().kernel:
+        if kernel.device_type == "XLA_CPU_JIT":
+            allowed = by_op.setdefault(kernel.op, collections.defaultdict(set))
+            for constraint in kernel.constraint:
+                allowed[constraint.name].update(words_of(constraint.allowed_values))
+    return by_op
+
+
+def xla_line(op, kernels: set[Kernel], allowed: dict[str, set[str]]) -> str:
+    """It lists only strings, and the types that the op has on a CPU outside XLA."""
+    words = ["xla"]
+    for name in sorted(attribute.name for attribute in op.attr if attribute.type == "type"):
+        on_cpu = [
+            dict(kernel.constraints).get(name, ["string"])
+            for kernel in kernels
+            if kernel.device_type == "CPU"
+        ]
+        if name in allowed and (lacking := set().union(*on_cpu) - allowed[name]):
+            words.append(setting(name, sorted(lacking)))
+    return " ".join(words)
 
 
 def fold(kernels: set[Kernel], attribute: str) -> set[Kernel]:
@@ -152,7 +174,7 @@ def argument(definition) -> str:
     return f"{'&' if definition.is_ref else ''}{text}{count}"
 
 
-def op_lines(op, kernels: set[Kernel], is_exempt: bool, is_compilable: bool) -> Iterator[str]:
+def op_lines(op, kernels: set[Kernel], is_exempt: bool, xla_types: dict | None) -> Iterator[str]:
     parts = [part for output in op.output_arg for part in deciding_parts(output.experimental_full_type)]
     is_host = any(FULL_TYPES[part.type_id] in HOST_TYPES for part in parts)
     host_if = set() if is_host else {part.s for part in parts if part.type_id == full_type_pb2.TFT_VAR}
@@ -174,8 +196,8 @@ def op_lines(op, kernels: set[Kernel], is_exempt: bool, is_compilable: bool) -> 
         yield "exempt"
     if op.is_stateful:
         yield "stateful"
-    if is_compilable:
-        yield "xla"
+    if xla_types is not None:
+        yield xla_line(op, kernels, xla_types)
     if is_host:
         yield "host"
     if host_if:
@@ -202,7 +224,7 @@ def table() -> str:
     kernels, exempt, compilable = registered_kernels(), oracle.exempt_ops(), compilable_ops()
     blocks = [[HEADER], [f"tensorflow {tf.__version__}", *build_lines()]]
     for name, op in sorted(registered_ops().items()):
-        blocks.append([name, *op_lines(op, kernels[name], name in exempt, name in compilable)])
+        blocks.append([name, *op_lines(op, kernels[name], name in exempt, compilable.get(name))])
     return "\n\n".join("\n  ".join(block) for block in blocks) + "\n"
 
 

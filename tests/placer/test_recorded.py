@@ -78,5 +78,5 @@ def test_the_table_has_the_cpu_kernels_of_the_installed_tensorflow(tf):
     kernels, exempt = record_kernels.registered_kernels(), oracle.exempt_ops()
     compilable = record_kernels.compilable_ops()
     for name, op in record_kernels.registered_ops().items():
-        lines = record_kernels.op_lines(op, kernels[name], name in exempt, name in compilable)
+        lines = record_kernels.op_lines(op, kernels[name], name in exempt, compilable.get(name))
         assert on_cpu(lines) == recorded.get(name), name

@@ -143,8 +143,9 @@ class _Explainer:
 
     def _collective(self, node: Node) -> _Cause:
         message = (
-            f"The {self._node(node)} waits for a group of {group_size(self._trial, node)} devices, which the "
-            f"target cannot fill, so the model would hang. The target has {self._target.describe()}."
+            f"The {self._node(node)} waits for a group of {group_size(self._trial, node)} devices, but fewer "
+            f"would join, so the model would hang. Each member needs a device of its own. "
+            f"The target has {self._target.describe()}."
         )
         return _Cause("collective", [node], message)
 
@@ -159,7 +160,7 @@ class _Explainer:
             return f"{start}. No CPU or GPU kernel takes these attributes, so the model must be rebuilt."
         if "TPU" in form.name or form.name.startswith(("Infeed", "Outfeed")):
             return f"{start}. Only a TPU runs it, so the model needs a TPU."
-        if form.op and form.op.is_compilable:
+        if form.op and form.op.xla_lacks is not None:
             return f"{start}. Only XLA runs it, so it must be in a function that has `jit_compile`."
         return f"{start}. It has no kernel anywhere in this release, so the model needs another one."
 

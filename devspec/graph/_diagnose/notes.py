@@ -15,6 +15,7 @@ from devspec.graph._placer import kernels
 from devspec.graph._placer.cache import PairCache
 from devspec.graph._placer.dry_run import Node
 from devspec.graph._placer.flat import Flag
+from devspec.graph._placer.forms import CALLS
 from devspec.graph._placer.names import ANY
 from devspec.graph._placer.order import Carries
 from devspec.graph._placer.target import Target
@@ -87,6 +88,16 @@ def _graph_notes(trial: Trial) -> Iterator[str]:
         yield f"Some nodes share a name, which TensorFlow refuses: {listed(repeats)}."
     if absent := [name for name in structure.calls.missing if not kernels.recorded_op(name)]:
         yield f"Some functions are called but are not in the library: {listed(absent)}."
+    calls = (row for row in table.rows_of_ops(CALLS) if table.scope(row) in placed)
+    if not absent and (lost := [table.name(row) for row in calls if row not in structure.calls.callees]):
+        yield f"Some calls name no function, which TensorFlow refuses: {listed(lost)}."
+    if unfinished := [table.scope_names[it] for it in placed if it and 0 in functions.function(it).results]:
+        yield f"Some functions lack one of their results, which TensorFlow refuses: {listed(unfinished)}."
+    if trial.folded:
+        yield (
+            "XLA cannot compile some ops that depend only on constants. TensorFlow works those out first, "
+            f"but only if they are small: {listed(trial.folded)}."
+        )
     if broken := sorted(set(map(entry_name, trial.broken_entries))):
         yield f"The graph lacks a node or a function that is needed by {', '.join(broken)}, which cannot run."
     for rows, words in (

@@ -46,9 +46,9 @@ class NameRepair:
 
     @functools.cached_property
     def _mesh_moves(self) -> dict[ParsedName, ParsedName]:
-        """A device for each missing one of DTensor's meshes, where the target has enough.
+        """A device for each missing one of a DTensor mesh or of the collectives, where the target has enough.
 
-        DTensor hangs on a mesh that has one device twice, and refuses one that has two types.
+        Both hang if they have one device twice, and DTensor refuses a mesh that has two types.
         """
         target, judge = self._target, self._judge
         meshes = [
@@ -56,6 +56,13 @@ class NameRepair:
             for mesh in judge.structure.names.meshes
             if judge.mesh_faults.keys().isdisjoint(mesh) and all(map(parse_or_none, mesh))
         ]
+        table = judge.structure.table
+        collectives = {form.name for form in judge.structure.forms if form.name.startswith("Collective")}
+        members = dict.fromkeys(
+            parse_or_none(table.saved_device(row)) for row in table.rows_of_ops(collectives)
+        )
+        if len(members) > 1:
+            meshes.append([name for name in members if name])
         moves: dict[ParsedName, ParsedName] = {}
         for mesh in sorted(meshes, key=len, reverse=True):
             if not (missing := [name for name in mesh if name not in moves and not target.has(name)]):

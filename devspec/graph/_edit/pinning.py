@@ -1,6 +1,8 @@
 """Gives the fields of one device name to chosen nodes, and to all that must move with them."""
 
+import itertools
 from collections.abc import Iterator
+from operator import itemgetter
 
 from devspec._names import fields_of, meaning, meaning_or_none
 from devspec._runtime import overlay, set_fields
@@ -12,11 +14,12 @@ from devspec.graph._edit.shared_resources import merged_resource
 from devspec.graph._edit.whole_groups import WholeGroups
 from devspec.graph._model.places import location_of
 from devspec.graph._notices import Notice
+from devspec.graph._placer.flat import Flag
 from devspec.graph._placer.forms import Form
 from devspec.graph._placer.functions import Fate
 from devspec.graph._placer.groups import Tie
 from devspec.graph._placer.kernels import KNOWN_TYPES
-from devspec.graph._placer.names import ANY, has_virtual_type
+from devspec.graph._placer.names import ANY
 from devspec.graph._placer.order import Trait
 from devspec.graph._placer.structure import Structure
 from devspec.graph._rules import remap
@@ -36,30 +39,23 @@ class Pinner:
         self._structure, self._table, self._whole = structure, structure.table, WholeGroups(structure)
         self._type, self._fields = meaning(device).device_type, set_fields(fields_of(device) or ANY)
         self._rule = remap({"": device})
-        whole, names, root = self._whole, structure.table.device_names(), self._whole.groups.root
-        has_meshes = bool(structure.names.meshes)
-        virtual = {name for name in names if has_virtual_type(fields_of(name) or ANY, has_meshes)}
-        rows = (
-            [row for row in self._table.rows(Role.NODE) if self._table.device(row) in virtual]
-            if virtual
-            else []
-        )
-        self._on_virtual = {root(whole.node_of(row)): row for row in reversed(rows)}
+        whole, root = self._whole, self._whole.groups.root
+        self._held: dict[int, tuple[str, int]] = {}
+        """By the root of each group that must stay: why, and the row of a node that shows it."""
+        for why, rows in whole.fixed_rows():
+            for row in rows:
+                self._held.setdefault(root(whole.node_of(row)), (why, row))
         holders = whole.holders(self._type) if self._type in KNOWN_TYPES else {}
-        self._unable = {
-            root(node): whole.flat.row(holders[node])
-            for node in sorted(
-                holders, key=lambda it: (self._table.role(whole.flat.row(it)) != Role.NODE, it)
-            )[::-1]
-            if root(node) not in self._on_virtual
-        }
-        """By the root of each group that cannot run on the new type, the row of a node that says why."""
+        self._unable = set(map(root, holders)) - self._held.keys()
+        """The roots of those that cannot run on the new type."""
+        for node in sorted(holders, key=lambda it: (whole.flat.flags(it) & Flag.MADE, it)):
+            self._held.setdefault(root(node), (f"no {self._type} kernel", whole.flat.row(holders[node])))
 
     def pin(self, rows: list[int]) -> Plan:
         table, whole, plan = self._table, self._whole, Plan(self._structure)
         chosen, heirs = self._with_heirs(list(map(whole.node_of, rows)))
-        roots, held = set(map(whole.groups.root, chosen)), self._on_virtual | self._unable
-        moved = roots - held.keys()
+        roots = set(map(whole.groups.root, chosen))
+        moved = roots - self._held.keys()
         kinds = whole.groups.rows_by_kind(moved)
         # TensorFlow ignores a name in compiled code, except that Grappler may fuse ops on a CPU into one
         # that XLA refuses.
@@ -75,13 +71,9 @@ class Pinner:
                 alike, checked_length(self._rule(old if meaning_or_none(old) is not None else ""))
             )
         self._shield([node for node in heirs if whole.groups.root(node) not in moved])
+        reasons = sorted(self._held[root] for root in roots - moved)
         warnings = [
-            self._left_alone(sorted(groups[root] for root in roots & groups.keys()), why)
-            for groups, why in (
-                (self._unable, f"no {self._type} kernel"),
-                (self._on_virtual, "a virtual device"),
-            )
-            if not roots.isdisjoint(groups)
+            self._left_alone(why, list(alike)) for why, alike in itertools.groupby(reasons, itemgetter(0))
         ]
         warnings += [diagnostic.message for diagnostic in merged_resource(table)]
         compiled = {
@@ -106,7 +98,7 @@ class Pinner:
         }
         calls: dict[int, list[int]] = {}
         for node in whole.calls:
-            if root(node) not in self._unable and root(node) not in self._on_virtual:
+            if root(node) not in self._held:
                 calls.setdefault(root(node), []).append(node)
         pending = [call for node in (chosen if calls else ()) for call in calls.pop(root(node), ())]
         heirs, scopes = [], set(self._structure.functions.compiled_scopes)
@@ -132,7 +124,7 @@ class Pinner:
     def _shield(self, left_behind: list[int]) -> None:
         """Writes out the fields that a node must not inherit: its group's, or the index of its own type."""
         table, flat, groups = self._table, self._whole.flat, self._whole.groups
-        wishes = dict.fromkeys(self._unable.keys() & map(groups.root, left_behind), ANY)
+        wishes = dict.fromkeys(self._unable.intersection(map(groups.root, left_behind)), ANY)
         for root, kinds in groups.kinds(wishes).items():
             makers = [first for first, *_ in kinds if flat.form(first).traits & Trait.MAKES_RESOURCE]
             for member in makers or [first for first, *_ in kinds]:
@@ -141,7 +133,7 @@ class Pinner:
         for node in left_behind:
             row, root = flat.row(node), groups.root(node)
             own = fields_of(table.device(row))
-            if own is None or root in self._on_virtual:
+            if own is None or (root in self._held and root not in self._unable):
                 continue
             new = overlay(overlay(other_type, wishes[root]), own) if root in wishes else own
             if new.type not in (None, self._type) and new.id is None:
@@ -162,12 +154,9 @@ class Pinner:
                 "Only builds of TensorFlow with oneDNN can run that."
             )
 
-    def _left_alone(self, rows: list[int], why: str) -> str:
-        """`rows` has one member of each group."""
-        example, count = (
-            f"the {location_of(self._table, rows[0])} ({self._structure.order.form(rows[0])})",
-            len(rows),
-        )
+    def _left_alone(self, why: str, groups: list[tuple[str, int]]) -> str:
+        (_, row), count = groups[0], len(groups)
+        example = f"the {location_of(self._table, row)} ({self._structure.order.form(row)})"
         if count == 1:
             return f"1 group was left as it is, because it has {why}: that of {example}."
         return (

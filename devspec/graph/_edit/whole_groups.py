@@ -4,19 +4,22 @@ Each function is here once, however often it is called. A resource ties its user
 is passed to, and no device name keeps two nodes apart.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
-from devspec._names import LOCAL_CPU
+from devspec._names import LOCAL_CPU, fields_of
 from devspec.graph._edit.shared_resources import sharing_pairs
 from devspec.graph._model.calls import closure
 from devspec.graph._placer import constraints
 from devspec.graph._placer.functions import Call, Fate, Shape
 from devspec.graph._placer.groups import Groups, Tie
+from devspec.graph._placer.names import ANY, has_virtual_type
 from devspec.graph._placer.order import Carries, Trait
 from devspec.graph._placer.structure import Structure
 from devspec.graph._placer.target import Setting, Target
 from devspec.graph._placer.trial import Trial
+from devspec.graph._wire.walk import Role
 
 _CARRIED = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
 _ON_ONE_DEVICE = (Fate.COMPILED, Fate.ONE_DEVICE)
@@ -47,6 +50,10 @@ class WholeGroups:
         constraints.join_classes(self.groups, False)
         for first, second in sharing_pairs(structure.table):
             self.groups.join(self.node_of(first), self.node_of(second), Tie.CLASS, must=False)
+        # A string that names an iterator may be fed, so any of these ops may belong with any other.
+        by_name = self.flat.having({form for form in structure.forms if "StringHandle" in form.name})
+        for first, second in itertools.pairwise(by_name):
+            self.groups.join(first, second, Tie.CLASS, must=False)
         for source, port, taker, carried in list(self._passages()):
             for origin in self._origins(source, port):
                 if carried == Carries.VARIANT:
@@ -107,6 +114,27 @@ class WholeGroups:
         return [
             self.node_of(row) for function in functions for row in function.results[port : port + 1] if row
         ]
+
+    def fixed_rows(self) -> Iterator[tuple[str, list[int]]]:
+        """The rows that no name can move on its own, by the reason."""
+        table, calls, forms = self._structure.table, self._structure.calls, self._structure.forms
+        has_meshes = bool(self._structure.names.meshes)
+        virtual = {
+            name for name in table.device_names() if has_virtual_type(fields_of(name) or ANY, has_meshes)
+        }
+        if virtual:
+            yield "a virtual device", [row for row in table.rows(Role.NODE) if table.device(row) in virtual]
+        yield (
+            "a collective op",
+            table.rows_of_ops({it.name for it in forms if it.name.startswith("Collective")}),
+        )
+        if remote_calls := table.rows_of_ops({"RemoteCall"}):
+            scopes = calls.reached_from(
+                scope for row in remote_calls for _, scope in calls.callees.get(row, ())
+            )
+            inside = [row for scope in scopes for row in table.members(scope, Role.NODE)]
+            iterators = table.rows_of_ops({it.name for it in forms if "MultiDeviceIterator" in it.name})
+            yield "a part in a remote call", iterators + inside
 
     def holders(self, device_type: str) -> dict[int, int]:
         """For each node that keeps its group from a type of device, the node that cannot run there."""

@@ -59,6 +59,8 @@ class CallGraph:
     def passed(self, call: int, sources: list[_T]) -> Iterator[tuple[int, _T]]:
         """The row of each argument of a call's functions, with the input that it gets, if that is known."""
         op = self._table.op(call)
+        if call not in self.callees:
+            return
         if op == "GeneratorDataset":
             shares = self._shares_of_generator(call, sources)
         elif op in _OWN_LAST_INPUTS or op in self.scope_of:

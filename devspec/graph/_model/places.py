@@ -10,8 +10,6 @@ from devspec.graph._model.uses import USE_OF_ROLE, Use
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.walk import Role
 
-_KIND_OF_ROW: dict[int, str] = {Role.VARIABLE: "variable", Role.RESOURCE: "resource"}
-
 
 class Location(NamedTuple):
     """A place that holds a device name.
@@ -37,8 +35,7 @@ class Location(NamedTuple):
 
 def location_of(table: NodeTable, row: int) -> Location:
     """The place of a row's own device, with the name that the file has there."""
-    kind, function = _KIND_OF_ROW.get(table.role(row), "node"), table.scope_names[table.scope(row)]
-    return Location(kind, function, table.name(row), table.op(row), table.saved_device(row))
+    return table.location(row, Location)
 
 
 def places_in(

@@ -12,6 +12,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memchr, memset
 
 from devspec._native.buffer cimport Buffer, extend, zeroed
+from devspec._native.records cimport new_record
 from devspec._native.span cimport Span, bytes_span, literal, load32, load64, span
 from devspec._native.table cimport Table, find, number_of
 from devspec.graph._wire.content cimport load
@@ -124,6 +125,14 @@ cdef class NodeTable:
 
     def op(self, int32_t number):
         return to_text(self.ops.keys[self.checked(number).op])
+
+    def location(self, int32_t number, type record):
+        """A `record` of the row's kind, function, name and op, and of the device that the file has for it."""
+        cdef Node* node = self.checked(number)
+        kind = "variable" if node.role == VARIABLE else "resource" if node.role == RESOURCE else "node"
+        function = self.scope_names[node.scope]
+        name, op, device = self.name(number), self.op(number), self.saved_device(number)
+        return new_record(record, (kind, function, name, op, device))
 
     def form_number(self, int32_t number):
         return self.checked(number).form

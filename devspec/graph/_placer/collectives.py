@@ -9,21 +9,22 @@ from devspec.graph._placer.order import Trait
 from devspec.graph._placer.target import address
 from devspec.graph._placer.trial import Trial
 
-_SIZE_INPUT = {
-    **dict.fromkeys(("CollectiveReduceV2", "CollectiveGatherV2", "CollectiveBcastSendV2"), 1),
-    **dict.fromkeys(("CollectiveAllToAllV2", "CollectiveReduceScatterV2"), 1),
-    "CollectiveBcastRecvV2": 0,
-    "CollectiveInitializeCommunicator": 2,
+_AFTER_THE_DATA = {"group_size": 1, "group_key": 2}
+_INPUTS = {
+    **dict.fromkeys(("CollectiveReduceV2", "CollectiveGatherV2", "CollectiveBcastSendV2"), _AFTER_THE_DATA),
+    **dict.fromkeys(("CollectiveAllToAllV2", "CollectiveReduceScatterV2"), _AFTER_THE_DATA),
+    "CollectiveBcastRecvV2": {"group_size": 0, "group_key": 1},
+    "CollectiveInitializeCommunicator": {"group_size": 2, "group_key": 0},
 }
 
 
 def check_collectives(trial: Trial, nodes: list[Node]) -> None:
     """A group is filled by the devices that the model's own ops are on, and by programs in other tasks."""
-    by_size = defaultdict(list)
+    groups = defaultdict(list)
     for node in nodes:
         if node.position >= 0:
-            by_size[group_size(trial, node)].append(node)
-    for size, members in by_size.items():
+            groups[group_size(trial, node), _setting(trial, node, "group_key")].append(node)
+    for (size, _), members in groups.items():
         if size and size > most_members(trial, members):
             for member in members:
                 trial.fail(Clash.COLLECTIVE, member)
@@ -37,11 +38,15 @@ def most_members(trial: Trial, members: list[Node]) -> int:
 
 
 def group_size(trial: Trial, node: Node) -> int | None:
+    return _setting(trial, node, "group_size")
+
+
+def _setting(trial: Trial, node: Node, name: str) -> int | None:
     """None unless it is an attribute or a constant."""
-    size = "".join(node.form.attributes.get("group_size", ()))
-    if size.isdecimal():
-        return int(size[:19])
-    sources, at, seen = node.inputs(), _SIZE_INPUT.get(node.form.name), set()
+    written = "".join(node.form.attributes.get(name, ()))
+    if written.isdecimal():
+        return int(written[:19])
+    sources, at, seen = node.inputs(), _INPUTS.get(node.form.name, {}).get(name), set()
     if at is None or at >= len(sources):
         return None
     node = sources[at][0]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from devspec.graph._model.calls import closure
 from devspec.graph._placer.demands import Clash
 from devspec.graph._placer.dry_run import DryRun, Node
 from devspec.graph._placer.flat import Flag
@@ -53,6 +54,8 @@ class Executor:
         forms = self._structure.forms
         for number in run.flat.having({form for form in forms if form.name == "XlaCallModule"}):
             self.compiler.check_platform(Node(run, number), Node(run, number))
+        for number in run.flat.having({form for form in forms if "FromStringHandle" in form.name}):
+            self._check_string_handle(Node(run, number))
         for number in run.flat.calls:
             yield self._start(Node(run, number), route)
         passers = run.flat.having(
@@ -60,6 +63,14 @@ class Executor:
         )
         passers += [call for call in run.flat.calls if run.flat.form(call).traits & Trait.INSPECTED]
         yield self._check_passed_resources(run, passers, route)
+
+    def _check_string_handle(self, user: Node) -> None:
+        """An iterator that is passed by its name stays on its device, and the placer sees only a string."""
+        for maker in closure([user], lambda it: [source for source, _ in it.inputs()[:1] if source.number]):
+            if "ToStringHandle" in maker.form.name and maker.position != user.position:
+                self._trial.fail(Clash.AWAY, user, maker)
+            if maker is not user and not maker.form.traits & Trait.FORWARDS:
+                break
 
     def _check_passed_resources(self, run: DryRun, sources: list[int], route: Route) -> Nested[None]:
         """The placer does not follow a resource through these nodes, so its users may have gone elsewhere."""
@@ -120,6 +131,7 @@ class Executor:
                 homes[argument] = yield self._home(source, port, route)
         if call.fate is Fate.COMPILED:
             for home in dict.fromkeys(homes.values()):
+                self._trial.origins[node].append(home)
                 if home.position not in (node.position, -1):
                     self._trial.fail(Clash.AWAY, node, home)
             for function in call.functions:

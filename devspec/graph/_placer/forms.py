@@ -41,7 +41,7 @@ def attributes_of(name: str, op: Op | None) -> list[str]:
     if name == "XlaCallModule":
         names += ["platforms", "disabled_checks"]
     if name.startswith("Collective"):
-        names.append("group_size")
+        names += ["group_size", "group_key"]
     return list(dict.fromkeys(names))
 
 

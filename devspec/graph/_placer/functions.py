@@ -107,7 +107,7 @@ class Functions:
         results = [named.get(output.name, 0) if output.name else 0 for output in signature.outputs]
         controls = [row for row in rows if not table.name(row)]
         types = [[argument.type for argument in side] for side in (signature.inputs, signature.outputs)]
-        returned = {source for row in results for source, _ in table.inputs(row)}
+        returned = {source for row in results if row for source, _ in table.inputs(row)}
         unchanged = {
             at
             for at, (row, dtype) in enumerate(zip(arguments, types[0], strict=False))

@@ -61,8 +61,10 @@ cdef class Inliner:
 
     def node_of(self, int32_t row):
         """Of a row that `add_scope` has added. Inlining its scope, here or elsewhere, outdates the answer."""
+        if not row:
+            return NO_NODE
         self.table.checked(row)
-        return numbers_of(self.order)[row] if row else NO_NODE
+        return numbers_of(self.order)[row]
 
     def add_part(self, Flat whole not None, list targets, fed, Assignment placed):
         """Begin with the nodes of another flat graph that `targets` need, or for None with all of them.

@@ -36,7 +36,8 @@ class Op(NamedTuple):
     """None if they are not known: the op is then taken to run anywhere."""
     is_exempt: bool = False
     is_stateful: bool = False
-    is_compilable: bool = False
+    xla_lacks: Attributes | None = None
+    """The types for which XLA cannot compile it. None if it cannot for any."""
     has_host_output: bool = False
     host_if_string: tuple[str, ...] = ()
 
@@ -92,7 +93,7 @@ def _parse(name: str) -> Op:
         kernels=[_kernel(words) for first, words in lines if first == "kernel"],
         is_exempt="exempt" in facts,
         is_stateful="stateful" in facts,
-        is_compilable="xla" in facts,
+        xla_lacks=_attributes(facts["xla"]) if "xla" in facts else None,
         has_host_output="host" in facts,
         host_if_string=tuple(facts.get("host_if", ())),
     )

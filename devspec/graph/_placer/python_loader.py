@@ -144,7 +144,7 @@ class PythonLoader:
         while node not in seen and (sources := flat.inputs(node)):
             seen.add(node)
             node = sources[0][0]
-            if self._table.classes(flat.row(node)):
+            if not node or self._table.classes(flat.row(node)):
                 return 0
             if flat.device(node) or not flat.form(node).traits & Trait.IDENTITY:
                 is_free = (

@@ -55,7 +55,7 @@ class Trial:
         self.bodies: dict[Node, DryRun] = {}
         """For each call that is placed apart from its function."""
         self.origins: defaultdict[Node, list[Node]] = defaultdict(list)
-        """For each node that was given its device, the nodes of other runs that it follows."""
+        """For an argument or a compiled call, the nodes whose device it must have."""
         self.objects: dict[Node, int] = {}
         """For each argument that is one of Python's variables or resources, the row of that object."""
         self.refused_objects: list[int] = []
@@ -67,6 +67,8 @@ class Trial:
         """The functions that run without regard to the names in them."""
         self.unfollowed: set[int] = set()
         """The rows of calls whose functions were not checked."""
+        self.folded: set[str] = set()
+        """The ops that XLA would refuse, and that are taken to be folded into constants."""
         self.broken_entries: list[Entry] = []
         """Those that name a node or a function which the graph lacks."""
         self._rules: dict[tuple[bool, bool], Rules] = {}

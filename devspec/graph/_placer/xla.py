@@ -48,13 +48,18 @@ class Compiler:
             if not flat.flags(node) & Flag.MADE
         ]
         is_live = flat.live(results) if suspects else b""
-        refused[:0] = _first_not_folded(flat, [node for node in suspects if is_live[node]])
+        suspects = [node for node in suspects if is_live[node]]
+        refused[:0] = _first_not_folded(flat, suspects)
+        trial.folded |= {flat.form(node).name for node in suspects if not refused} - {"Const", "Identity"}
         modules = flat.having({form for form in forms if form.name == "XlaCallModule"})
         return [Node(run, node) for node in refused[:1]], [Node(run, node) for node in modules]
 
 
 def _lacks_xla_kernel(form: Form) -> bool:
-    return form.op is not None and form.op.kernels is not None and not form.op.is_compilable
+    if form.op is None or form.op.kernels is None:
+        return False
+    lacks = form.op.xla_lacks
+    return lacks is None or any(it in lacks[name] for name in lacks for it in form.attributes.get(name, ()))
 
 
 def _first_not_folded(flat: Flat, nodes: list[int]) -> list[int]:
