@@ -405,10 +405,16 @@ cdef str _parse_name(str text):
     cdef Fields fields, printed
     if not (PyUnicode_IS_ASCII(text) and scan_plain(ascii_span(text), &fields)):
         return _parse_odd(text, True).name
-    name = PyUnicode_New(printed_size(&fields), 127)
-    print_fields(&fields, <char*>PyUnicode_DATA(name), &printed)
-    # A name that was canonical already is not kept twice.
-    return text if equal(ascii_span(text), ascii_span(name)) else <str>name
+    cdef char memory[128]
+    cdef Span name = span(memory, printed_size(&fields))
+    if name.size > <Py_ssize_t>sizeof(memory):
+        return _new_plain_spec(&fields).name
+    print_fields(&fields, memory, &printed)
+    if equal(ascii_span(text), name):  # a name that was canonical already is not kept twice
+        return text
+    result = PyUnicode_New(name.size, 127)
+    put(<char*>PyUnicode_DATA(result), name)
+    return <str>result
 
 
 cdef str _cache_name(str text, uint32_t hash):

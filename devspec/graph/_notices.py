@@ -7,12 +7,12 @@ Changes = dict[tuple[str, str], int]
 
 
 class Kind(enum.Enum):
-    WARNING = enum.auto()
-    BAD_NAME = enum.auto()
+    WARNING = 1
+    BAD_NAME = 2
     """A warning that starts with the name of its file."""
-    IDLE_RULE = enum.auto()
+    IDLE_RULE = 3
     """A part of a rule did nothing. Among many models, that matters only if it is so in all."""
-    REASON = enum.auto()
+    REASON = 4
     """Why `fix` made a change."""
 
 

@@ -20,27 +20,27 @@ _RUN_ELSEWHERE = frozenset({"RemoteCall", "XlaLaunch", "XlaLaunchV2", "_XlaCompi
 
 
 class Fate(enum.Enum):
-    LOWERED = enum.auto()
+    LOWERED = 1
     """An If, Case or While that becomes Switch and Merge nodes round its inlined functions."""
-    INLINED = enum.auto()
-    NOT_INLINED = enum.auto()
+    INLINED = 2
+    NOT_INLINED = 3
     """It is placed as one node, and its function is placed when it first runs."""
-    ONE_DEVICE = enum.auto()
+    ONE_DEVICE = 4
     """An If, Case or While that runs its functions wholly on its own device."""
-    OWN_ENTRY = enum.auto()
+    OWN_ENTRY = 5
     """Another op that runs functions, such as that of a dataset. It places each one when it starts."""
-    COMPILED = enum.auto()
-    UNFOLLOWED = enum.auto()
+    COMPILED = 6
+    UNFOLLOWED = 7
 
 
 class Shape(enum.Enum):
-    CALL = enum.auto()
-    FUNCTION_OP = enum.auto()
+    CALL = 1
+    FUNCTION_OP = 2
     """The node's op is the name of a function."""
-    COND = enum.auto()
-    CASE = enum.auto()
-    WHILE = enum.auto()
-    OTHER = enum.auto()
+    COND = 3
+    CASE = 4
+    WHILE = 5
+    OTHER = 6
 
 
 _SHAPES = {

@@ -5,6 +5,7 @@ What leads to nothing that the visitor wants is stepped over unread.
 
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer, extend
 from devspec._native.span cimport Span, bytes_span, put, span
@@ -84,6 +85,7 @@ cdef int _read_message(
     cdef const Shape* inner
     cdef Item item
     cdef Fault fault
+    memset(&item, 0, sizeof(Item))  # compilers cannot see that a fault always raises
     if depth > MAX_DEPTH:
         _report(reader, TOO_DEEP, at, depth)
     if at > reader.next_pause:

@@ -90,16 +90,13 @@ cdef class NodeEditor(Visitor):
 
     cdef int nodes(self, const NodeRun* run) except -1:
         cdef const PlainNode* node
-        cdef Span new
         cdef int at
         for at in range(run.count):
             node = &run.nodes[at]
             if (name := self.edits.get(device_offset(self.reader.content, node))) is not None:
                 if name not in self.fields:
                     self.fields[name] = _binary_field(schema.NODE, _spelled(name)) if name else b""
-                new = bytes_span(self.fields[name])
-                self.splicer.resize_node(node, new.size - node.raw_device.size)
-                self.splicer.replace(node.raw_device, new)
+                self.splicer.replace_device(node, bytes_span(self.fields[name]))
         return 0
 
     cdef int _add_device(self, const char* reached) except -1:

@@ -15,21 +15,26 @@ cdef class Output:
     cdef char* out
     cdef char* end
 
-    cdef int add_in_parts(self, Span data, bint may_be_unloaded) except -1
+    cdef int add(self, Span data, bint may_be_unloaded) except -1
     cdef int replace(self, Py_ssize_t offset, Py_ssize_t size, Span new) except -1
     cdef object finish(self)
     cdef int _make_room(self) except -1
     cdef int _resize(self, Py_ssize_t size) except -1
 
 
-cdef inline int add(Output output, Span data) except -1:
-    if data.size > output.end - output.out:
-        return output.add_in_parts(data, False)
-    output.out = put(output.out, data)
-    return 0
-
-
 cdef inline int copy_up_to(Output output, const char* end) except -1:
     cdef Span part = span(output.copied_to, end - output.copied_to)
     output.copied_to = end
-    return add(output, part) if is_ready(output.source, part) else output.add_in_parts(part, True)
+    return output.add(part, True)
+
+
+cdef inline int copy_and_replace(Output output, Span old, Span new) except -1:
+    """Copy the source up to `old`, and add `new` in its place."""
+    cdef Span kept = span(output.copied_to, old.start - output.copied_to)
+    cdef char* out = output.out
+    output.copied_to = old.start + old.size
+    if kept.size + new.size > output.end - out or not is_ready(output.source, kept):
+        output.add(kept, True)
+        return output.add(new, False)
+    output.out = put(put(out, kept), new)
+    return 0

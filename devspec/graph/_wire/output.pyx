@@ -12,7 +12,6 @@ from devspec.graph._wire.content cimport Content
 
 import contextlib
 import os
-import threading
 
 
 cdef extern from "Python.h":
@@ -20,7 +19,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     BLOCK_SIZE = 1 << 18
-    WORTH_A_THREAD = 8 << 20
+    WORTH_A_THREAD = 64 << 20
 
 
 @cython.final
@@ -33,7 +32,7 @@ cdef class Output:
     def __dealloc__(self):
         Py_XDECREF(self.memory)
 
-    cdef int add_in_parts(self, Span data, bint may_be_unloaded) except -1:
+    cdef int add(self, Span data, bint may_be_unloaded) except -1:
         cdef Span part
         while data.size:
             if self.out == self.end:
@@ -75,6 +74,7 @@ cdef class Output:
             # Room that is never touched costs no memory, and giving it back copies nothing.
             self._resize(max(self.source.size, self.end - self.start) * 5 // 4 + 64)
             if self.out == self.start and self.source.size >= WORTH_A_THREAD and os.cpu_count() != 1:
+                import threading  # slow to import, and most outputs are small
                 with contextlib.suppress(RuntimeError):  # no thread can be started
                     helper = threading.Thread(target=self._populate)
                     helper.start()

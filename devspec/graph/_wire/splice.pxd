@@ -39,9 +39,9 @@ cdef class Splicer(NameCounter):
     cdef readonly Py_ssize_t changes
 
     cdef int replace(self, Span old, Span new) except -1
-    cdef int resize_node(self, const PlainNode* node, Py_ssize_t growth) except -1
+    cdef int replace_device(self, const PlainNode* node, Span field) except -1
+    cdef int _resize(self, const PlainNode* node, Py_ssize_t growth) except -1
     cpdef int check_size(self, Py_ssize_t size) except -1
     cdef int32_t _add_replacement(self, Span old, Py_ssize_t start, Span name) except 0
-    cdef Edit* _log(self, const char* start, uint32_t size, int32_t value) except NULL
     cdef int _empty_log(self) except -1
     cdef int _apply_log(self) except -1

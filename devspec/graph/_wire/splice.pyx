@@ -16,7 +16,7 @@ from devspec._native.buffer cimport Buffer, extend, zeroed
 from devspec._native.span cimport Span, bytes_span, equal, literal, put, span
 from devspec.graph._wire.content cimport Content
 from devspec.graph._wire.counter cimport NameCounter, Spelling, Spellings, spelling_at
-from devspec.graph._wire.output cimport Output, add, copy_up_to
+from devspec.graph._wire.output cimport Output, copy_and_replace, copy_up_to
 from devspec.graph._wire.varint cimport varint_size, write_varint
 from devspec.graph._wire.walk cimport MESH, OWN_DEVICES, Field, NodeRun, PlainNode, to_text
 
@@ -58,7 +58,7 @@ cdef class Splicer(NameCounter):
         frame.length = length
         if not length.start:
             return 0
-        cdef Edit* edit = self._log(length.start, 0, NOTHING)  # holds the place of the new length
+        cdef Edit* edit = _log(self, length.start, 0, NOTHING)  # holds the place of the new length
         frame.log_size, frame.log_number = self.log.size, self.log_number
         frame.changes, frame.growth = self.changes, self.growth
         if body.size < LARGE_MESSAGE:
@@ -98,20 +98,27 @@ cdef class Splicer(NameCounter):
     cdef int nodes(self, const NodeRun* run) except -1:
         NameCounter.nodes(self, run)
         cdef const Spelling* spelling
+        cdef const PlainNode* node
         cdef int at
         for at in range(run.count):
+            node = &run.nodes[at]
             spelling = spelling_at(self.devices, self.run_devices[at])
             if spelling.replacement:
-                self.resize_node(&run.nodes[at], spelling.growth)
-                self.use(spelling, run.nodes[at].raw_device)
+                self._resize(node, spelling.growth)
+                _log(self, node.raw_device.start, node.raw_device.size, spelling.replacement)
+                self.changes += 1
+                self.growth += spelling.growth
         return 0
 
-    cdef int resize_node(self, const PlainNode* node, Py_ssize_t growth) except -1:
-        """Call it before the one edit of a node in a run."""
+    cdef int replace_device(self, const PlainNode* node, Span field) except -1:
+        self._resize(node, field.size - node.raw_device.size)
+        return self.replace(node.raw_device, field)
+
+    cdef inline int _resize(self, const PlainNode* node, Py_ssize_t growth) except -1:
         cdef Py_ssize_t size = node.body.size + growth, old = node.body.start - node.length
         if size > INT32_MAX:
             self.check_size(size)
-        self._log(node.length, old, size)
+        _log(self, node.length, old, size)
         self.growth += varint_size(size) - old
         return 0
 
@@ -141,24 +148,16 @@ cdef class Splicer(NameCounter):
     cdef int replace(self, Span old, Span new) except -1:
         """Edit one place, which must lie in the open message and after every earlier edit."""
         put(extend(self.texts, new.size), new)
-        self._log(old.start, old.size, self._add_replacement(old, self.texts.size - new.size, literal("")))
+        _log(self, old.start, old.size, self._add_replacement(old, self.texts.size - new.size, literal("")))
         self.changes += 1
         self.growth += new.size - old.size
         return 0
 
     cdef int use(self, const Spelling* spelling, Span raw) except -1:
-        self._log(raw.start, raw.size, spelling.replacement)
+        _log(self, raw.start, raw.size, spelling.replacement)
         self.changes += 1
         self.growth += spelling.growth
         return 0
-
-    cdef inline Edit* _log(self, const char* start, uint32_t size, int32_t value) except NULL:
-        # The length of a small message is kept nowhere else, so its edits stay until it ends.
-        if self.log.size >= self.log_limit and not self.small_depth:
-            self._empty_log()
-        cdef Edit* edit = <Edit*>extend(self.log, sizeof(Edit))
-        edit.start, edit.size, edit.value = start, size, value
-        return edit
 
     cdef int _empty_log(self) except -1:
         if self.is_for_bytes and self.writing is None:
@@ -172,16 +171,19 @@ cdef class Splicer(NameCounter):
     cdef int _apply_log(self) except -1:
         cdef Output output = self.writing
         cdef const Edit* edit = <Edit*>self.log.data
+        cdef const Edit* end = <Edit*>(self.log.data + self.log.size)
+        cdef const Replacement* replacements = <Replacement*>self.replacements.data
         cdef const Replacement* new
+        cdef const char* texts = self.texts.data
         cdef char length[24]
-        while edit < <Edit*>(self.log.data + self.log.size):
-            copy_up_to(output, edit.start)
+        cdef Span text
+        while edit < end:
             if edit.value < 0:
-                new = <Replacement*>self.replacements.data + ~edit.value
-                add(output, span(self.texts.data + new.start, new.name_start - new.start))
+                new = replacements + ~edit.value
+                text = span(texts + new.start, new.name_start - new.start)
             else:
-                add(output, span(length, write_varint(length, edit.value) - length))
-            output.copied_to += edit.size
+                text = span(length, write_varint(length, edit.value) - length)
+            copy_and_replace(output, span(edit.start, edit.size), text)
             edit += 1
         return 0
 
@@ -238,3 +240,12 @@ cdef class Splicer(NameCounter):
         self._empty_log()
         copy_up_to(self.writing, content.start + content.size)
         return self.writing.finish()
+
+
+cdef inline Edit* _log(Splicer splicer, const char* start, uint32_t size, int32_t value) except NULL:
+    # The length of a small message is kept nowhere else, so its edits stay until it ends.
+    if splicer.log.size >= splicer.log_limit and not splicer.small_depth:
+        splicer._empty_log()
+    cdef Edit* edit = <Edit*>extend(splicer.log, sizeof(Edit))
+    edit.start, edit.size, edit.value = start, size, value
+    return edit
