@@ -276,6 +276,28 @@ cdef char* print_fields(const Fields* fields, char* out, Fields* printed) noexce
     return put(out, literal(":*")) if fields.of[TYPE].start else out
 
 
+cdef inline bint _comes_next(Span text, Py_ssize_t* offset, const char* label, Span value) noexcept nogil:
+    if not value.start:
+        return True
+    offset[0] += literal(label).size + value.size
+    return <size_t>(value.start + value.size) == <size_t>text.start + offset[0]
+
+
+cdef inline bint _is_as_printed(Span text, const Fields* fields) noexcept nogil:
+    """Whether the text that `scan_plain` has read is canonical: each value lies where it would be printed.
+
+    A type that was written in another way is a constant, and so lies outside the text.
+    """
+    cdef Py_ssize_t offset = 0
+    return (
+        _comes_next(text, &offset, "/job:", fields.of[JOB])
+        and _comes_next(text, &offset, "/replica:", fields.of[REPLICA])
+        and _comes_next(text, &offset, "/task:", fields.of[TASK])
+        and _comes_next(text, &offset, "/device:", fields.of[TYPE])
+        and printed_size(fields) == text.size
+    )
+
+
 cdef void overlay(Fields* outer, const Fields* inner) noexcept nogil:
     cdef int field
     for field in range(FIELD_COUNT):
@@ -405,16 +427,11 @@ cdef str _parse_name(str text):
     cdef Fields fields, printed
     if not (PyUnicode_IS_ASCII(text) and scan_plain(ascii_span(text), &fields)):
         return _parse_odd(text, True).name
-    cdef char memory[128]
-    cdef Span name = span(memory, printed_size(&fields))
-    if name.size > <Py_ssize_t>sizeof(memory):
-        return _new_plain_spec(&fields).name
-    print_fields(&fields, memory, &printed)
-    if equal(ascii_span(text), name):  # a name that was canonical already is not kept twice
+    if _is_as_printed(ascii_span(text), &fields):
         return text
-    result = PyUnicode_New(name.size, 127)
-    put(<char*>PyUnicode_DATA(result), name)
-    return <str>result
+    name = PyUnicode_New(printed_size(&fields), 127)
+    print_fields(&fields, <char*>PyUnicode_DATA(name), &printed)
+    return <str>name
 
 
 cdef str _cache_name(str text, uint32_t hash):

@@ -35,6 +35,12 @@ class Text(str):
         ("/gpu:0/task:0/job:foo", "/job:foo/task:0/device:GPU:0"),
         ("/device:tpu:*", "/device:tpu:*"),
         ("/task:007", "/task:7"),
+        # These are as long as their canonical names.
+        ("/device:gpu:0", "/device:GPU:0"),
+        ("/task:1/job:ab", "/job:ab/task:1"),
+        ("job:a/task:1/", "/job:a/task:1"),
+        ("////////GPU:1", "/device:GPU:1"),
+        ("/job:a/job:b/gpu:1/", "/job:b/device:GPU:1"),
         ("/task:" + "9" * 30, "/task:" + "9" * 30),
         ("/cuſtom:٣", "/device:CUSTOM:3"),
         (Text("/cpu:1"), "/device:CPU:1"),

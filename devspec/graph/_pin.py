@@ -12,6 +12,7 @@ from devspec.graph._errors import located
 from devspec.graph._notices import Notice, Outcome
 from devspec.graph._placer.structure import structures
 from devspec.graph._rewrite import Report, report_of
+from devspec.graph._rules import remap
 from devspec.graph._storage.model import Tags
 from devspec.graph._storage.origin import Source
 
@@ -48,8 +49,9 @@ def pin_model(
 ) -> Outcome:
     choice, name = Choice(nodes, ops), canonical_name(device) if hasattr(device, "device_index") else device
     parse_full_name(name)
+    rule = remap({"": name})
     with opened_for_writing(source, destination, format, tags) as model:
-        plans = [Pinner(structure, name).pin(choice.rows(structure.table)) for structure in structures(model)]
+        plans = [Pinner(each, name, rule).pin(choice.rows(each.table)) for each in structures(model)]
         if not choice.has_matched:
             raise ValueError(located(model.label, f"{choice.describe_failure()}, so nothing was written."))
         plans[-1].notices += map(Notice, choice.idle_parts())

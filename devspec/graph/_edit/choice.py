@@ -38,7 +38,10 @@ class Choice:
             end = bisect.bisect_right(
                 names, start, first, key=lambda name: name[: len(start) + (start == pattern)]
             )
-            if matches := list(filter(re.compile(fnmatch.translate(pattern)).match, names[first:end])):
+            matches = names[first:end]
+            if pattern not in (start, start + "*"):  # compiling a pattern costs more than all the rest
+                matches = list(filter(re.compile(fnmatch.translate(pattern)).match, matches))
+            if matches:
                 self._idle_nodes.pop(pattern, None)
                 found.update(matches)
         return found

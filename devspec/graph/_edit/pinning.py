@@ -1,7 +1,7 @@
 """Gives the fields of one device name to chosen nodes, and to all that must move with them."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 from devspec._names import fields_of, meaning, meaning_or_none
@@ -22,7 +22,6 @@ from devspec.graph._placer.kernels import KNOWN_TYPES
 from devspec.graph._placer.names import ANY
 from devspec.graph._placer.order import Trait
 from devspec.graph._placer.structure import Structure
-from devspec.graph._rules import remap
 from devspec.graph._wire.walk import Role
 
 _ONLY_COMPILED = (
@@ -35,10 +34,12 @@ _COMPILED_CALLS = (
 
 
 class Pinner:
-    def __init__(self, structure: Structure, device: str) -> None:
+    """`rule` gives a name the fields of `device`."""
+
+    def __init__(self, structure: Structure, device: str, rule: Callable[[str], str]) -> None:
         self._structure, self._table, self._whole = structure, structure.table, WholeGroups(structure)
         self._type, self._fields = meaning(device).device_type, set_fields(fields_of(device) or ANY)
-        self._rule = remap({"": device})
+        self._rule = rule
         whole, root = self._whole, self._whole.groups.root
         self._held: dict[int, tuple[str, int]] = {}
         """By the root of each group that must stay: why, and the row of a node that shows it."""

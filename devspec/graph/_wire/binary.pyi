@@ -1,7 +1,10 @@
 from typing import Literal, final
 
+from typing_extensions import disjoint_base
+
 from devspec.graph._wire.walk import Reader
 
+@disjoint_base
 class BinaryReader(Reader):
     has_fast_case: bool
     def sample(
