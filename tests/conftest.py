@@ -44,3 +44,9 @@ def default_cache():
     yield
     devspec.cache_configure()
     devspec.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def plain_terminal(monkeypatch):
+    for name in ("COLUMNS", "FORCE_COLOR", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)

@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 
 LAYERS = """
-    _native  _encodings _suggest _errors _cache_info  _parse  _twins _runtime  _names  _commands
+    _native  _signals _encodings _suggest _errors _cache_info  _parse  _twins _runtime  _names  _commands
     _v1 scopes device_util _ops setters slim convert testing runtime placer  __init__  tf
     batch._operation batch._lines batch._objects batch._arrow batch._containers batch
     graph._errors graph._notices graph._wire graph._storage graph._model graph._placer graph._diagnose
@@ -73,7 +73,7 @@ def test_no_imports_go_round_inside_a_layer():
 def test_command_uses_only_the_top_of_graph_and_batch():
     used = {other for module in MODULES if module.startswith("cli") for other in IMPORTS[module]}
     used -= {"batch._lines", "graph._placer.target"}  # the loop of `devspec name`, and the target's type
-    assert [other for other in used if other.startswith("batch.") or other.count(".") > 1] == []
+    assert [other for other in used if re.match(r"batch\.|graph\.\w+\.", other)] == []
 
 
 def test_benchmark_imports_nothing_from_the_tests():

@@ -99,7 +99,8 @@ def test_manual_examples(page, monkeypatch):
 
 
 @pages_with(r"\$ devspec ")
-def test_manual_commands_print_what_the_manual_shows(page):
+def test_manual_commands_print_what_the_manual_shows(page, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     text = page.read_text("utf-8")
     examples = re.findall(COMMAND_EXAMPLE, text, re.M)
     assert len(examples) == text.count("$ devspec ")

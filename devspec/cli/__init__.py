@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if not has_output:
                 raise _streams.OutputError("standard output is closed")
             _arguments.build_parser().parse_args(argv, arguments)
-            module = importlib.import_module(f"{__name__}.{arguments.module}")
+            module = importlib.import_module(f"{__name__}._commands.{arguments.module}")
             getattr(module, arguments.function)(arguments)
             sys.stdout.flush()
         except _streams.OutputClosedError:

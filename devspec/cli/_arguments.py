@@ -11,12 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-_STYLE: "dict[str, Any]" = {
-    # With a width of its own, argparse does not import `shutil` to measure the terminal.
-    "formatter_class": functools.partial(argparse.HelpFormatter, width=100),
-    # An abbreviation in somebody's script would stop working once a new option starts the same way.
-    "allow_abbrev": False,
-}
+DRY_RUN = "This is a dry run of TensorFlow's loader and placer. It reads no variables, and runs nothing."
 _MODEL_HELP = (
     "a GraphDef, MetaGraphDef (.meta) or SavedModel (folder or file), binary or text, or - for standard "
     "input. Event files and archives are read, but not rewritten"
@@ -24,6 +19,12 @@ _MODEL_HELP = (
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: "Any") -> None:
+        # With a width of its own, argparse does not import `shutil` to measure the terminal.
+        formatter = functools.partial(argparse.HelpFormatter, width=min(100, _terminal.width(sys.stdout)))
+        # An abbreviation in somebody's script would stop working once a new option starts the same way.
+        super().__init__(formatter_class=formatter, allow_abbrev=False, **options)
+
     def error(self, message: str) -> "NoReturn":
         # The message may quote an argument, and a shell's wildcard makes arguments of any file's name.
         super().error(_terminal.printable(message))
@@ -33,18 +34,41 @@ class _Parser(argparse.ArgumentParser):
         super().exit(status, message)
 
 
+class _PrintCompletion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, _: object, shell: "Any", flag: object = None) -> None:
+        try:
+            import shtab
+        except ImportError:
+            raise ValueError(
+                "completion needs shtab, from the extra `completion`: pip install shtab"
+            ) from None
+        for command in self.const.values():
+            for action in command._actions:
+                if action.metavar in ("MODEL", "PATH", "FILE"):
+                    action.complete = shtab.FILE
+        print(shtab.complete(parser, shell))
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="devspec", description="Read and mend TensorFlow device names.", **_STYLE)
+    parser = _Parser(prog="devspec", description="Read and mend TensorFlow device names.")
     parser.add_argument("--version", action="version", version=f"devspec {devspec.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, prog="devspec")
+    parser.add_argument(
+        "--print-completion",
+        action=_PrintCompletion,
+        const=commands.choices,
+        choices=("bash", "zsh"),
+        help="print a script that completes commands in this shell",
+    )
 
     def command(module: str, name: str, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=summary, **_STYLE)
+        added = commands.add_parser(name, help=summary, description=summary)
         # A command sets `status` before it prints, so that a closed pipe cannot hide its verdict.
         added.set_defaults(module=module, function=name, status=0)
         return added
 
-    name = command("_names", "name", "print canonical names, one a line")
+    name = command("names", "name", "print canonical names, one a line")
     name.add_argument("names", nargs="*", metavar="NAME", help="default: each line of standard input")
     name.add_argument(
         "--errors",
@@ -54,21 +78,21 @@ def build_parser() -> argparse.ArgumentParser:
         "or print the name that was probably meant",
     )
 
-    merge = command("_names", "merge", "merge names, each one overriding those before it")
+    merge = command("names", "merge", "merge names, each one overriding those before it")
     merge.add_argument("outer", metavar="OUTER")
     merge.add_argument("inner", nargs="+", metavar="INNER")
 
-    _add_file_options(command("_show", "show", "show which devices models ask for"))
+    _add_file_options(command("show", "show", "show which devices models ask for"))
 
-    _add_rule_options(command("_rewrite", "canonicalize", "give every device of a model its canonical name"))
+    _add_rule_options(command("rewrite", "canonicalize", "give every device of a model its canonical name"))
 
-    clear = command("_rewrite", "clear", "remove the devices of a model, or some of their fields")
+    clear = command("rewrite", "clear", "remove the devices of a model, or some of their fields")
     clear.add_argument(
         "--fields", action="append", help="any of job,replica,task,device_type,device_index (default: all)"
     )
     _add_rule_options(clear)
 
-    remap = command("_rewrite", "remap", "move a model's ops from some devices to others")
+    remap = command("rewrite", "remap", "move a model's ops from some devices to others")
     remap.add_argument(
         "--map",
         nargs="+",
@@ -79,16 +103,18 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_rule_options(remap)
 
-    check = command("_check", "check", "predict whether TensorFlow can place a model; exit 1 if not")
+    check = command("check", "check", "predict whether TensorFlow can place a model; exit 1 if not")
+    check.epilog = DRY_RUN
+    check.add_argument("--fail-on-notes", action="store_true", help="also exit 1 if a model has a note")
     _add_target_options(check)
     _add_file_options(check)
 
-    fix = command("_mend", "fix", "mend what `check` finds, and change nothing else; exit 1 if no edit can")
+    fix = command("mend", "fix", "mend what `check` finds, and change nothing else; exit 1 if no edit can")
     fix.add_argument("--unpin", action="store_true", help="remove a name at fault, and let the placer choose")
     _add_target_options(fix)
     _add_rewrite_options(fix)
 
-    pin = command("_mend", "pin", "put chosen nodes on a device, each with its colocation group")
+    pin = command("mend", "pin", "put chosen nodes on a device, each with its colocation group")
     pin.add_argument(
         "--node", action="append", metavar="GLOB", help="only nodes with such a name; may be repeated"
     )
@@ -96,8 +122,11 @@ def build_parser() -> argparse.ArgumentParser:
     _add_rewrite_options(pin)
     pin.add_argument("device", metavar="DEVICE", help="the fields to give them, as in /gpu:1, or '' to unpin")
 
-    place = command("_place", "place", "show where TensorFlow will put the nodes of a model")
-    place.add_argument(
+    place = command("place", "place", "show where TensorFlow will put the nodes of a model")
+    place.epilog = DRY_RUN
+    view = place.add_mutually_exclusive_group()
+    view.add_argument("--dot", action="store_true", help="draw the devices and their edges for Graphviz")
+    view.add_argument(
         "--nodes",
         action="store_true",
         help="print each node, its op and its device; with --signature, of that one",
@@ -146,6 +175,11 @@ def _add_file_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("models", nargs="+", metavar="MODEL", help=_MODEL_HELP)
     command.add_argument("-r", "--recursive", action="store_true", help="search folders for models")
     command.add_argument(
+        "--skip-other-files",
+        action="store_true",
+        help="pass over a MODEL that is another kind of file, as a search does",
+    )
+    command.add_argument(
         "-j", "--jobs", type=int, metavar="N", help="work on N models at once (default: by the CPUs)"
     )
     kinds = "graphdef, metagraphdef or savedmodel, with -binary or -text if need be, or events"
@@ -156,7 +190,29 @@ def _add_file_options(command: argparse.ArgumentParser) -> None:
         metavar="TAG,...",
         help="only the meta graph that has exactly these tags (default: all)",
     )
-    command.add_argument("--json", action="store_true", help="print the result as JSON")
+    _add_report_options(command)
+
+
+def _add_report_options(command: argparse.ArgumentParser) -> None:
+    report = command.add_argument_group("the report")
+    report.add_argument(
+        "--output-format",
+        choices=("full", "concise", "github", "json"),
+        default="full",
+        help="concise is a line for each problem, and github is annotations for a workflow (default: full)",
+    )
+    report.add_argument(
+        "--json", action="store_const", dest="output_format", const="json", help="--output-format json"
+    )
+    amount = report.add_mutually_exclusive_group()
+    amount.add_argument("-q", "--quiet", action="store_true", help="print only problems and errors")
+    amount.add_argument("-v", "--verbose", action="store_true", help="cut no list short")
+    report.add_argument(
+        "--color",
+        choices=("auto", "always", "never"),
+        default="auto",
+        help="auto, the default, colours a terminal and follows NO_COLOR and FORCE_COLOR",
+    )
 
 
 def _add_rewrite_options(command: argparse.ArgumentParser) -> None:

@@ -1,12 +1,14 @@
 """The devices that the target options of a command describe."""
 
 import argparse
+from collections import Counter
 
 from devspec import _commands, runtime
 from devspec._errors import whole_number
 from devspec._names import LOCAL_CPU
 from devspec.cli import _cluster
-from devspec.graph._placer.target import Setting, Target
+from devspec.cli._terminal import counted
+from devspec.graph._placer.target import Setting, Target, address
 
 _MOST_GPUS = 4096
 
@@ -20,6 +22,20 @@ def setting(arguments: argparse.Namespace) -> Setting:
     options += [word for name in arguments.signature or () for word in _commands.option("--signature", name)]
     target, unpin = Target(_devices(arguments)), getattr(arguments, "unpin", False)
     return Setting(target, arguments.soft, arguments.loader, arguments.signature, unpin, options)
+
+
+def describe(setting: Setting) -> str:
+    """A few words on what a verdict holds for."""
+    target = setting.target
+    types = Counter(device.type or "" for device in target.devices)
+    devices = " + ".join(counted(count, name) for name, count in types.items())
+    tasks = len(set(map(address, target.devices)))
+    if tasks > 1:
+        devices += f" in {tasks:,} tasks"
+    elif target.client.job != "localhost":
+        devices += f" in /job:{target.client.job}"
+    soft = {None: "", True: ", soft", False: ", strict"}[setting.given_soft]
+    return f"{setting.loader} loader{soft}, {devices}"
 
 
 def _devices(arguments: argparse.Namespace) -> list[str]:

@@ -1,4 +1,4 @@
-"""Writing to people: escaping, colour and progress."""
+"""Writing to people: escaping, fitting the terminal, and progress."""
 
 import contextlib
 import itertools
@@ -6,7 +6,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
-_STYLES = {"bold": 1, "dim": 2, "red": 31, "cyan": 36}
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TextIO
+
+_LONGEST_BAR = 24
 _PATIENCE = 1.0
 """Seconds of work after which progress shows."""
 
@@ -18,15 +22,36 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def width(stream: "TextIO") -> int:
+    """That of the terminal. Lines for a file or a pipe have no limit, unless COLUMNS gives one."""
+    with contextlib.suppress(KeyError, ValueError):
+        if (columns := int(os.environ["COLUMNS"])) > 0:
+            return columns
+    with contextlib.suppress(OSError, ValueError):
+        return os.get_terminal_size(stream.fileno()).columns or 80
+    return sys.maxsize
+
+
+def folded(text: str, columns: int, start: str = "") -> list[str]:
+    """`text`, escaped, in lines that fit. Words and a closing command stay whole, so they can be copied."""
+    text = printable(text)
+    if len(start + text) <= columns:
+        return [start + text]
+    import textwrap  # only long lines need it
+
+    prose, run, command = text.partition("run: devspec ")
+    indent = " " * (len(start) or 2)
+    wrapper = textwrap.TextWrapper(columns, start, indent, break_long_words=False, break_on_hyphens=False)
+    return [*wrapper.wrap(prose + "run:"), f"{indent}devspec {command}"] if run else wrapper.wrap(text)
+
+
 def warn(message: str) -> None:
-    print(f"devspec: {printable(message)}", file=sys.stderr)
+    print(*folded(f"devspec: {message}", width(sys.stderr)), sep="\n", file=sys.stderr)
 
 
-def paint(text: str, style: str) -> str:
-    """`text` for standard output, coloured if that is a terminal and the user has not opted out."""
-    if not text or not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
-        return text
-    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
+def bar(count: int, total: int, room: int) -> str:
+    """A share of the whole. The smallest still shows."""
+    return "█" * -(-min(room, _LONGEST_BAR) * count // total)
 
 
 def counted(count: int, noun: str) -> str:
@@ -38,12 +63,6 @@ def print_lines(lines: Iterable[str]) -> None:
     remaining = iter(lines)
     while block := list(itertools.islice(remaining, 1024)):
         print("\n".join(block))
-
-
-def print_json(value: object) -> None:
-    import json  # only some runs need it
-
-    print(json.dumps(value))
 
 
 @contextlib.contextmanager
@@ -60,7 +79,7 @@ def progress(activity: str, is_wanted: bool = True) -> Iterator[None]:
     def show() -> None:
         line = ""
         while not done.wait(0.2 if line else _PATIENCE):
-            line = f"devspec: {printable(activity)[:60]} ... {time.monotonic() - start:.1f} s"
+            line = f"devspec: {printable(activity)[:55]} ... {time.monotonic() - start:.1f} s"
             print(f"{line}\r", end="", file=sys.stderr, flush=True)
         print(f"{' ' * len(line)}\r" if line else "", end="", file=sys.stderr, flush=True)
 

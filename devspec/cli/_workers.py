@@ -1,97 +1,116 @@
 """Runs jobs on several processes, and gives their results in order.
 
-Reading a small model is mostly Python, which threads would not speed up.
+Reading a small model is mostly Python, which threads would not speed up. A worker has one job at a time and
+a pipe of its own. Workers share no queue and no lock, so one that dies loses its own job and holds up nobody.
 """
 
-import collections
 import contextlib
+import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable, Generator, Iterator
-from typing import TYPE_CHECKING, TypeVar
+import threading
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any, Generic, TypeVar
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future
+from devspec import _signals
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
+_Pipe = Any
+"""An end of a `multiprocessing.Pipe`, whose class depends on the platform."""
 
-_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-_JOBS_FOR_A_WORKER = 32
-"""By default a worker is started only for so many jobs, which repay its start."""
-_MOST_WORKERS = 8
+_MOST_WORKERS = 61
+"""Windows can wait for no more pipes at once."""
 _AHEAD = 4
 """Jobs that are handed out for each worker. It bounds the results that wait for an earlier one."""
 
 
-def default_count(jobs: int) -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cpus, _MOST_WORKERS, jobs // _JOBS_FOR_A_WORKER))
+class Pool(Generic[_Job, _Result]):
+    """`if_lost` gives the result of a job whose worker died. `cleans_up` is for work that writes files."""
+
+    def __init__(
+        self, work: Callable[[_Job], _Result], size: int, if_lost: Callable[[_Job], _Result], cleans_up: bool
+    ) -> None:
+        self._work, self._size = work, min(size, _MOST_WORKERS)
+        self._if_lost, self._cleans_up = if_lost, cleans_up
+        self._processes: dict[_Pipe, BaseProcess] = {}
+        self._busy: dict[_Pipe, int] = {}
+
+    def results(self, jobs: list[_Job]) -> Iterator[_Result]:
+        """If no process can be started, the work is done in this one."""
+        done: dict[int, _Result] = {}
+        handed_out = 0
+        for due, job in enumerate(jobs):
+            while due not in done:
+                while handed_out < min(len(jobs), due + _AHEAD * self._size) and (pipe := self._idle()):
+                    with contextlib.suppress(OSError):  # a worker that has died is noticed when it is read
+                        pipe.send(jobs[handed_out])
+                    self._busy[pipe] = handed_out
+                    handed_out += 1
+                if self._busy:
+                    done |= self._receive(jobs)
+                else:
+                    done[due] = self._work(job)
+                    handed_out += 1
+            yield done.pop(due)
+
+    def close(self) -> None:
+        """On Windows, where `terminate` would allow no clean-up, a worker that writes finishes its job."""
+        with _signals.held():
+            for pipe, process in self._processes.items():
+                pipe.close()
+                if not (self._cleans_up and sys.platform == "win32"):
+                    process.terminate()
+        for process in self._processes.values():
+            process.join()
+
+    def _idle(self) -> _Pipe | None:
+        if len(self._busy) == len(self._processes) < self._size:
+            try:
+                self._start_worker()
+            except OSError:
+                self._size = len(self._processes)
+        return next((pipe for pipe in self._processes if pipe not in self._busy), None)
+
+    def _start_worker(self) -> None:
+        ours, theirs = multiprocessing.Pipe()
+        process = multiprocessing.Process(target=_serve, args=(self._work, self._cleans_up, theirs, ours))
+        # A forked worker must neither run this process's handlers nor write its buffered output again.
+        with _signals.held(), contextlib.redirect_stdout(None), theirs:
+            process.start()
+            self._processes[ours] = process
+
+    def _receive(self, jobs: list[_Job]) -> Iterator[tuple[int, _Result]]:
+        ready: list[_Pipe] = wait(list(self._busy))
+        for pipe in ready:
+            number = self._busy.pop(pipe)
+            try:
+                result = pipe.recv()
+            except (EOFError, OSError):
+                pipe.close()
+                self._processes.pop(pipe).join()
+                result = self._if_lost(jobs[number])
+            yield number, result
 
 
-def in_order(
-    work: Callable[[_Job], _Result], jobs: list[_Job], count: int, if_lost: Callable[[_Job], _Result]
-) -> Generator[_Result, None, None]:
-    """`if_lost` gives the result of a job that was handed out when a worker died."""
-    if min(count, len(jobs)) <= 1:
-        yield from map(work, jobs)
-        return
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-
-    sys.stdout.flush()  # or a forked worker would write it again
-    waiting = collections.deque(jobs)
-    while waiting:
-        pool = ProcessPoolExecutor(min(count, len(waiting), 61), initializer=_prepare_worker)  # 61: Windows
-        running: collections.deque[tuple[_Job, Future[_Result]]] = collections.deque()
-        try:
-            while True:
-                with contextlib.suppress(BrokenProcessPool):
-                    while waiting and len(running) < _AHEAD * count:
-                        future = pool.submit(work, waiting[0])
-                        running.append((waiting.popleft(), future))
-                if not running:
-                    break
-                job, future = running.popleft()
-                yield if_lost(job) if isinstance(future.exception(), BrokenProcessPool) else future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+def _serve(work: Callable[[Any], object], cleans_up: bool, pipe: _Pipe, parents_end: _Pipe) -> None:
+    """SIGTERM ends a worker. Its parent sends that for any signal, so the others are ignored."""
+    parents_end.close()  # or the pipe would stay open once the parent has closed it
+    for number in _signals.ENDING:
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, _signals.unwind if cleans_up else signal.SIG_DFL)
+    with _signals.held(), contextlib.suppress(RuntimeError):  # so that signals go to this thread
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+    _signals.release()
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            pipe.send(work(pipe.recv()))
 
 
-def _prepare_worker() -> None:
-    """Ctrl-C is the parent's to handle, and it lets each worker finish its model. An orphan ends itself."""
-    import multiprocessing
-    import threading
-
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os.kill(os.getpid(), signal.SIGTERM)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for number in _ENDING_SIGNALS:
-        if callable(signal.getsignal(number)):
-            signal.signal(number, signal.SIG_DFL)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-
-
-@contextlib.contextmanager
-def cleaning_up_if_terminated() -> Iterator[None]:
-    """Make SIGTERM and SIGHUP unwind as Ctrl-C does, so that no half-written file stays behind."""
-    handled: list[int] = []
-
-    def unwind(number: int, frame: object) -> None:
-        for other in handled:  # a terminal that closes can send two, and the second would stop the clean-up
-            signal.signal(other, lambda number, frame: None)
-        sys.exit(128 + number)
-
-    try:
-        with contextlib.suppress(ValueError):  # not the main thread, which alone gets signals
-            for number in _ENDING_SIGNALS:
-                if signal.getsignal(number) == signal.SIG_DFL:  # what `nohup` ignores stays ignored
-                    signal.signal(number, unwind)
-                    handled.append(number)
-        yield
-    finally:
-        for number in handled:
-            signal.signal(number, signal.SIG_DFL)
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)

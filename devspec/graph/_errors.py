@@ -36,7 +36,9 @@ class NotAGraphError(GraphError):
 
 
 class GraphWarning(UserWarning):
-    """Part of a file was not read."""
+    """Part of a file was not read. `brief` says so without the file's path."""
+
+    brief = ""
 
 
 def located(path: str | None, message: str) -> str:

@@ -15,8 +15,10 @@ __all__ = ["Location", "count_devices", "locations", "warn_of_unread_parts"]
 
 
 def warn_of_unread_parts(model: Model, stacklevel: int = 3) -> None:
-    for warning in model.reader.warnings:
-        warnings.warn(GraphWarning(located(model.label, warning)), stacklevel=stacklevel)
+    for text in model.reader.warnings:
+        warning = GraphWarning(located(model.label, text))
+        warning.brief = text
+        warnings.warn(warning, stacklevel=stacklevel)
 
 
 def count_devices(source: Source, *, format: str | None = None, tags: Tags = None) -> Counter[str]:

@@ -8,11 +8,9 @@ Changes = dict[tuple[str, str], int]
 
 class Kind(enum.Enum):
     WARNING = 1
-    BAD_NAME = 2
-    """A warning that starts with the name of its file."""
-    IDLE_RULE = 3
+    IDLE_RULE = 2
     """A part of a rule did nothing. Among many models, that matters only if it is so in all."""
-    REASON = 4
+    REASON = 3
     """Why `fix` made a change."""
 
 
@@ -21,6 +19,10 @@ class Notice(NamedTuple):
     kind: Kind = Kind.WARNING
     pattern: str | None = None
     """The part of the rule that was idle, or None for all of it."""
+    change: tuple[str, str] | None = None
+    """The old and the new name that a reason is for."""
+    brief: str = ""
+    """If the text names the model's path or the change: what it says besides."""
 
 
 class Outcome(NamedTuple):

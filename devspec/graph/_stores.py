@@ -9,6 +9,7 @@ from devspec.graph._storage import file_names
 from devspec.graph._storage.identify import format_words
 from devspec.graph._storage.model import is_another_kind, require_a_model
 from devspec.graph._storage.origin import Source
+from devspec.graph._storage.save import is_stream
 from devspec.graph._storage.search import Candidate, candidates
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "find",
     "format_words",
     "is_read_only",
+    "is_stream",
     "representatives",
     "require_a_model",
     "sources_at",

@@ -24,7 +24,8 @@ CLUSTER = '{"ps": ["a:1", "b:1"], "worker": {"0": "http://c:1"}}'
 def test_cluster(command, tmp_path, data):
     (tmp_path / "c").write_bytes(data)
     status, out, _ = command("check", EXAMPLE, "--cluster", tmp_path / "c", "--gpus", 2)
-    assert (status, "no problems" in out, "dry run" in out) == (0, True, True)
+    assert status == 0
+    assert "no problems" in out
     assert command("check", EXAMPLE, "--cluster", tmp_path / "c", "--gpus", 1)[0] == 1
     assert command("check", EXAMPLE, "--cluster", tmp_path / "c", "--soft")[0] == 0
 
@@ -66,8 +67,8 @@ def test_printed_fixes_are_safe_in_a_shell(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["$(touch pwned)", "'; touch pwned; '", "/job:\\033\\n`touch pwned`\\377", "-x"]
     (tmp_path / "-a b").write_text("".join(f'node {{ device: "{name}" }}' for name in names))
-    out = command("check", "--format", "graphdef", "--", "-a b")[1]
-    fixes = [line.partition("Fix: ")[2] for line in out.splitlines() if line.startswith("  Fix: ")]
+    out = command("check", "--verbose", "--format", "graphdef", "--", "-a b")[1]
+    fixes = [line.partition("run: ")[2] for line in out.splitlines() if line.startswith("  To mend it")]
     assert (len(fixes), "\x1b" in out) == (4, False)
     script = "\n".join([f'devspec() {{ "{sys.executable}" -m devspec "$@"; }}', *fixes])
     subprocess.run(["bash", "-ec", script], check=True, capture_output=True)
@@ -82,7 +83,7 @@ def test_empty_standard_input_is_no_pass():
 def test_problem_without_a_fix(command):
     status, out, _ = command("check", CASES / "tpu_replicate.pbtxt")
     assert status == 1
-    assert "Fix:" not in out
+    assert "run:" not in out
     assert "No edit of devices can mend this model." in out
 
 

@@ -25,12 +25,11 @@ def test_fix_gives_a_reason_for_each_change(command):
         """\
 old name   new name        count
 /gpu:0     /device:CPU:0       1
+  for the node "s", because the node "s" (AsString, T=float) has no GPU kernel
 /job:ps    /job:localhost      1
+  because the target lacks it
 loc:@gone  (none)              1
-Reason: '/job:ps' becomes '/job:localhost', because the target lacks it.
-Reason: the node "b" loses 'gone' from its `_class`, because no node has that name.
-Reason: the node "s" moves from '/gpu:0' to '/device:CPU:0', because \
-the node "s" (AsString, T=float) has no GPU kernel.
+  for the node "b", because no node has that name
 Would change 2 devices and 1 colocation. Nothing is written.
 """,
         "",

@@ -7,11 +7,15 @@ MODEL = text(number("a", "/gpu:0"), cpu_only("s", "a"))
 
 
 def test_summary(command):
-    assert command("place", "-", "--gpus", 1, stdin=MODEL) == (
-        0,
-        f"-: 2 nodes on 2 devices\n  1  {CPU}\n  1  {GPU}\n1 edge between devices\n  1  {GPU} -> {CPU}\n",
-        "",
-    )
+    assert command("place", "-", "--gpus", 1, stdin=MODEL + text(number("b"), number("c")))[
+        1
+    ].splitlines() == [
+        "-: 4 nodes on 2 devices",
+        f"  {CPU}  1  ██████",
+        f"  {GPU}  3  ██████████████████",
+        "  1 edge between devices:",
+        "    1  GPU:0 -> CPU:0",
+    ]
 
 
 def test_list_of_nodes_keeps_notes_off_standard_output(command):
@@ -41,4 +45,4 @@ def test_check_prints_its_notes(command):
     status, out, _ = command("check", model, "--soft")
     assert (status, out.startswith("Note: "), "NCHW" in out) == (0, True, True)
     assert "NCHW" in json.loads(command("check", model, "--json")[1])["notes"][0]
-    assert "1 model passed with notes" in command("check", model, CASES / "unpinned.pbtxt", "--soft")[1]
+    assert f"Note: {model}: " in command("check", model, CASES / "unpinned.pbtxt", "--soft")[1]

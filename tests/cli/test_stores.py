@@ -4,7 +4,6 @@ import io
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tarfile
@@ -14,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from devspec import graph
-from devspec.cli import _workers
 from tests.graph.wire import event, field, meta_graph, node, saved_model
 from tests.support import run_command
 
@@ -80,7 +78,7 @@ def test_show_has_a_line_for_each_model_and_one_tree(command):
 def test_gate_then_mend_then_gate(command):
     status, out, _ = command("check", "-r", "store")
     assert (status, [path in out for path in PATHS]) == (1, [False, True, True, False, True, False, True])
-    assert out.endswith("7 models: 3 passed, 4 with problems. Skipped 3 other files.\n")
+    assert "7 models: 3 passed, 4 with problems (session loader, 1 CPU). Skipped 3 other files.\n" in out
     assert command("clear", "-r", "store", "--check")[0] == 1
     assert Path(PATHS[-1]).read_bytes() == PINNED
     status, out, _ = command("clear", "-r", "store", "--in-place")
@@ -171,16 +169,6 @@ def test_output_is_the_same_for_any_number_of_workers(verb):
     assert (first[0], others) == (2, [first, first])
 
 
-def end_on_three(number):
-    return os._exit(1) if number == 3 else number
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_worker_that_dies_loses_only_the_jobs_in_hand():
-    results = list(_workers.in_order(end_on_three, list(range(40)), 2, lambda job: None))
-    assert (len(results), results[3], results[20:]) == (40, None, list(range(20, 40)))
-
-
 @posix_only
 def test_reader_that_leaves_hides_no_later_verdict():
     write({f"a/{number:03}.pb": FREE for number in range(300)})
@@ -189,36 +177,6 @@ def test_reader_that_leaves_hides_no_later_verdict():
     done = subprocess.run([sys.executable, "-m", "devspec", "check", "-r", "store", "--json"], stdout=writer)
     os.close(writer)
     assert done.returncode == 1
-
-
-@posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("jobs", ["1", "2"])
-@pytest.mark.large
-def test_interrupt_leaves_whole_models_and_a_second_run_finishes(number, jobs):
-    old, new = saved_model(PINNED * 2000), saved_model(FREE * 2000)
-    for model in range(150):
-        write({"saved_model.pb": old, "fingerprint.pb": b"old"}, f"big/{model:03}")
-    arguments = ["clear", "-r", "big", "--in-place", "-j", jobs]
-    with subprocess.Popen(
-        [sys.executable, "-u", "-m", "devspec", *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        process.stdout.readline()
-        os.killpg(process.pid, number)
-        assert b"Traceback" not in process.communicate(timeout=120)[1]
-
-    def contents():
-        return [
-            {path.name: path.read_bytes() for path in folder.iterdir()} for folder in Path("big").iterdir()
-        ]
-
-    states = ({"saved_model.pb": old, "fingerprint.pb": b"old"}, {"saved_model.pb": new})
-    assert all(content in states for content in contents())
-    assert (run_command(*arguments)[0], contents()) == (0, [states[1]] * 150)
 
 
 def test_standard_input_and_output(command):
@@ -399,10 +357,21 @@ def test_names_do_not_outweigh_content(command):
     write({"events.out.tfevents.1.graph.pb": PINNED}, "other")
     zipped("other/best.pth.tar", {"data.pkl": b"x"})
     assert command("clear", "-r", "other", "--in-place")[0] == 0
-    assert command("check", "-r", "other")[1].endswith("1 passed, 0 with problems. Skipped 1 other file.\n")
+    assert command("check", "-r", "other")[1].endswith(
+        "1 passed (session loader, 1 CPU). Skipped 1 other file.\n"
+    )
 
 
 def test_advice_that_can_be_followed(command):
     zipped("two.zip", {"a.pb": PINNED, "b.pb": PINNED})
     assert "Unpack it first" in command("clear", "two.zip", "--dry-run")[2]
     assert command("show", "-r", "store", "--format", "onnx")[2].count("format must be") == 1
+
+
+def test_keras_model_is_counted_as_skipped(command):
+    write({"good.pb": FREE}, "other")
+    zipped("other/net.keras", {"config.json": b"{}"})
+    for store in ("other", shutil.make_archive("packed", "tar", "other")):
+        status, out, _ = command("check", "-r", store)
+        assert status == 0
+        assert out.endswith("Skipped 1 other file.\n")

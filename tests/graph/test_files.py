@@ -194,13 +194,23 @@ def test_all_of_a_copy_is_flushed_before_it_gets_its_name(model, monkeypatch):
     (model / "variables/data").chmod(0o444)
 
     def fsync(descriptor):
-        assert not copy.exists()
-        flushed[os.fstat(descriptor).st_ino] = os.fstat(descriptor).st_size
+        flushed[os.fstat(descriptor).st_ino] = "after" if copy.exists() else os.fstat(descriptor).st_size
 
     monkeypatch.setattr(os, "fsync", fsync)
     graph.rewrite(model, copy, graph.clear())
+    assert flushed.pop(model.parent.stat().st_ino) == "after"
     assert flushed == {path.stat().st_ino: path.stat().st_size for path in (copy, *copy.rglob("*"))}
     assert stat.S_IMODE((copy / "variables/data").stat().st_mode) == 0o444
+
+
+@posix_only
+def test_folder_is_flushed_after_a_rename(model, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(
+        os, "fsync", lambda file: flushed.append((os.fstat(file).st_ino, graph.count_devices(model)))
+    )
+    graph.rewrite(model, model, graph.clear())
+    assert flushed[-1] == (model.stat().st_ino, {})
 
 
 def test_empty_destination():

@@ -63,12 +63,18 @@ def test_format_settles_a_doubt():
         graph.count_devices(data, format="onnx")
 
 
+V7_TAR = b"g.pb".ljust(100, b"\0") + b"0000644\0" + b"0000000\0" * 2 + b"00000000000\0" * 2 + b"006445\0 "
+V7_TAR = (V7_TAR.ljust(329, b"\0") + b"0000000\0" * 2).ljust(1536, b"\0")
+"""What `tar --format=v7` makes of an empty file."""
+
+
 @pytest.mark.parametrize(
     ("name", "data", "shown"),
     [
         ("m.pb", b"version https://git-lfs.github.com/spec/v1\noid sha256:1\n", "Git LFS pointer"),
         ("m.h5", b"\x89HDF\r\n\x1a\n", "HDF5"),
-        ("m.keras", b"PK\x03\x04", "zip archive"),
+        ("m.keras", b"PK\x03\x04", "a Keras model.* Export it first"),
+        ("m.pt", b"PK\x03\x04", "zip archive"),
         ("m.gz", gzip.compress(NODE), "gzip"),
         ("m.tflite", b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
         ("m.bin", ONNX, "ONNX"),
@@ -81,6 +87,7 @@ def test_format_settles_a_doubt():
         ("m.json", b'{"node": []}', "no GraphDef.*line 1"),
         ("m.pkl", pickle.dumps({}), "no GraphDef.*byte"),
         ("m.bin", tar_of(NODE, tarfile.GNU_FORMAT), "a tar archive"),
+        ("v7.pb", V7_TAR, "a tar archive"),
         ("posix", tar_of(NODE, tarfile.PAX_FORMAT), "a tar archive"),
         ("model.json", b'\xef\xbb\xbf{\r\n "format": "graph-model", "modelTopology": {}}', "TensorFlow.js"),
         ("tfhub_module.pb", b"\x08\x03", "TensorFlow Hub module"),

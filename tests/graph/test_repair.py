@@ -137,7 +137,4 @@ def test_warning_names_its_model_whatever_else_it_says(tmp_path, monkeypatch, ca
         (tmp_path / name).write_bytes(node("send", "", send))
     assert main(["clear", "1", "2", "--dry-run"]) == 0
     warnings = [line for line in capsys.readouterr().err.splitlines() if "is kept" in line]
-    assert [line.partition("'/job")[0] for line in warnings] == [
-        "devspec: warning: 1: ",
-        "devspec: warning: 2: ",
-    ]
+    assert [line.partition("'/job")[0] for line in warnings] == ["devspec: warning: 1, 2: "]

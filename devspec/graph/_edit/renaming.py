@@ -16,7 +16,7 @@ from devspec.graph._model import meshes
 from devspec.graph._model.counts import NameCounts, walk_names
 from devspec.graph._model.places import Location, find_places
 from devspec.graph._model.uses import USE_OF_ROLE, Use
-from devspec.graph._notices import Changes, Kind, Notice, Outcome
+from devspec.graph._notices import Changes, Notice, Outcome
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.splice import Splicer
 
@@ -95,10 +95,10 @@ class Renamer:
         for (name, use), count in counts.uses.items():
             result = self._new_name(name, use)
             if name in self._faults:
-                error = _explain(self._faults[name], name, use, place(name, use), model)
+                problem = _explain(self._faults[name], name, use, place(name, use), model)
                 if errors == "raise":
-                    raise error
-                notices.append(Notice(str(error), Kind.BAD_NAME))
+                    raise DeviceSpecError(located(model.label, problem), name, self._faults[name].suggestion)
+                notices.append(Notice(located(model.label, problem), brief=problem))
             elif result != name:
                 if use is Use.MESH:
                     changes[name, result] = count
@@ -131,7 +131,7 @@ def _doubt(old: str, new: str, use: Use) -> str | None:
     return None
 
 
-def _explain(fault: DeviceSpecError, name: str, use: Use, place: str, model: Model) -> DeviceSpecError:
+def _explain(fault: DeviceSpecError, name: str, use: Use, place: str, model: Model) -> str:
     if len(name) > MAX_NAME_LENGTH:
         problem = f"{place} has a device name that is over the limit of {MAX_NAME_LENGTH:,} characters."
     elif fault_of(name):
@@ -146,4 +146,4 @@ def _explain(fault: DeviceSpecError, name: str, use: Use, place: str, model: Mod
             ("To remove it, run", "") if use.is_placement else ("To replace it, run", "/device:CPU:0")
         )
     remedy = _commands.remap_command(model.origin.given, name, new, "-o", output)
-    return DeviceSpecError(located(model.label, f"{problem} {advice}: {remedy}"), name, fault.suggestion)
+    return f"{problem} {advice}: {remedy}"

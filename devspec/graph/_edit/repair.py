@@ -48,8 +48,7 @@ class Repair(NamedTuple):
             for edit in diagnostic.edits:
                 key = (type(edit), edit.old, edit.new) if isinstance(edit, Rename | Move) else edit[-1]
                 alike[key].append(edit)
-        for edits in alike.values():
-            yield Notice(f"Reason: {self._reason(edits)}", Kind.REASON)
+        yield from map(self._reason, alike.values())
         if alike and any(map(virtual_device, self.plan.table.device_names())):
             yield Notice(_NEAR_VIRTUAL)
         if count := self._variables_kept_on_a_cpu(
@@ -73,23 +72,30 @@ class Repair(NamedTuple):
             for row in table.rows_of_ops({"VarHandleOp", "VariableV2", "Variable"})
         )
 
-    def _reason(self, edits: list[Edit]) -> str:
+    def _reason(self, edits: list[Edit]) -> Notice:
         table, edit = self.plan.table, edits[0]
-        if isinstance(edit, Rename):
-            change = f"becomes {shorten(edit.new)}" if edit.new else "is removed"
-            return f"{shorten(edit.old)} {change}, because {edit.why}."
         if isinstance(edit, Gather):
-            return f"every node moves to {shorten(edit.new)}, because no smaller change that was tried helps."
+            why = "no smaller change that was tried helps"
+            return Notice(f"Reason: every node moves to {shorten(edit.new)}, because {why}.", Kind.REASON)
+        if isinstance(edit, Rename):
+            action = f"becomes {shorten(edit.new)}" if edit.new else "is removed"
+            text = f"Reason: {shorten(edit.old)} {action}, because {edit.why}."
+            return Notice(text, Kind.REASON, change=(edit.old, edit.new), brief=f"because {edit.why}")
         if isinstance(edit, Move):
-            row, old, new = edit.rows[0], shorten(edit.old), shorten(edit.new)
-            change = f"moves from {old} to {new}" if edit.old else f"gets the device {new}"
-            change = change if edit.new else f"loses the device {old}"
+            row, change, old, new = edit.rows[0], (edit.old, edit.new), shorten(edit.old), shorten(edit.new)
+            action = f"moves from {old} to {new}" if edit.old else f"gets the device {new}"
+            action = action if edit.new else f"loses the device {old}"
         else:
-            row, change = edit.row, f"loses {shorten(table.name(edit.named[0]))} from its `_class`"
+            named = table.name(edit.named[0])
+            row, change, action = edit.row, (f"loc:@{named}", ""), f"loses {shorten(named)} from its `_class`"
         others = sum(len(each.rows) for each in edits if isinstance(each, Move)) - 1
         others += sum(len(each.named) for each in edits if isinstance(each, Untie))
-        more = f" {others:,} more change likewise." if others else ""
-        return f"the {location_of(table, row)} {change}, because {edit.why}.{more}"
+        node = f"the {location_of(table, row)}"
+        text = f"Reason: {node} {action}, because {edit.why}." + f" {others:,} more change likewise." * bool(
+            others
+        )
+        brief = f"for {node}{f' and {others:,} more' if others else ''}, because {edit.why}"
+        return Notice(text, Kind.REASON, change=change, brief=brief)
 
 
 def repair(trial: Trial) -> Repair:

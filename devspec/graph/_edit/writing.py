@@ -67,9 +67,7 @@ def write(model: Model, splicer: Splicer, visitor: Visitor, destination: Any) ->
         write_to(destination)
         model.origin.require_unchanged()
     elif destination is not None:
-        return list(
-            map(Notice, save.save(model.origin, os.fsdecode(destination), write_to, bool(splicer.changes)))
-        )
+        return save.save(model.origin, os.fsdecode(destination), write_to, bool(splicer.changes))
     return []
 
 

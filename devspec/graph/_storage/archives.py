@@ -135,7 +135,7 @@ def no_model(archive: str) -> GraphError:
 
 
 def _matters(name: str) -> bool:
-    is_wanted = file_names.may_be_graph(name) or file_names.is_archive(name) or name.endswith(".cpb")
+    is_wanted = file_names.is_worth_a_look(name) or name.endswith(".cpb")
     return is_wanted and not any(map(file_names.is_litter, name.split("/")))
 
 
@@ -156,6 +156,8 @@ def _models(names: list[str]) -> Iterator[tuple[str, str]]:
 def _data(entry: _Entry, file: str) -> bytes | GraphError:
     if file_names.is_archive(entry.name):
         return NotAGraphError(located(file, "this is an archive inside an archive, which is not opened."))
+    if file_names.is_keras(entry.name):
+        return NotAGraphError(located(file, f"this is {foreign.KERAS}."))
     if entry.name.endswith(".cpb"):
         return GraphError(located(file, f"this is {foreign.CHUNKED}."))
     if entry.size > _LARGEST_MEMBER:

@@ -14,12 +14,21 @@ def is_archive(path: str) -> bool:
     return path.lower().endswith((".tar", ".tar.gz", ".tgz", ".zip"))
 
 
+def is_keras(path: str) -> bool:
+    return path.lower().endswith(".keras")
+
+
 def is_event_file(path: str) -> bool:
     return "tfevents" in os.path.basename(path) and not path.lower().endswith(_GRAPH_SUFFIXES)
 
 
 def may_be_graph(path: str) -> bool:
     return path.lower().endswith(_GRAPH_SUFFIXES) or is_event_file(path)
+
+
+def is_worth_a_look(path: str) -> bool:
+    """Whether a search takes the file up. A Keras model is no graph, but must be counted as skipped."""
+    return may_be_graph(path) or is_archive(path) or is_keras(path)
 
 
 def is_litter(name: str) -> bool:

@@ -14,7 +14,12 @@ CHUNKED = "a chunked SavedModel (.cpb), which devspec cannot read"
 _CHECKPOINT = (
     "part of a checkpoint, which holds values and no graph. Use the .meta file beside it, if there is one"
 )
-_ZIP = "a zip archive, such as a .keras or PyTorch model. If it holds a graph, give it the suffix .zip"
+KERAS = (
+    "a Keras model (.keras), which holds no TensorFlow graph. Export it first, with "
+    "`keras.saving.load_model(path).export(folder)`, and use that folder"
+)
+_TAR = "a tar archive. If it holds a graph, give it the suffix .tar"
+_ZIP = "a zip archive, such as a PyTorch model. If it holds a graph, give it the suffix .zip"
 _BESIDE = "and no graph. Use the saved_model.pb beside it"
 _FILE_NAMES = {
     "tfhub_module.pb": f"the description of a TensorFlow Hub module, {_BESIDE}",
@@ -66,7 +71,6 @@ _MAY_STAND_FOR_A_GRAPH = (
     *_FAILED_DOWNLOADS,
     (0, b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", CHUNKED),
     (0, b"\x1f\x8b", "compressed with gzip. Unpack it first"),
-    (257, (b"ustar\0", b"ustar  \0"), "a tar archive. If it holds a graph, give it the suffix .tar"),
 )
 """A search must not pass over these."""
 _OTHER_KINDS = (
@@ -81,6 +85,8 @@ _OTHER_KINDS = (
 def refuse_foreign_file(content: Content) -> None:
     """Raise if the name, or the first or last bytes, show a file to be something else."""
     name = os.path.basename(content.label or "")
+    if file_names.is_keras(name):
+        raise NotAGraphError(located(content.label, f"this is {KERAS}."))
     head, tail = content.read(0, 512), content.read(len(content) - 8, 8)
     found = [
         (error, what)
@@ -88,6 +94,8 @@ def refuse_foreign_file(content: Content) -> None:
         for at, mark, what in marks
         if (tail if at < 0 else head).startswith(mark, at)
     ]
+    if _is_tar_header(head):
+        found.insert(0, (GraphError, _TAR))
     if name in _FILE_NAMES:
         found.append((NotAGraphError, _FILE_NAMES[name]))
     if name.endswith(".cpb"):
@@ -96,6 +104,12 @@ def refuse_foreign_file(content: Content) -> None:
         found.append((NotAGraphError, _CHECKPOINT))
     for error, what in found:
         raise error(located(content.label, f"this is {what}."))
+
+
+def _is_tar_header(block: bytes) -> bool:
+    """The oldest tars have no mark, but all have a checksum, in which its own eight bytes count as spaces."""
+    digits = re.match(rb" *([0-7]{3,})[ \0]", block[148:156])
+    return digits is not None and int(digits[1], 8) == sum(block[:148] + b" " * 8 + block[156:])
 
 
 def refuse_failed_download(path: str, head: bytes) -> None:

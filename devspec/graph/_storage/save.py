@@ -5,16 +5,20 @@ import errno
 import os
 import re
 import stat
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
+from devspec import _signals
 from devspec.graph._errors import GraphError, located
+from devspec.graph._notices import Notice
 from devspec.graph._storage.file_names import MODEL_FILES
 from devspec.graph._storage.origin import Origin, is_same
 
 Writer = Callable[[IO[bytes]], object]
 
 _FINGERPRINT = "fingerprint.pb"
+_OUTDATED = "it describes the model as it was"
 _DESCRIPTOR_FOLDER = r"/dev/fd|/proc/\d+(/task/\d+)?/fd"
 _MOST_LINKS = 40
 """In a row. Linux follows no more, and a loop of links must end."""
@@ -22,7 +26,7 @@ _MOST_LINKS = 40
 
 def refuse_stream_in_place(source: str, destination: str) -> None:
     """Call this before reading: a pipe would be waited on for ever, and a descriptor would get two graphs."""
-    if os.path.isdir(destination) or not _is_stream(destination):
+    if not is_stream(destination):
         return
     # Under two names, a terminal or a socket is an input and an output that do not meet.
     is_read_back = is_same(source, destination) and (
@@ -35,7 +39,7 @@ def refuse_stream_in_place(source: str, destination: str) -> None:
         )
 
 
-def save(origin: Origin, destination: str, write: Writer, is_changed: bool) -> list[str]:
+def save(origin: Origin, destination: str, write: Writer, is_changed: bool) -> list[Notice]:
     """Returns warnings. If the model's file has changed since it was read, nothing is replaced."""
     if not destination:
         raise ValueError("the path of the output is empty")
@@ -45,11 +49,12 @@ def save(origin: Origin, destination: str, write: Writer, is_changed: bool) -> l
         others = [name for name in MODEL_FILES[1:] if name != os.path.basename(file)]
         for name in others:
             if is_changed and os.path.exists(os.path.join(source, name)):
-                warnings.append(f"{name} is left as it was: TensorFlow reads {os.path.basename(file)} first")
+                why = f"TensorFlow reads {os.path.basename(file)} first"
+                warnings.append(Notice(f"{name} is left as it was: {why}"))
         if not is_same(source, destination):
             _copy_folder(source, file, destination, write, is_changed, origin)
             if is_changed and os.path.exists(os.path.join(source, _FINGERPRINT)):
-                warnings.append(f"{_FINGERPRINT} is left out, because it describes the model as it was")
+                warnings.append(Notice(f"{_FINGERPRINT} is left out, because {_OUTDATED}"))
             return warnings
         # The folder is what was named. A link in it may lead into a store that other models share.
         destination = target = file
@@ -65,8 +70,8 @@ def save(origin: Origin, destination: str, write: Writer, is_changed: bool) -> l
     }
     stale = {path: folder for path, folder in stale.items() if os.path.lexists(path)}
     _replace_file(destination, target, write, origin, list(stale))
-    shown = [os.path.join(folder, _FINGERPRINT) for folder in stale.values()]
-    return warnings + [f"{path} is removed, because it describes the model as it was" for path in shown]
+    removed = f"{_FINGERPRINT} is removed, because {_OUTDATED}"
+    return warnings + [Notice(os.path.join(folder, removed), brief=removed) for folder in stale.values()]
 
 
 @contextlib.contextmanager
@@ -74,12 +79,15 @@ def _locked_if_at(origin: Origin, target: str) -> Iterator[None]:
     """Keep other rewrites from replacing the file between our last look at it and our rename.
 
     A lock is a name that only one process can create, which works on Windows and NFS as `flock` does not.
-    It is named for the inode, which is the same by whatever path the file was reached.
+    It is the same by whatever path the file was reached, but not for another hard link, which is replaced
+    on its own.
     """
     if not (origin.status and origin.is_at(target)):
         yield
         return
-    lock = os.path.join(os.path.dirname(target), f".devspec-{origin.status.st_ino}.lock")
+    folder, name = os.path.split(target)
+    link = zlib.crc32(os.fsencode(name.casefold()))
+    lock = os.path.join(folder, f".devspec-{origin.status.st_ino}-{link:08x}.lock")
     try:
         os.close(os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
     except FileExistsError:
@@ -91,8 +99,10 @@ def _locked_if_at(origin: Origin, target: str) -> Iterator[None]:
         os.remove(lock)
 
 
-def _is_stream(path: str) -> bool:
-    """Whether no file can be renamed over `path`, as for a pipe, a device or an open descriptor."""
+def is_stream(path: str) -> bool:
+    """Whether `path` is a pipe, a device or an open descriptor, over which no file can be renamed."""
+    if os.path.isdir(path):
+        return False
     with contextlib.suppress(OSError):
         if not stat.S_ISREG(os.stat(path).st_mode):
             return True
@@ -123,9 +133,11 @@ def _staged(
     staging = os.path.join(os.path.dirname(target), f".devspec-{os.urandom(8).hex()}")
     try:
         yield staging
-        with _locked_if_at(origin, target):
+        with _signals.held(), _locked_if_at(origin, target):
             origin.require_unchanged()
             _replace(staging, target, stale)
+        for folder in {os.path.dirname(path) for path in (target, *stale)}:
+            _flush_folder(folder or os.curdir)
     except BaseException as error:
         with contextlib.suppress(OSError):
             remove(staging)
@@ -169,9 +181,9 @@ def _write_new(path: str, write: Writer, like: str | None) -> None:
 
 
 def _replace_file(destination: str, target: str, write: Writer, origin: Origin, stale: list[str]) -> None:
-    if destination.endswith(("/", os.sep)):
+    if destination.endswith(("/", os.sep)) or os.path.isdir(destination):
         raise IsADirectoryError(errno.EISDIR, "the output of a file must be a file", destination)
-    if _is_stream(destination):
+    if is_stream(destination):
         _append(destination, write)
         origin.require_unchanged()
         return
@@ -181,7 +193,7 @@ def _replace_file(destination: str, target: str, write: Writer, origin: Origin, 
 
 def _append(destination: str, write: Writer) -> None:
     try:
-        with open(destination, "ab") as file:  # a folder raises here
+        with open(destination, "ab") as file:
             write(file)
     except OSError as error:
         if error.errno and not error.filename:
@@ -236,9 +248,10 @@ def _copy_file(source: str, copy: str) -> None:
 
 def _flush_folder(path: str) -> None:
     """Get the names in a folder onto the disk, where the system has a way to."""
-    if os.name == "nt":
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except PermissionError:  # on Windows, or for a folder that may only be written
         return
-    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     except OSError as error:

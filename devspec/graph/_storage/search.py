@@ -43,5 +43,4 @@ def _search(top: str) -> Iterator[Candidate]:
 
 def _may_be_model(path: str) -> bool:
     # A pipe would be waited on for ever. A link that leads nowhere is a model that is missing.
-    is_named_so = file_names.may_be_graph(path) or file_names.is_archive(path)
-    return is_named_so and (os.path.isfile(path) or not os.path.exists(path))
+    return file_names.is_worth_a_look(path) and (os.path.isfile(path) or not os.path.exists(path))

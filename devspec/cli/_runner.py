@@ -7,32 +7,46 @@ import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from devspec.cli import _streams, _terminal, _workers
+from devspec import _signals
+from devspec.cli import _streams, _terminal
+from devspec.cli._output import Output
 from devspec.graph import NotAGraphError, _stores
+from devspec.graph._errors import GraphWarning
 
 Work = Callable[[Any], Any]
 """Takes a source. It and its result must pickle."""
+
+_JOBS_FOR_A_WORKER = 32
+"""By default a worker is started only for so many jobs, which repay its start."""
+_MOST_WORKERS_BY_DEFAULT = 8
 
 
 class Command:
     """What a command does with each model's result, and once they have all come."""
 
     rewrites = False
+    conditions = ""
+    """What the counts hold for."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments = arguments
-        self.is_many = arguments.recursive or len(arguments.models) > 1
+        self.arguments, self.output = arguments, Output(arguments)
 
     def take(self, model: str, result: Any) -> None:
         """Set the status, and only then print."""
         raise NotImplementedError
 
-    def finish(self) -> list[str]:
-        """Print what is about all models, and return the command's own counts for the last line."""
-        return []
+    def finish(self) -> None:
+        """Print what is about all models."""
+
+    def counts(self) -> list[str]:
+        """The command's own, for the summary of many models."""
+        raise NotImplementedError
+
+    def give_advice(self) -> None:
+        """Print what to do next, which comes last."""
 
     def raise_status(self, status: int) -> None:
         self.arguments.status = max(self.arguments.status, status)
@@ -60,32 +74,51 @@ def run(command: Command, work: Work) -> None:
         raise ValueError(f"-j must be 1 or more, not {arguments.jobs}")
     _stores.format_words(arguments.format)
     jobs = _jobs(arguments, command.rewrites)
-    without_model = dict.fromkeys(arguments.models, True)
-    count = 1 if "-" in arguments.models else arguments.jobs or _workers.default_count(len(jobs))
-    doing = functools.partial(_do, work, arguments.format, command.rewrites)
+    without_model = {} if arguments.skip_other_files else dict.fromkeys(arguments.models, True)
     tally: Counter[str] = Counter()
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(_workers.cleaning_up_if_terminated())
-        if len(jobs) == 1:
-            with _terminal.progress(f"reading {jobs[0].path}"):
-                results = iter([doing(jobs[0])])
-        else:
-            results = stack.enter_context(contextlib.closing(_workers.in_order(doing, jobs, count, _lost)))
-        meter = _terminal.Meter(len(jobs))
+    with _signals.unwinding(), contextlib.ExitStack() as stack:
+        stack.callback(_print_last_remarks, command.output)
+        results = _results(command, work, jobs, stack)
+        meter = _terminal.Meter(0 if arguments.quiet else len(jobs))
         stack.callback(meter.wipe)
         for job, outcomes in zip(jobs, results, strict=True):
             meter.wipe()
             if not all(outcome.is_skipped for outcome in outcomes):
                 without_model |= dict.fromkeys(job.arguments, False)
-            command.is_many |= len(outcomes) > 1
+            command.output.is_many |= len(outcomes) > 1
             for outcome in outcomes:
                 # A reader that has left must not hide the verdict on the models that follow.
                 with contextlib.suppress(_streams.OutputClosedError):
                     _report(command, outcome, tally)
             meter.advance()
-    for path in filter(without_model.get, without_model) if tally["read"] + tally["failed"] else ():
-        _report(command, _Outcome(path, error=f"no model is found in {path}."), tally)
-    _summarize(command, tally)
+        meter.wipe()
+        _summarize(command, tally, [path for path, is_without in without_model.items() if is_without])
+
+
+def _print_last_remarks(output: Output) -> None:
+    """Those of a run that is stopped. A failure to print must not take the place of what stopped it."""
+    with contextlib.suppress(_streams.OutputError):
+        output.print_remarks()
+
+
+def _results(
+    command: Command, work: Work, jobs: list[_Job], stack: contextlib.ExitStack
+) -> Iterator[list[_Outcome]]:
+    arguments = command.arguments
+    doing = functools.partial(_do, work, arguments.format, command.rewrites)
+    if len(jobs) == 1:
+        with _terminal.progress(f"reading {jobs[0].path}", not arguments.quiet):
+            return iter([doing(jobs[0])])
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = arguments.jobs or min(cpus, _MOST_WORKERS_BY_DEFAULT, len(jobs) // _JOBS_FOR_A_WORKER)
+    # A worker that is not forked has none of this process's descriptors.
+    if count <= 1 or any(path == "-" or _stores.is_stream(path) for path in arguments.models):
+        return map(doing, jobs)
+    from devspec.cli import _workers  # slow to import
+
+    pool = _workers.Pool(doing, count, _lost, cleans_up=command.rewrites)
+    stack.callback(pool.close)
+    return pool.results(jobs)
 
 
 def _jobs(arguments: argparse.Namespace, rewrites: bool) -> list[_Job]:
@@ -94,7 +127,7 @@ def _jobs(arguments: argparse.Namespace, rewrites: bool) -> list[_Job]:
         if arguments.recursive and path != "-" and os.path.isdir(path):
             jobs += [_Job(found, True, {path}, error) for found, error in _stores.candidates(path)]
         else:
-            jobs.append(_Job(path, False, {path}))
+            jobs.append(_Job(path, arguments.skip_other_files and not _stores.is_stream(path), {path}))
     if len(jobs) == 1 or not (rewrites or arguments.recursive):
         return jobs
     kept = _stores.representatives([job.path for job in jobs])
@@ -112,11 +145,10 @@ def _do(work: Work, format: str | None, rewrites: bool, job: _Job) -> list[_Outc
             try:
                 if was_searched:
                     _stores.require_a_model(source, format)
-                with _workers.cleaning_up_if_terminated():
-                    outcome = _Outcome(model, work(source))
+                outcome = _Outcome(model, work(source))
             except (ValueError, OSError, MemoryError) as error:
                 outcome = _failure(model, error, was_searched)
-        return outcome._replace(warnings=tuple(str(warning.message) for warning in caught))
+        return outcome._replace(warnings=tuple(_brief(warning.message) for warning in caught))
 
     if job.error:
         return [_failure(job.path, job.error, True)]
@@ -143,6 +175,10 @@ def _do(work: Work, format: str | None, rewrites: bool, job: _Job) -> list[_Outc
     return sorted(found, key=lambda outcome: outcome.model)
 
 
+def _brief(warning: Warning | str) -> str:
+    return warning.brief if isinstance(warning, GraphWarning) else str(warning)
+
+
 def _failure(model: str, error: Exception, was_searched: bool) -> _Outcome:
     if was_searched and isinstance(error, NotAGraphError):
         return _Outcome(model, is_skipped=True)
@@ -151,34 +187,33 @@ def _failure(model: str, error: Exception, was_searched: bool) -> _Outcome:
 
 
 def _lost(job: _Job) -> list[_Outcome]:
-    return [
-        _Outcome(job.path, error=f"{job.path}: a worker ended before it had answered. Run the command again.")
-    ]
+    cause = "its worker ended without an answer, perhaps for lack of memory. Run the command again."
+    return [_Outcome(job.path, error=f"{job.path}: {cause}")]
 
 
 def _report(command: Command, outcome: _Outcome, tally: Counter[str]) -> None:
     for warning in outcome.warnings:
-        _terminal.warn(f"warning: {warning}")
+        command.output.remark(outcome.model, "warning", warning)
     tally["skipped" if outcome.is_skipped else "read" if outcome.error is None else "failed"] += 1
     if outcome.error is not None:
         command.raise_status(2)
-        _terminal.warn(outcome.error)
-        if command.arguments.json and getattr(command.arguments, "output", None) != "-":
-            _terminal.print_json({"model": outcome.model, "error": outcome.error})
+        command.output.error(outcome.model, outcome.error)
     elif not outcome.is_skipped:
         command.take(outcome.model, outcome.result)
 
 
-def _summarize(command: Command, tally: Counter[str]) -> None:
-    models = tally["read"] + tally["failed"]
+def _summarize(command: Command, tally: Counter[str], without_model: list[str]) -> None:
+    output = command.output
     skipped = f" Skipped {_terminal.counted(tally['skipped'], 'other file')}." if tally["skipped"] else ""
-    if not models:
-        raise ValueError(f"no model is found in {', '.join(command.arguments.models)}.{skipped}")
-    counts = command.finish()
-    if tally["failed"]:
-        counts.append(f"{tally['failed']:,} with errors")
-    summary = f"{_terminal.counted(models, 'model')}: {', '.join(counts)}.{skipped}"
-    if command.is_many and not command.arguments.json:
-        print(summary)
-    elif command.is_many and (command.arguments.recursive or skipped):  # each line of JSON is about one model
-        _terminal.warn(summary)
+    if without_model and not tally["read"] + tally["failed"]:
+        raise ValueError(f"no model is found in {', '.join(without_model)}.{skipped}")
+    for path in without_model:
+        _report(command, _Outcome(path, error=f"no model is found in {path}."), tally)
+    command.finish()
+    output.print_remarks()
+    counts = command.counts() + [f"{tally['failed']:,} with errors"] * bool(tally["failed"])
+    models = _terminal.counted(tally["read"] + tally["failed"], "model")
+    # Under JSON, each named model has had its line.
+    if skipped or (output.is_many and (output.format != "json" or command.arguments.recursive)):
+        output.summary(f"{models}: {', '.join(counts)}{command.conditions}.{skipped}", "bold")
+    command.give_advice()

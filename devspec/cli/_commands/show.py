@@ -8,62 +8,67 @@ from collections.abc import Iterator
 
 from devspec import graph, runtime
 from devspec._names import meaning_or_none
-from devspec.cli import _models, _terminal
+from devspec.cli import _runner, _terminal
+from devspec.cli._output import Output
 
-_BAR_WIDTH = 24
 _ANY_DEVICE = "(any device)"
 
 
 def show(arguments: argparse.Namespace) -> None:
-    _models.run(
+    _runner.run(
         _Showing(arguments),
         functools.partial(graph.count_devices, format=arguments.format, tags=arguments.tags),
     )
 
 
-class _Showing(_models.Command):
+class _Showing(_runner.Command):
     def __init__(self, arguments: argparse.Namespace) -> None:
         super().__init__(arguments)
         self._models: Counter[bool] = Counter()
         self._sum: Counter[str] = Counter()
 
     def take(self, model: str, result: Counter[str]) -> None:
+        output = self.output
         self._models[bool(result)] += 1
-        if self.arguments.json:
-            _terminal.print_json({"model": model, "devices": dict(result.most_common())})
-        elif self.is_many:
+        if output.format == "json":
+            output.json(model, devices=dict(result.most_common()))
+        elif output.is_full:
             self._sum.update(result)
-            print(next(_report(model, result)))
+            output.paragraph(f"{model}: {_totals(result)}", None if output.is_many else "bold")
         else:
-            _terminal.print_lines(_report(model, result))
+            output.line(model, "devices", _totals(result))
 
-    def finish(self) -> list[str]:
+    def finish(self) -> None:
         if self._sum:
-            _terminal.print_lines(["", *_report("In all", self._sum)])
+            if self.output.is_many:
+                self.output.print()
+                self.output.paragraph(f"In all: {_totals(self._sum)}", "bold")
+            _print_tree(self.output, self._sum)
+
+    def counts(self) -> list[str]:
         return [f"{self._models[True]:,} with devices", f"{self._models[False]:,} without"]
 
 
-def _report(model: str, counts: Counter[str]) -> Iterator[str]:
-    title = _terminal.paint(_terminal.printable(model), "bold")
+def _totals(counts: Counter[str]) -> str:
     if not counts:
-        yield f"{title}: no devices"
-        return
-    total = counts.total()
-    yield f"{title}: {_terminal.counted(len(counts), 'device name')} in {_terminal.counted(total, 'place')}"
-    rows = list(_rows(_tree(counts), ""))
+        return "no devices"
+    return f"{_terminal.counted(len(counts), 'device name')} in {_terminal.counted(counts.total(), 'place')}"
+
+
+def _print_tree(output: Output, counts: Counter[str]) -> None:
+    rows, total, width = list(_rows(_tree(counts), "")), counts.total(), output.width
     label_width, count_width = min(60, max(len(label) for label, _, _ in rows)), len(f"{total:,}")
-
-    @functools.cache
-    def figure(count: int) -> tuple[str, str]:
-        """A count with its bar, and the spaces from there to a note."""
-        bar = "█" * -(-_BAR_WIDTH * count // total)
-        return f"  {count:>{count_width},}  {_terminal.paint(bar, 'cyan')}", " " * (_BAR_WIDTH - len(bar) + 2)
-
-    before_note, _, after_note = _terminal.paint("written \0", "dim").partition("\0")
-    for label, count, spellings in rows:
-        text, gap = figure(count)
-        note = f"{gap}{before_note}{_terminal.printable(spellings)}{after_note}" if spellings else ""
-        yield f"{label.ljust(label_width)}{text}{note}"
+    room = width - label_width - count_width - 4
+    if longest_note := max(len(spellings) for _, _, spellings in rows):
+        room = max(min(room, 8), room - longest_note - len("  written "))
+    for label, count, spellings in output.cut(rows, 60, "line"):
+        start = f"{label:<{label_width}}  {count:>{count_width},}  "
+        bar, whole = _terminal.bar(count, total, room), _terminal.bar(total, total, room)
+        note = f"{' ' * (len(whole) - len(bar))}  written {_terminal.printable(spellings)}"
+        is_beside = bool(spellings) and len(start + bar + note) <= width
+        output.print(start + output.paint(bar, "cyan") + output.paint(note * is_beside, "dim"))
+        if spellings and not is_beside:
+            output.paragraph(f"written {spellings}", "dim", " " * 9)
 
 
 class _Branch:

@@ -1,0 +1,48 @@
+"""The table of the names that a rewrite has changed, each with the reasons for it."""
+
+from collections import Counter, defaultdict
+
+from devspec.cli._output import Output
+from devspec.cli._terminal import printable
+from devspec.graph._notices import Kind, Outcome
+
+_HEADER = ("old name", "new name", "count")
+
+
+class Table:
+    """Sums the changes of any number of models."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._reasons: defaultdict[tuple[str, str] | None, dict[str, None]] = defaultdict(dict)
+
+    def add(self, outcome: Outcome) -> None:
+        self._counts.update(outcome.changes)
+        for notice in (notice for notice in outcome.notices if notice.kind is Kind.REASON):
+            if notice.change in outcome.changes:
+                self._reasons[notice.change][notice.brief] = None
+            else:  # a step on the way, or one edit that makes many changes
+                self._reasons[None][notice.text] = None
+
+    def print(self, output: Output) -> None:
+        if not self._counts:
+            return
+        rows = {change: _cells(change, count) for change, count in self._counts.items()}
+        widths = [max(map(len, column)) for column in zip(_HEADER, *rows.values(), strict=True)]
+        line = f"{{:<{widths[0]}}}  {{:<{widths[1]}}}  {{:>{widths[2]}}}".format
+        has_room = sum(widths) + 4 <= min(output.width, 180)
+        if has_room:
+            output.print(output.paint(line(*_HEADER), "bold"))
+        for change in output.cut(sorted(rows), 20, "name"):
+            if has_room:
+                output.print(line(*rows[change]))
+            else:
+                output.paragraph("{} -> {} ({})".format(*rows[change]))
+            for reason in output.cut(self._reasons.get(change, ()), 3, "reason", "  "):
+                output.paragraph(reason, "dim", "  ")
+        for reason in output.cut(self._reasons[None], 5, "reason"):
+            output.paragraph(reason)
+
+
+def _cells(change: tuple[str, str], count: int) -> tuple[str, str, str]:
+    return printable(change[0]) or "(none)", printable(change[1]) or "(none)", f"{count:,}"

@@ -1,0 +1,96 @@
+"""The `check` command."""
+
+import argparse
+import functools
+import os
+from collections import Counter
+
+from devspec import _commands
+from devspec.cli import _arguments, _runner, _target
+from devspec.cli._output import problems_as_json
+from devspec.cli._terminal import counted
+from devspec.graph import _stores
+from devspec.graph._check import check_model
+from devspec.graph._placer.target import Setting
+from devspec.graph._problems import Problems
+
+_MODELS_IN_FULL = 10
+"""Any further model with problems gets one line."""
+
+
+def check(arguments: argparse.Namespace) -> None:
+    setting = _target.setting(arguments)
+    work = functools.partial(check_model, setting=setting, format=arguments.format, tags=arguments.tags)
+    _runner.run(_Checking(arguments, setting), work)
+
+
+class _Checking(_runner.Command):
+    def __init__(self, arguments: argparse.Namespace, setting: Setting) -> None:
+        super().__init__(arguments)
+        self.output.fails_on_notes = arguments.fail_on_notes
+        self._setting, self.conditions = setting, f" ({_target.describe(setting)})"
+        self._models: Counter[str] = Counter()
+        self._mendable: list[str] = []
+
+    def take(self, model: str, result: Problems) -> None:
+        output = self.output
+        verdict = "problems" if result else "notes" if result.notes and output.fails_on_notes else "passed"
+        self._models[verdict] += 1
+        self.raise_status(int(verdict != "passed"))
+        if output.format == "json":
+            output.json(model, problems=problems_as_json(result), note=_arguments.DRY_RUN, notes=result.notes)
+            return
+        is_mendable = bool(result) and all(problem.fix for problem in result)
+        if is_mendable and (not output.is_many or _can_be_rewritten(model)):
+            self._mendable.append(model)
+        for note in result.notes:
+            output.remark(model, "note", note)
+        if result:
+            self._print_problems(model, result, is_mendable)
+        if not output.is_many:
+            output.print_remarks()
+            found = counted(len(result), "problem") if result else "no problems"
+            found += f", but {counted(len(result.notes), 'note')}" if verdict == "notes" else ""
+            output.summary(f"{model}: {found}{self.conditions}.", "green" if verdict == "passed" else "bold")
+            if result and not is_mendable:
+                output.summary("No edit of devices can mend this model.")
+
+    def _print_problems(self, model: str, problems: Problems, is_mendable: bool) -> None:
+        output = self.output
+        if output.format != "full" or output.is_verbose or self._models["problems"] <= _MODELS_IN_FULL:
+            output.problems(model, problems)
+            if output.is_full and output.is_many and not is_mendable:
+                output.paragraph(f"No edit of devices can mend {model}.")
+                output.print()
+            return
+        if self._models["problems"] == _MODELS_IN_FULL + 1:
+            output.paragraph("More models have problems. --verbose shows them in full.", "dim")
+        kinds = ", ".join(dict.fromkeys(problem.kind for problem in problems))
+        output.paragraph(f"{model}: {kinds}{'' if is_mendable else ' (cannot be mended)'}", "red")
+
+    def counts(self) -> list[str]:
+        failed = [
+            f"{self._models[what]:,} with {what}" for what in ("problems", "notes") if self._models[what]
+        ]
+        return [f"{self._models['passed']:,} passed", *failed]
+
+    def give_advice(self) -> None:
+        if self._mendable:
+            one = "it" if _can_be_rewritten(self._mendable[0]) else "the model that it came from"
+            what = counted(len(self._mendable), "model") if self.output.is_many else one
+            self.output.summary(f"To mend {what}, run: {self._fix_command()}")
+
+    def _fix_command(self) -> str:
+        """For the same target. A stream, an archive or an event file stands for the model that it holds."""
+        arguments = self.arguments
+        paths = list(filter(_can_be_rewritten, arguments.models if arguments.recursive else self._mendable))
+        options = ["-r"] if arguments.recursive and paths else []
+        options += ["--skip-other-files"] if arguments.recursive and arguments.skip_other_files else []
+        options += self._setting.options or []
+        options += ["--format", arguments.format] if arguments.format and paths else []
+        options += [] if arguments.tags is None else _commands.option("--tags", ",".join(arguments.tags))
+        return _commands.command_for_all("fix", paths, *options, "--in-place")
+
+
+def _can_be_rewritten(path: str) -> bool:
+    return path != "-" and (os.path.isfile(path) or os.path.isdir(path)) and not _stores.is_read_only(path)

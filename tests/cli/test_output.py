@@ -1,0 +1,239 @@
+"""The output formats, and the options that shape a report."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+
+from tests.graph.text_nodes import cpu_only, number, op, text
+from tests.graph.wire import node, saved_model
+from tests.support import CASES, ROOT
+
+RANKER = ROOT / "examples/ranker"
+MODELS = {
+    "good.pbtxt": text(number("a")),
+    "bad.pbtxt": text(number("a", "/job:ps"), number("b", "/gpu:0")),
+    "custom.pbtxt": text(op("a", "Mine")),
+}
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, data in MODELS.items():
+        Path(name).write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("options", "conditions"),
+    [
+        ([], "session loader, 1 CPU"),
+        (["--gpus", 2, "--soft"], "session loader, soft, 1 CPU + 2 GPUs"),
+        (["--device", "/job:w"], "session loader, 1 CPU in /job:w"),
+        (["--device", "/job:w", "/job:ps"], "session loader, 2 CPUs in 2 tasks"),
+    ],
+)
+def test_pass_is_one_line(command, options, conditions):
+    assert command("check", "good.pbtxt", *options) == (0, f"good.pbtxt: no problems ({conditions}).\n", "")
+    assert (
+        command("check", "good.pbtxt", "good.pbtxt", *options)[1] == f"2 models: 2 passed ({conditions}).\n"
+    )
+
+
+def test_failure_ends_with_the_one_command(command):
+    out = command("check", "bad.pbtxt", "good.pbtxt")[1]
+    assert out.count("devspec ") == 1
+    assert out.endswith("To mend 1 model, run: devspec fix bad.pbtxt --in-place\n")
+
+
+def test_meaning_of_a_dry_run_is_in_the_help_and_the_json(command):
+    assert "dry run" in command("check", "--help")[1]
+    assert "dry run" in json.loads(command("check", "good.pbtxt", "--output-format", "json")[1])["note"]
+
+
+@pytest.mark.parametrize("verb", [["check"], ["fix", "--dry-run"], ["place"], ["show"]])
+def test_lines_fit_the_terminal(command, monkeypatch, verb):
+    monkeypatch.setenv("COLUMNS", "72")
+    shutil.copytree(CASES, "cases")
+    shutil.copytree(RANKER, "ranker")
+    target = [] if verb == ["show"] else ["--device", "/job:worker", "/job:ps", "--gpus", 1]
+    _, out, err = command(*verb, "-r", ".", *target)
+    assert [line for line in (out + err).splitlines() if len(line) > 72 and "  devspec fix" not in line] == []
+    assert max(map(len, command(verb[0], "--help")[1].splitlines())) <= 72
+
+
+def test_command_is_never_folded(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    assert command("check", "bad.pbtxt", "--gpus", 1)[1].splitlines()[-2:] == [
+        "To mend it, run:",
+        "  devspec fix bad.pbtxt --gpus 1 --in-place",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("verb", "left"),
+    [(["check"], "90 more problems"), (["clear", "--dry-run"], "80 more names"), (["show"], "40")],
+)
+def test_long_list_is_cut_with_a_count(command, verb, left):
+    data = text(*(number(f"n{n}", f"/job:j{n:02}") for n in range(100)))
+    short, whole = (command(*verb, "-", *more, stdin=data)[1] for more in ([], ["--verbose"]))
+    assert f"... and {left}" in short
+    assert "/job:j99" not in short
+    assert len(set(re.findall(r"/job:j\d\d", whole))) == 100
+
+
+def test_every_failing_model_is_named(command):
+    for count in range(15):
+        shutil.copy("bad.pbtxt", f"copy{count:02}.pbtxt")
+    out = command("check", "-r", ".")[1]
+    assert "copy14.pbtxt: no_device\n" in out
+    assert len(set(re.findall(r"copy\d\d", out))) == 15
+
+
+def test_same_warning_or_note_is_printed_once(command):
+    for name in "abcde":
+        Path(name).mkdir()
+        Path(name, "saved_model.pb").write_bytes(saved_model(node("n", "/cpu:0")))
+        Path(name, "fingerprint.pb").write_bytes(b"old")
+        shutil.copy("custom.pbtxt", f"{name}.pbtxt")
+    assert command("clear", *"abcde", "--in-place")[2] == (
+        "devspec: warning: a, b and 3 more: "
+        "fingerprint.pb is removed, because it describes the model as it was\n"
+    )
+    copies = [f"{name}.pbtxt" for name in "abcde"]
+    assert command("check", *copies)[1].count("'Mine'") == 1
+    assert "d.pbtxt, e.pbtxt: Some ops" in command("check", *copies, "--verbose")[1]
+
+
+def test_concise(command):
+    status, out, err = command("check", *MODELS, "--output-format", "concise")
+    assert status == 1
+    assert [line.split(": ")[:2] for line in out.splitlines()] == [
+        ["bad.pbtxt", "no_device"],
+        ["bad.pbtxt", "no_device"],
+        ["custom.pbtxt", "note"],
+    ]
+    assert 'node "b"' in out
+    assert "3 models: 2 passed, 1 with problems" in err
+
+
+def test_github_keeps_names_as_text(command):
+    path = "a,b%0A.pbtxt" if sys.platform == "win32" else "a,b::c%0A\r\n::stop.pbtxt"
+    Path(path).write_bytes(text(number("50%25\\n::error::x", "/gpu:0")))
+    status, out, _ = command("check", path, "missing", "custom.pbtxt", "--output-format", "github")
+    lines = [re.fullmatch(r"::(\w+) file=([^,:]*),title=([^,:]*)::(.*)", line) for line in out.splitlines()]
+    assert status == 2
+    assert [(line[1], unquote(line[2]), line[3]) for line in lines] == [
+        ("error", path, "devspec no_device"),
+        ("error", "missing", "devspec error"),
+        ("notice", "custom.pbtxt", "devspec note"),
+    ]
+    assert '"50%25\n::error::x"' in unquote(lines[0][4])
+
+
+def test_gate_on_names_says_which_models_would_change(command):
+    arguments = ["canonicalize", *MODELS, "--check"]
+    assert command(*arguments, "-q") == (1, "bad.pbtxt: would_change: 1 device\n", "")
+    assert command(*arguments, "--output-format", "github")[1].startswith("::error file=bad.pbtxt,")
+
+
+@pytest.mark.parametrize("verb", [["check"], ["place"], ["show"], ["fix", "--in-place"]])
+def test_quiet_says_nothing_of_success(command, verb):
+    assert command(*verb, "good.pbtxt", "custom.pbtxt", "-q") == (0, "", "")
+    assert command(*verb, "missing", "-q") == (2, "", "devspec: missing: No such file or directory\n")
+
+
+def test_quiet_keeps_the_problems(command):
+    status, out, _ = command("check", *MODELS, "-q")
+    assert status == 1
+    assert out.count("bad.pbtxt: no_device") == 2
+    assert "Note" not in out
+    assert "passed" not in out
+
+
+@pytest.mark.parametrize("more", [[], ["-q"], ["--json"], ["good.pbtxt"]])
+def test_fail_on_notes(command, more):
+    status, out, _ = command("check", "--fail-on-notes", "custom.pbtxt", *more)
+    assert status == 1
+    assert "'Mine'" in out
+    assert command("check", "--fail-on-notes", "good.pbtxt", *more)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("option", "variables", "is_terminal", "is_coloured"),
+    [
+        ("auto", [], False, False),
+        ("auto", [], True, True),
+        ("auto", ["NO_COLOR"], True, False),
+        ("auto", ["FORCE_COLOR"], False, True),
+        ("auto", ["NO_COLOR", "FORCE_COLOR"], False, False),
+        ("always", ["NO_COLOR"], False, True),
+        ("never", ["FORCE_COLOR"], True, False),
+    ],
+)
+def test_colour(command, monkeypatch, option, variables, is_terminal, is_coloured):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: is_terminal)
+    for name, value in {"TERM": "xterm", **dict.fromkeys(variables, "1")}.items():
+        monkeypatch.setenv(name, value)
+    assert ("\x1b[" in command("check", "bad.pbtxt", "--color", option)[1]) == is_coloured
+    for format in ("json", "github"):
+        assert "\x1b" not in command("check", "bad.pbtxt", "--color", option, "--output-format", format)[1]
+
+
+def test_dot(command):
+    model = text(number("a", "/gpu:0"), cpu_only("s", "a"), op("x", 'A\\"]&lt;\\\\N\\n'))
+    status, out, err = command("place", "-", "--gpus", 1, "--dot", stdin=model)
+    assert status == 0
+    assert r'device:CPU:0\l1 node\l  1 AsString\l"' in out
+    assert r"  1 A\"]&amp;lt;\\N\\n\l" in out
+    assert 'device_0_1 -> device_0_0 [label=" 1 "]' in out
+    assert out.endswith("}\n")
+    assert err.startswith("Note: ")
+
+
+def test_dot_of_a_refused_graph_leaves_standard_output_empty(command):
+    status, out, err = command("place", "bad.pbtxt", "--dot")
+    assert (status, out) == (1, "")
+    assert "no_device" in err
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("bash"), reason="needs bash 4")
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("che", "check"),
+        ("check --fail", "--fail-on-notes"),
+        ("fix --loader p", "python"),
+        ("show go", "good.pbtxt"),
+    ],
+)
+def test_completion(command, words, expected):
+    script = command("--print-completion", "bash")[1]
+    script += f"COMP_WORDS=(devspec {words}); COMP_CWORD={len(words.split())}\n"
+    script += '$(complete -p devspec | grep -o "_shtab[a-z_]*"); echo "${COMPREPLY[@]}"'
+    assert subprocess.run(["bash"], input=script, capture_output=True, text=True).stdout == f"{expected}\n"
+
+
+def test_completion_without_its_extra(command, monkeypatch):
+    assert command("--print-completion", "zsh")[1].startswith("#compdef devspec")
+    monkeypatch.setitem(sys.modules, "shtab", None)
+    status, _, err = command("--print-completion", "zsh")
+    assert status == 2
+    assert "pip install shtab" in err
+
+
+def test_pre_commit_hooks_pass_over_other_files(command):
+    entries = re.findall(r"entry: devspec (.*)", (ROOT / ".pre-commit-hooks.yaml").read_text())
+    check, canonicalize = map(str.split, entries)
+    Path("labels.pbtxt").write_text("item { id: 1 }")
+    Path("cut.pb").write_bytes(node("a")[:-1])
+    assert command(*check, "labels.pbtxt")[0] == 0
+    assert command(*check, "labels.pbtxt", "bad.pbtxt")[1].endswith("devspec fix bad.pbtxt --in-place\n")
+    assert command(*check, "cut.pb")[0] == 2
+    assert command(*canonicalize, "labels.pbtxt", "bad.pbtxt")[0] == 0
+    assert b"/device:GPU:0" in Path("bad.pbtxt").read_bytes()
