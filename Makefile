@@ -5,12 +5,12 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 OLD_TF := $(VENV)/tensorflow-oldest
 NATIVE := $(shell find devspec -name '*.pyx' -o -name '*.pxd')
-SOURCES := bench devspec docs examples fuzz tests LICENSE README.md pyproject.toml setup.py
+SOURCES := .ci bench devspec docs examples fuzz tests .pre-commit-hooks.yaml LICENSE README.md pyproject.toml setup.py
 
 # How many processes run the tests. With 0, they run in pytest's own, where a debugger works.
 WORKERS ?= logical
 PYTEST := -m pytest -q --numprocesses=$(WORKERS) --maxprocesses=8 --dist=worksteal
-# Instrumented code runs up to eleven times slower.
+# Instrumented or emulated code runs up to eleven times slower.
 LONG_TIMEOUT := --timeout=1800
 
 # For `make fuzz`.
@@ -18,14 +18,15 @@ TARGETS ?= name runtime arrow binary text events placement fast_case
 SECONDS ?= 15
 SEED ?= 1
 
-# Instrumented builds live in copies of the tree, so that they never replace the ordinary extensions.
+# Instrumented and foreign builds live in copies of the tree, so that they never replace the ordinary extensions.
 PY := $(abspath $(BIN))/python
+COPY = mkdir -p $(1) && tar -c --exclude='*.so' --exclude=__pycache__ $(SOURCES) | tar -x -C $(1)
 IN = cd build/$(1) && export PYTHONPATH="$$PWD" &&
 # Python keeps memory until it exits, which is no leak; tests/test_safety.py looks for real ones.
 SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2
 
 .PHONY: run test test-tensorflow lint bench record clean always
-.PHONY: test-slow test-oldest test-tensorflow-oldest sanitize fuzz coverage clang
+.PHONY: test-windows test-arm test-slow test-oldest test-tensorflow-oldest sanitize fuzz coverage clang
 .PRECIOUS: $(VENV)/has-%
 
 run: $(VENV)/built
@@ -76,6 +77,12 @@ coverage: build/coverage/built $(VENV)/has-test $(VENV)/has-columns
 	--cov --cov-report= --cov-fail-under=0 && \
 	$(PY) $(abspath .ci/report_coverage.py)
 
+# These need Debian on x86-64. ARGS go to pytest.
+test-windows test-arm: test-%: $(VENV)/has-native
+	$(call COPY,build/$*)
+	cd build/$* && .ci/$@ "$(abspath build/$*-tools)" "$(PY)" \
+	$(PYTEST) $(LONG_TIMEOUT) -m "not large and not memory" $(ARGS)
+
 # TensorFlow has no wheel for some Pythons. The rows that need it are then left out.
 bench: $(VENV)/built $(VENV)/has-bench $(VENV)/has-columns
 	-@$(MAKE) --no-print-directory $(VENV)/has-tensorflow
@@ -116,6 +123,5 @@ clang:
 	@command -v clang >/dev/null || .ci/install clang
 
 build/%/built: always $(VENV)/has-native
-	@mkdir -p $(@D)
-	tar -c --exclude='*.so' --exclude=__pycache__ $(SOURCES) | tar -x -C $(@D)
+	$(call COPY,$(@D))
 	cd $(@D) && DEVSPEC_BUILD=$* $(if $(filter fuzz,$*),CC=clang) $(PY) setup.py --quiet build_ext --inplace

@@ -1,23 +1,40 @@
-"""The command lines that messages offer as a remedy, quoted for a POSIX shell."""
+"""The command lines that messages offer as a remedy, quoted for a POSIX shell, or on Windows for cmd.exe."""
 
 import os
+import re
 import shlex
+import sys
 
 from devspec._parse import MAX_NAME_LENGTH
+
+_LONGEST_FOR_CMD = 4096
+"""Of one quoted word. That is half of the longest line."""
 
 
 def quote(word: str) -> str:
     """A word from a file as one shell word. It has no control characters, so it survives a terminal."""
+    return _quote_for_cmd(word) if sys.platform == "win32" else _quote_for_posix(word)
+
+
+def _quote_for_posix(word: str) -> str:
     if word.isprintable():
         return shlex.quote(word)
-    safe = [
-        chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in _bytes(word)
-    ]
+    data = word.encode("utf-8", "surrogateescape")
+    safe = [chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in data]
     return f"$'{''.join(safe)}'"
 
 
-def _bytes(word: str) -> bytes:
-    return word.encode("utf-8", "surrogateescape")
+def _quote_for_cmd(word: str) -> str:
+    """A word is read twice: by cmd.exe, and then by the program, which takes quotes and backslashes apart."""
+    if re.fullmatch(r"[\w@+=:,./\\*~-]+", word, re.ASCII):
+        return word
+    quoted = (
+        '"' + re.sub(r'(\\*)("|$)', lambda found: found[1] * 2 + found[2].replace('"', '\\"'), word) + '"'
+    )
+    if not re.search(r'["%!]', word):
+        return quoted
+    # Quotes do not stop cmd.exe from expanding %NAME%. A caret after the first sign makes it no variable's name.
+    return re.sub(r'["^&|<>()!]|(?<=%).', r"^\g<0>", quoted)
 
 
 def command(verb: str, path: str | None, *options: str) -> str:
@@ -34,6 +51,8 @@ def option(flag: str, value: str) -> list[str]:
 
 
 def can_carry(word: str) -> bool:
+    if sys.platform == "win32":
+        return word.isprintable() and len(quote(word)) <= _LONGEST_FOR_CMD
     return "\0" not in word and len(word) <= MAX_NAME_LENGTH
 
 

@@ -6,7 +6,11 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
+import devspec
+
 ROOT = Path(__file__).parent.parent
+PACKAGE = Path(devspec.__path__[0])
+"""It is outside `ROOT` when an installed wheel is tested."""
 SHARED = ROOT.parent / "shared"
 CASES = ROOT / "tests/graph/cases"
 """Small files that TensorFlow 2.22 wrote."""

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import PACKAGE, ROOT
 
 LAYERS = """
     _native  _signals _encodings _suggest _errors _cache_info  _parse  _twins _runtime  _names  _commands
@@ -18,12 +18,13 @@ LAYERS = """
 """.split()  # noqa: SIM905
 """A module may import from its own layer and from earlier ones."""
 
-SOURCES = [path for path in sorted(ROOT.glob("devspec/**/*.p*")) if path.suffix in (".py", ".pyx", ".pxd")]
+SOURCES = [path for path in sorted(PACKAGE.rglob("*.p*")) if path.suffix in (".py", ".pyi", ".pyx", ".pxd")]
+"""In a wheel, the stubs are all the source that the extensions have."""
 _IMPORT = re.compile(r"^\s*(?:from ([\w.]+) c?import (\([^)]*\)|.*)|c?import (devspec[\w.]*))", re.M)
 
 
 def module_of(path):
-    return ".".join(path.relative_to(ROOT / "devspec").with_suffix("").parts).removesuffix(".__init__")
+    return ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__")
 
 
 MODULES = set(map(module_of, SOURCES))

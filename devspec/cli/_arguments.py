@@ -50,6 +50,26 @@ class _PrintCompletion(argparse.Action):
         parser.exit()
 
 
+class _ExpandWildcards(argparse.Action):
+    """The shells of Windows leave this to each program. There, no file's name can have a `*` or a `?`."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, arguments: object, words: "Any", _: object = None
+    ) -> None:
+        import glob
+
+        paths = []
+        for word in words:
+            name = word.removeprefix("\\\\?\\")  # the mark of a long path
+            if "*" not in name and "?" not in name:
+                paths.append(word)
+            elif found := glob.glob(word.replace("[", "[[]")):
+                paths += sorted(found)
+            else:
+                raise ValueError(f"{word}: no file matches.")
+        setattr(arguments, self.dest, paths)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="devspec", description="Read and mend TensorFlow device names.")
     parser.add_argument("--version", action="version", version=f"devspec {devspec.__version__}")
@@ -172,7 +192,8 @@ def _split_tags(listed: str) -> list[str]:
 
 
 def _add_file_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("models", nargs="+", metavar="MODEL", help=_MODEL_HELP)
+    action = _ExpandWildcards if sys.platform == "win32" else "store"
+    command.add_argument("models", nargs="+", action=action, metavar="MODEL", help=_MODEL_HELP)
     command.add_argument("-r", "--recursive", action="store_true", help="search folders for models")
     command.add_argument(
         "--skip-other-files",

@@ -33,13 +33,18 @@ class Table:
         has_room = sum(widths) + 4 <= min(output.width, 180)
         if has_room:
             output.print(output.paint(line(*_HEADER), "bold"))
+        reasons = {change: tuple(self._reasons.get(change, ())) for change in rows}
+        distinct = set(reasons.values())
+        shared = distinct.pop() if len(distinct) == 1 and len(rows) > 1 else ()
         for change in output.cut(sorted(rows), 20, "name"):
             if has_room:
                 output.print(line(*rows[change]))
             else:
                 output.paragraph("{} -> {} ({})".format(*rows[change]))
-            for reason in output.cut(self._reasons.get(change, ()), 3, "reason", "  "):
+            for reason in output.cut(() if shared else reasons[change], 3, "reason", "  "):
                 output.paragraph(reason, "dim", "  ")
+        for reason in output.cut(shared, 3, "reason", "  "):
+            output.paragraph(f"each {reason}", "dim", "  ")
         for reason in output.cut(self._reasons[None], 5, "reason"):
             output.paragraph(reason)
 

@@ -26,7 +26,9 @@ def is_broken_pipe(error: OSError) -> bool:
 
 def is_standard_output(path: str) -> bool:
     try:
-        return os.path.samestat(os.stat(path), os.fstat(1))
+        status = os.stat(path)
+        # On Windows, NUL and every pipe have the inode 0.
+        return bool(status.st_ino) and os.path.samestat(status, os.fstat(1))
     except OSError:
         return False
 

@@ -5,9 +5,9 @@ import pytest
 from bench import oracle
 from devspec import graph
 from tests.placer.recorded import Case, cases
-from tests.support import ROOT
+from tests.support import PACKAGE
 
-TABLE = ROOT / "devspec/graph/_placer/kernels.txt"
+TABLE = PACKAGE / "graph/_placer/kernels.txt"
 
 
 def assert_placed_alike(all_cases):

@@ -108,7 +108,7 @@ cdef class Inliner:
         while self.queue:
             node, function = self.queue.popleft()
             if function is not None:
-                self._inline(node, function, False)
+                self._inline_call(node, function, False)
                 continue
             call = self.functions.call(flat_node(self.flat, node).row)
             if call.fate not in fates:
@@ -118,7 +118,7 @@ cdef class Inliner:
             elif call.shape is Shape.COND or call.shape is Shape.CASE:
                 self._lower_branches(node, call)
             else:
-                self._inline(node, call.functions[0], call.shape is Shape.FUNCTION_OP)
+                self._inline_call(node, call.functions[0], call.shape is Shape.FUNCTION_OP)
                 flat_node(self.flat, node).flags |= 0 if self.by_python else NAMELESS
         cdef Edge* edge = <Edge*>self.flat._edges.data
         while edge < <Edge*>(self.flat._edges.data + self.flat._edges.size):
@@ -179,7 +179,7 @@ cdef class Inliner:
             end += 1
         return self.functions.port(edge.source, to_text(span(edge.text, end - edge.text)))
 
-    cdef int _inline(self, int32_t call, function, bint is_forced) except -1:
+    cdef int _inline_call(self, int32_t call, function, bint is_forced) except -1:
         """The body comes first, then an Identity for each argument, and then one for each result."""
         cdef int32_t scope = function.scope, outer = flat_node(self.flat, call).device
         cdef int32_t* rows = self.order.sorted_rows(scope)
