@@ -33,7 +33,7 @@ def _quote_for_cmd(word: str) -> str:
     )
     if not re.search(r'["%!]', word):
         return quoted
-    # Quotes do not stop cmd.exe from expanding %NAME%. A caret after the first sign makes it no variable's name.
+    # cmd.exe expands %NAME% even in quotes. With a caret after the first sign, it names no variable.
     return re.sub(r'["^&|<>()!]|(?<=%).', r"^\g<0>", quoted)
 
 

@@ -33,7 +33,7 @@ def width(stream: "TextIO") -> int:
 
 
 def folded(text: str, columns: int, start: str = "") -> list[str]:
-    """`text`, escaped, in lines that fit. Words and a closing command stay whole, so they can be copied."""
+    """`text`, escaped, in lines that fit. A closing command stays whole, so that it can be copied."""
     text = printable(text)
     if len(start + text) <= columns:
         return [start + text]
@@ -41,7 +41,7 @@ def folded(text: str, columns: int, start: str = "") -> list[str]:
 
     prose, run, command = text.partition("run: devspec ")
     indent = " " * (len(start) or 2)
-    wrapper = textwrap.TextWrapper(columns, start, indent, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(columns, start, indent, break_on_hyphens=False)
     return [*wrapper.wrap(prose + "run:"), f"{indent}devspec {command}"] if run else wrapper.wrap(text)
 
 
