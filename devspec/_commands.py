@@ -28,13 +28,10 @@ def _quote_for_cmd(word: str) -> str:
     """A word is read twice: by cmd.exe, and then by the program, which takes quotes and backslashes apart."""
     if re.fullmatch(r"[\w@+=:,./\\*~-]+", word, re.ASCII):
         return word
-    quoted = (
-        '"' + re.sub(r'(\\*)("|$)', lambda found: found[1] * 2 + found[2].replace('"', '\\"'), word) + '"'
-    )
-    if not re.search(r'["%!]', word):
-        return quoted
-    # cmd.exe expands %NAME% even in quotes. With a caret after the first sign, it names no variable.
-    return re.sub(r'["^&|<>()!]|(?<=%).', r"^\g<0>", quoted)
+    # A doubled quote keeps both readers inside the quotes. Backslashes are special only before a quote.
+    escaped = re.sub(r'\\+(?="|$)', r"\g<0>\g<0>", word).replace('"', '""')
+    # cmd.exe expands %NAME% even in quotes. An empty slice of a variable after each sign leaves no such pair.
+    return '"' + escaped.replace("%", "%%cd:~,%") + '"'
 
 
 def command(verb: str, path: str | None, *options: str) -> str:

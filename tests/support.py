@@ -1,5 +1,7 @@
 """Helpers that several test files share."""
 
+import ctypes
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +49,13 @@ def run_command(*arguments, stdin=b"", **options):
     done = run_python("-m", "devspec", *arguments, input=stdin, **options)
     streams = (stream.decode(errors="surrogateescape") for stream in (done.stdout, done.stderr))
     return done.returncode, *(text.replace("\r\n", "\n") for text in streams)
+
+
+def words_of(command):
+    """The arguments that a suggested command gives. On Windows, it must have nothing that cmd.exe changes."""
+    if sys.platform != "win32":
+        return shlex.split(command)
+    split, count = ctypes.windll.shell32.CommandLineToArgvW, ctypes.c_int()
+    split.restype = ctypes.POINTER(ctypes.c_wchar_p)
+    words = split(command, ctypes.byref(count))
+    return words[: count.value]

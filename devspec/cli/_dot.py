@@ -1,7 +1,7 @@
 """Draws placed graphs in DOT, the language of Graphviz."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from devspec import runtime
 from devspec.cli._terminal import counted, printable
@@ -15,13 +15,13 @@ _COLOURS = {"CPU": "#dbe9f6", "GPU": "#ddf0d5"}
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
-def picture(graphs: dict[str, Listing]) -> Iterator[str]:
+def picture(graphs: Iterable[tuple[str, Listing]]) -> Iterator[str]:
     """A frame for each graph, under its title. Ids are numbers, so a model's names are only ever labels."""
     yield "digraph placement {"
     yield '  graph [fontname="sans-serif", labeljust=l, color=gray]'
     yield '  node [fontname="sans-serif", shape=box, style="filled,rounded", margin=0.15]'
     yield '  edge [fontname="sans-serif"]'
-    for number, (title, listing) in enumerate(graphs.items()):
+    for number, (title, listing) in enumerate(graphs):
         yield f"  subgraph cluster_{number} {{"
         yield f"    label={_label(title)}"
         yield from _devices_and_edges(listing, f"device_{number}_")

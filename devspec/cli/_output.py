@@ -1,14 +1,16 @@
 """How a command on models reports: the output formats, and what `-q`, `--verbose` and `--color` change."""
 
 import argparse
+import contextlib
 import itertools
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TextIO, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from devspec import graph
-from devspec.cli import _terminal
+from devspec.cli import _streams, _terminal
 from devspec.cli._terminal import counted, printable
 
 _Item = TypeVar("_Item")
@@ -22,11 +24,6 @@ _GITHUB_TEXT = {ord(char): f"%{ord(char):02X}" for char in "%\r\n"}
 _GITHUB_PROPERTY = {ord(char): f"%{ord(char):02X}" for char in "%\r\n:,"}
 
 
-class _Remark(NamedTuple):
-    kind: str
-    text: str
-
-
 class Output:
     """The report goes to standard output, or with `is_aside` to standard error, out of a result's way."""
 
@@ -35,7 +32,8 @@ class Output:
         self.is_quiet, self.is_verbose, self._color = arguments.quiet, arguments.verbose, arguments.color
         self.is_many: bool = arguments.recursive or len(arguments.models) > 1
         self.is_aside = self.has_notes_aside = self.fails_on_notes = False
-        self._remarks: dict[_Remark, list[str]] = {}
+        self._remarks: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
+        """By kind and text, the models that each is about."""
 
     @property
     def stream(self) -> TextIO:
@@ -65,12 +63,17 @@ class Output:
         for line in _terminal.folded(text, self.width, start):
             self.print(self.paint(line, style))
 
+    def warn(self, text: str) -> None:
+        with contextlib.suppress(_streams.OutputClosedError):
+            sys.stdout.flush()  # so that a log of both streams is in order
+        _terminal.warn(text)
+
     def summary(self, text: str, style: str | None = None) -> None:
         """In the formats that programs read, standard output has only what is about single models."""
         if self.is_full:
             self.paragraph(text, style)
         elif not self.is_quiet:
-            _terminal.warn(text)
+            self.warn(text)
 
     def cut(self, items: Iterable[_Item], most: int, noun: str, start: str = "") -> Iterator[_Item]:
         """The first items of a long list. When they have been printed, this says how many are left."""
@@ -89,19 +92,21 @@ class Output:
         if self.is_quiet and level != "error":
             return
         if self.format == "github":
-            file, text = model.translate(_GITHUB_PROPERTY), f"{model}: {message}".translate(_GITHUB_TEXT)
-            self.print(printable(f"::{level} file={file},title=devspec {kind}::{text}"))
+            self._annotate(model, kind, f"{model}: {kind}: {message}", level)
         else:
             painted = self.paint(kind, "red" if level == "error" else None)
             self.print(f"{self.paint(printable(model), 'bold')}: {painted}: {printable(message)}")
 
+    def _annotate(self, model: str, kind: str, text: str, level: str) -> None:
+        file = model.translate(_GITHUB_PROPERTY)
+        self.print(printable(f"::{level} file={file},title=devspec {kind}::{text.translate(_GITHUB_TEXT)}"))
+
     def error(self, model: str, message: str) -> None:
         """`message` names the model."""
         if self.format == "github":
-            file, text = model.translate(_GITHUB_PROPERTY), message.translate(_GITHUB_TEXT)
-            self.print(printable(f"::error file={file},title=devspec error::{text}"))
+            self._annotate(model, "error", message, "error")
             return
-        _terminal.warn(message)
+        self.warn(message)
         if self.format == "json" and not self.is_aside:
             self.json(model, error=message)
 
@@ -110,7 +115,7 @@ class Output:
             count = counted(problem.count, _COUNTED.get(problem.kind, "place"))
             places = problem.examples if problem.kind in _OF_NAMES else []
             if self.format != "full":
-                where = f" It is in {count}, such as the {places[0]}." if places else ""
+                where = f" Found in {count}, first in {places[0]}." if places else ""
                 self.line(model, problem.kind, problem.message + where, "error")
                 continue
             self.paragraph(f"{model}: {problem.kind}, in {count}", "red")
@@ -123,34 +128,34 @@ class Output:
 
     def remark(self, model: str, kind: str, text: str) -> None:
         """Keep a "warning" or a "note" for `print_remarks`, so that the same one is printed once."""
-        if not self.is_quiet or (kind == "note" and self.fails_on_notes):
-            self._remarks.setdefault(_Remark(kind, text), []).append(model)
+        is_fatal = kind == "note" and self.fails_on_notes
+        if is_fatal and self.format != "full":
+            self.line(model, kind, text, "error")
+        elif is_fatal or not self.is_quiet:
+            self._remarks[kind].setdefault(text, []).append(model)
+
+    def print_warnings(self) -> None:
+        for text, models in self._remarks.pop("warning", {}).items():
+            self._print_remark("warning", text, models)
 
     def print_remarks(self) -> None:
-        remarks, self._remarks = self._remarks, {}
-        for remark in (remark for remark in remarks if remark.kind == "warning"):
-            self._print_remark(remark, remarks[remark])
-        notes = [remark for remark in remarks if remark.kind == "note"]
+        self.print_warnings()
+        notes: Iterable[tuple[str, list[str]]] = self._remarks.pop("note", {}).items()
         if self.is_many and not (self.has_notes_aside or self.fails_on_notes):
-            notes.sort(key=lambda note: -len(remarks[note]))
-            for note in self.cut(notes, 5, "note"):
-                self._print_remark(note, remarks[note])
-        else:
-            for note in notes:
-                self._print_remark(note, remarks[note])
+            notes = self.cut(sorted(notes, key=lambda note: -len(note[1])), 5, "note")
+        for text, models in notes:
+            self._print_remark("note", text, models)
 
-    def _print_remark(self, remark: _Remark, models: list[str]) -> None:
-        kind, text = remark
+    def _print_remark(self, kind: str, text: str, models: list[str]) -> None:
         named = models if self.is_verbose else models[:_MODELS_NAMED]
         more = f" and {len(models) - len(named):,} more" if len(named) < len(models) else ""
         if self.format == "github" or (self.format == "concise" and kind == "note"):
-            level = "warning" if kind == "warning" else "error" if self.fails_on_notes else "notice"
             others = f" The same holds for {', '.join(named[1:])}{more}." if models[1:] else ""
-            self.line(models[0], kind, text + others, level)
+            self.line(models[0], kind, text + others, "warning" if kind == "warning" else "notice")
             return
-        text = f"{', '.join(named)}{more}: {text}" if self.is_many else text
+        text = f"{', '.join(named)}{more}: {text}" if self.is_many or self.is_quiet else text
         if kind == "warning" or self.has_notes_aside:
-            _terminal.warn(f"{kind}: {text}")
+            self.warn(f"{kind}: {text}")
         else:
             self.paragraph(f"Note: {text}")
 

@@ -22,6 +22,7 @@ Work = Callable[[Any], Any]
 _JOBS_FOR_A_WORKER = 32
 """By default a worker is started only for so many jobs, which repay its start."""
 _MOST_WORKERS_BY_DEFAULT = 8
+_LINK_LEFT_OUT = "a search follows no link to a folder, so this was not read. Name it as a MODEL of its own."
 
 
 class Command:
@@ -73,11 +74,11 @@ def run(command: Command, work: Work) -> None:
     if arguments.jobs is not None and arguments.jobs < 1:
         raise ValueError(f"-j must be 1 or more, not {arguments.jobs}")
     _stores.format_words(arguments.format)
-    jobs = _jobs(arguments, command.rewrites)
+    jobs = _jobs(command)
     without_model = {} if arguments.skip_other_files else dict.fromkeys(arguments.models, True)
     tally: Counter[str] = Counter()
     with _signals.unwinding(), contextlib.ExitStack() as stack:
-        stack.callback(_print_last_remarks, command.output)
+        stack.enter_context(_ending_promptly(command.output))
         results = _results(command, work, jobs, stack)
         meter = _terminal.Meter(0 if arguments.quiet else len(jobs))
         stack.callback(meter.wipe)
@@ -95,10 +96,16 @@ def run(command: Command, work: Work) -> None:
         _summarize(command, tally, [path for path, is_without in without_model.items() if is_without])
 
 
-def _print_last_remarks(output: Output) -> None:
-    """Those of a run that is stopped. A failure to print must not take the place of what stopped it."""
-    with contextlib.suppress(_streams.OutputError):
-        output.print_remarks()
+@contextlib.contextmanager
+def _ending_promptly(output: Output) -> Iterator[None]:
+    """A run that is stopped still warns of what it has done, but waits for no reader."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        _streams.drop_stalled()
+        with contextlib.suppress(_streams.OutputError):  # which must not take the place of the signal
+            output.print_warnings()
+        raise
 
 
 def _results(
@@ -111,8 +118,7 @@ def _results(
             return iter([doing(jobs[0])])
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     count = arguments.jobs or min(cpus, _MOST_WORKERS_BY_DEFAULT, len(jobs) // _JOBS_FOR_A_WORKER)
-    # A worker that is not forked has none of this process's descriptors.
-    if count <= 1 or any(path == "-" or _stores.is_stream(path) for path in arguments.models):
+    if count <= 1 or _needs_one_process(command, jobs):
         return map(doing, jobs)
     from devspec.cli import _workers  # slow to import
 
@@ -121,14 +127,26 @@ def _results(
     return pool.results(jobs)
 
 
-def _jobs(arguments: argparse.Namespace, rewrites: bool) -> list[_Job]:
-    jobs = []
+def _needs_one_process(command: Command, jobs: list[_Job]) -> bool:
+    # A worker that is not forked has none of this process's descriptors.
+    if any(path == "-" or _stores.is_stream(path) for path in command.arguments.models):
+        return True
+    # Windows replaces no file that a worker has open by another of its links.
+    return sys.platform == "win32" and command.rewrites and _stores.share_a_file([job.path for job in jobs])
+
+
+def _jobs(command: Command) -> list[_Job]:
+    arguments, jobs = command.arguments, []
     for path in arguments.models:
-        if arguments.recursive and path != "-" and os.path.isdir(path):
-            jobs += [_Job(found, True, {path}, error) for found, error in _stores.candidates(path)]
-        else:
+        if not (arguments.recursive and path != "-" and os.path.isdir(path)):
             jobs.append(_Job(path, arguments.skip_other_files and not _stores.is_stream(path), {path}))
-    if len(jobs) == 1 or not (rewrites or arguments.recursive):
+            continue
+        for found, error, is_left_out in _stores.candidates(path):
+            if is_left_out:
+                command.output.remark(found, "warning", _LINK_LEFT_OUT)
+            else:
+                jobs.append(_Job(found, True, {path}, error))
+    if len(jobs) == 1 or not (command.rewrites or arguments.recursive):
         return jobs
     kept = _stores.representatives([job.path for job in jobs])
     for job, at in zip(jobs, kept, strict=True):
@@ -205,10 +223,13 @@ def _report(command: Command, outcome: _Outcome, tally: Counter[str]) -> None:
 def _summarize(command: Command, tally: Counter[str], without_model: list[str]) -> None:
     output = command.output
     skipped = f" Skipped {_terminal.counted(tally['skipped'], 'other file')}." if tally["skipped"] else ""
-    if without_model and not tally["read"] + tally["failed"]:
-        raise ValueError(f"no model is found in {', '.join(without_model)}.{skipped}")
+    is_empty = not tally["read"] + tally["failed"]
+    why = skipped + " Archives and event files are not rewritten." * (command.rewrites and bool(skipped))
     for path in without_model:
-        _report(command, _Outcome(path, error=f"no model is found in {path}."), tally)
+        _report(command, _Outcome(path, error=f"no model is found in {path}.{why * is_empty}"), tally)
+    if without_model and is_empty:
+        output.print_warnings()
+        return
     command.finish()
     output.print_remarks()
     counts = command.counts() + [f"{tally['failed']:,} with errors"] * bool(tally["failed"])

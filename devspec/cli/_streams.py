@@ -51,6 +51,21 @@ def guarded() -> Iterator[None]:
         yield
 
 
+def drop_stalled() -> None:
+    """Give up each standard stream that takes no more bytes now."""
+    import select
+
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):  # it has no descriptor, or this is Windows
+            if not select.select([], [stream.fileno()], [], 0)[1]:
+                _drop(stream.fileno())
+
+
+def _drop(descriptor: int) -> None:
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), descriptor)
+
+
 def write_bytes(data: bytes, is_text: bool = True) -> None:
     """Write whole UTF-8 characters, or bytes that were not text, to the guarded standard output."""
     output: object = sys.stdout
@@ -121,5 +136,5 @@ class _Guard:
         try:
             self._stream.flush()
         except OSError:
-            with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), self.fileno())
+            with contextlib.suppress(OSError):
+                _drop(self.fileno())

@@ -21,6 +21,7 @@ __all__ = [
     "is_stream",
     "representatives",
     "require_a_model",
+    "share_a_file",
     "sources_at",
 ]
 
@@ -42,7 +43,9 @@ def find(folder: str | os.PathLike[str]) -> list[str]:
     top = os.fsdecode(folder)
     os.stat(top)
     paths = []
-    for path, error in candidates(top) if os.path.isdir(top) else [Candidate(top)]:
+    for path, error, is_left_out in candidates(top) if os.path.isdir(top) else [Candidate(top)]:
+        if is_left_out:
+            continue
         if error and path == top:
             raise error
         if error:
@@ -84,6 +87,12 @@ def representatives(paths: list[str]) -> list[int]:
         first_by_file.setdefault(files[at], at)
     # A folder's file may be a link. Its rewrite would replace the link, unless its target is a model here.
     return [first_by_file.get(os.path.realpath(file), first_by_file[file]) for file in files]
+
+
+def share_a_file(paths: list[str]) -> bool:
+    """Whether some of the models are hard links of one file."""
+    files = [os.stat(file) for file in map(_file_of, paths) if os.path.isfile(file)]
+    return len({(file.st_dev, file.st_ino) for file in files}) < len(files)
 
 
 def _file_of(path: str) -> str:

@@ -1,4 +1,5 @@
 import io
+import multiprocessing
 import sys
 
 import pytest
@@ -19,3 +20,9 @@ def command(capsysbinary, monkeypatch):
         return status, *(text.decode(errors="surrogateescape") for text in capsysbinary.readouterr())
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def spawned_workers(monkeypatch):
+    """This process has threads, so it is not safe to fork. Tests that run a new process still fork there."""
+    monkeypatch.setattr(multiprocessing, "Process", multiprocessing.get_context("spawn").Process)

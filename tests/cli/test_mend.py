@@ -1,12 +1,11 @@
 import json
-import shlex
 import shutil
 
 import pytest
 
 from devspec import graph
 from tests.graph.text_nodes import cpu_only, number, text
-from tests.support import CASES
+from tests.support import CASES, words_of
 
 BROKEN = text(number("a", "/job:ps"), cpu_only("s", "a", "/gpu:0"), number("b", beside="gone"))
 
@@ -65,7 +64,7 @@ def test_refusal_stays_off_a_stream_that_is_for_the_model(command):
 @pytest.mark.parametrize("options", [[], ["--gpus", "1", "--soft"], ["--device", "/job:w", "/job:w/gpu:0"]])
 def test_check_ends_with_the_command_that_mends_all(command, store, options):
     model = str(store / "a broken.pbtxt")
-    words = shlex.split(command("check", model, *options)[1].splitlines()[-1].partition("run: ")[2])
+    words = words_of(command("check", model, *options)[1].splitlines()[-1].partition("run: ")[2])
     assert words == ["devspec", "fix", model, *options, "--in-place"]
     assert command(*words[1:])[0] == 0
     status, out, _ = command("check", model, *options)

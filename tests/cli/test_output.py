@@ -237,3 +237,20 @@ def test_pre_commit_hooks_pass_over_other_files(command):
     assert command(*check, "cut.pb")[0] == 2
     assert command(*canonicalize, "labels.pbtxt", "bad.pbtxt")[0] == 0
     assert b"/device:GPU:0" in Path("bad.pbtxt").read_bytes()
+
+
+def test_dot_of_many_models_is_one_picture(command):
+    out = command("place", "good.pbtxt", "custom.pbtxt", "--dot")[1]
+    assert out.count("digraph") == 1
+    assert out.count("subgraph") == 2
+
+
+def test_note_that_fails_the_gate_has_a_line_for_each_model(command):
+    out = command("check", *["custom.pbtxt"] * 4, "--fail-on-notes", "--output-format", "github")[1]
+    assert [line.partition(",")[0] for line in out.splitlines()] == ["::error file=custom.pbtxt"] * 4
+
+
+def test_empty_store_gets_an_annotation(command):
+    Path("empty").mkdir()
+    status, out, _ = command("check", "-r", "empty", "--output-format", "github")
+    assert (status, out) == (2, "::error file=empty,title=devspec error::no model is found in empty.\n")

@@ -375,3 +375,12 @@ def test_keras_model_is_counted_as_skipped(command):
         status, out, _ = command("check", "-r", store)
         assert status == 0
         assert out.endswith("Skipped 1 other file.\n")
+
+
+@posix_only
+def test_link_that_leads_out_of_the_search_gets_a_warning(command):
+    write({"good.pb": FREE}, "other")
+    os.symlink("../store/serving/ranker/1", "other/latest")
+    os.symlink(".", "other/loop")
+    (warning,) = command("check", "-r", "other")[2].splitlines()
+    assert warning.startswith("devspec: warning: other/latest: a search follows no link to a folder")

@@ -17,7 +17,6 @@ from tests.graph.wire import node, saved_model
 from tests.support import run_command, run_python
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and descriptors")
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 PINNED, FREE = node("a", "/job:ps/gpu:0"), node("a")
 OLD = {"saved_model.pb": saved_model(PINNED * 500), "fingerprint.pb": b"old"}
 NEW = {"saved_model.pb": saved_model(FREE * 500)}
@@ -117,6 +116,17 @@ module.BaseProcess.join = lambda self: (os.killpg(0, signal.SIGINT), join(self),
         os.killpg(process.pid, signal.SIGINT)
         assert process.communicate() == (b"joined\n" * 3, b"")
     assert process.returncode == 130
+
+
+@posix_only
+def test_stopped_run_waits_for_no_reader():
+    make_store()
+    Path("store/a.pbtxt").write_text('node { name: "a" op: "Mine" }')
+    with running("check", "-r", "store", "--verbose", "-j", 2) as process:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(1)  # for the pipe to fill
+        process.terminate()
+        assert process.wait() == 143
 
 
 @posix_only

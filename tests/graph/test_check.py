@@ -1,13 +1,12 @@
 import io
 import random
-import shlex
 
 import pytest
 
 from devspec import DeviceSpecError, graph
 from devspec.cli import main
 from tests.graph.wire import attribute, event, field, function, node
-from tests.support import SHARED
+from tests.support import SHARED, words_of
 
 TWO_CPUS = ["/cpu:0", "/cpu:1"]
 CLUSTER = ["/job:ps/cpu:0", "/job:ps/task:1/cpu:0", "/job:w/cpu:0", "/job:w/gpu:0", "/job:w/gpu:1"]
@@ -85,7 +84,7 @@ def assert_fixes_mend(path, devices, soft=False):
 
 
 def run(command):
-    program, *arguments = shlex.split(command)
+    program, *arguments = words_of(command)
     assert program == "devspec"
     assert main(arguments) == 0
 

@@ -171,7 +171,12 @@ def test_source_that_changed_since_it_was_read(model, tmp_path, change, source, 
         left.update(tree(tmp_path))
         return device
 
-    with pytest.raises(graph.GraphError, match="changed since it was read"):
+    refusal = pytest.raises(graph.GraphError, match="changed since it was read")
+    if sys.platform == "win32" and change != "overwrite":
+        # Windows refuses the other program instead, because the file is open.
+        refusal = pytest.raises(PermissionError)
+        left = tree(tmp_path) | ({"theirs": theirs} if change == "replace" else {})
+    with refusal:
         graph.rewrite(tmp_path / source, tmp_path / destination, rule)
     assert tree(tmp_path) == left
 

@@ -3,7 +3,6 @@
 import errno
 import io
 import json
-import shlex
 
 import pytest
 
@@ -12,7 +11,7 @@ from devspec.cli import main
 from tests.graph.test_check import colocated
 from tests.graph.text_nodes import gpu_only, number, text
 from tests.graph.wire import field, node, saved_model
-from tests.support import CASES
+from tests.support import CASES, words_of
 
 
 def assert_refused(model, devices, reason):
@@ -39,7 +38,7 @@ def test_command_for_a_group_changes_only_that_group(tmp_path):
     others = b"".join(node(f"n{at}", f"/gpu:{at % 2}") for at in range(100))
     (path := tmp_path / "g").write_bytes(node("a", "/gpu:0") + node("b", "/gpu:1", colocated("a")) + others)
     (problem,) = graph.check(path, ["/gpu:0", "/gpu:1"])
-    assert main(shlex.split(problem.fix)[1:]) == 0
+    assert main(words_of(problem.fix)[1:]) == 0
     assert path.read_bytes() == node("a", "/gpu:0") + node("b", "/device:GPU:0", colocated("a")) + others
 
 
@@ -126,7 +125,7 @@ def test_command_for_a_tag_that_no_option_can_give(tmp_path, tag):
     (path := tmp_path / "g").write_bytes(saved_model(node("a", "/cpu:0")) + field(2, tagged))
     assert [problem.fix for problem in graph.check(path, tags=[tag])] == [""]
     (problem,) = graph.check(path)
-    assert main(shlex.split(problem.fix)[1:]) == 0
+    assert main(words_of(problem.fix)[1:]) == 0
     assert graph.check(path) == []
 
 

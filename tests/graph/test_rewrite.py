@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from devspec import DeviceSpecError, canonical_name, graph
@@ -45,7 +47,10 @@ def test_bad_name_can_be_kept_removed_or_mended():
 
 @pytest.mark.parametrize(
     ("name", "shown"),
-    [(b"/job:\xff", r"\$'/job:\\xff='"), (b"/job:" + b"j" * 5000, "limit of 4,096.*devspec clear")],
+    [
+        (b"/job:\xff", "devspec clear" if sys.platform == "win32" else r"\$'/job:\\xff='"),
+        (b"/job:" + b"j" * 5000, "limit of 4,096.*devspec clear"),
+    ],
     ids=["binary", "long"],
 )
 def test_names_that_are_not_text_or_too_long(name, shown):

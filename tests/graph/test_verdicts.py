@@ -2,7 +2,6 @@
 
 import json
 import random
-import shlex
 import shutil
 import textwrap
 
@@ -13,7 +12,7 @@ from devspec.cli import main
 from devspec.graph import GraphError
 from tests.graph.test_check import CLUSTER, FITTING, UNFITTING, colocated
 from tests.graph.wire import attribute, event, field, function, meta_graph, node, saved_model
-from tests.support import CASES, run_python
+from tests.support import CASES, run_python, words_of
 
 LOCAL = "/job:localhost/replica:0/task:0"
 TPU_HOST = ["/cpu:0", "/device:TPU_SYSTEM:0", *(f"/device:TPU:{index}" for index in range(8))]
@@ -21,7 +20,7 @@ TPU_HOST = ["/cpu:0", "/device:TPU_SYSTEM:0", *(f"/device:TPU:{index}" for index
 
 def run_fixes(path, *arguments, **options):
     for problem in graph.check(path, *arguments, **options):
-        assert not problem.fix or main(shlex.split(problem.fix)[1:]) == 0
+        assert not problem.fix or main(words_of(problem.fix)[1:]) == 0
 
 
 def numbers_on_cpus(count, script):

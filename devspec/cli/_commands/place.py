@@ -26,6 +26,7 @@ class _Placing(_runner.Command):
         super().__init__(arguments)
         self.output.is_aside, self.output.has_notes_aside = arguments.dot, arguments.nodes
         self._models: Counter[bool] = Counter()
+        self._drawn: list[tuple[str, Listing]] = []
 
     def take(self, model: str, result: Listings) -> None:
         placement, arguments, output = result.placement, self.arguments, self.output
@@ -46,7 +47,7 @@ class _Placing(_runner.Command):
         placed = {title: listing for title, listing in signatures.items() if listing}
         graphs = top | placed if arguments.loader == "session" else placed
         if arguments.dot:
-            _terminal.print_lines(_dot.picture(graphs))
+            self._drawn += graphs.items()
         elif arguments.nodes and not is_refused:
             self._print_nodes(placed if arguments.signature else top)
         else:
@@ -54,6 +55,10 @@ class _Placing(_runner.Command):
                 self._print_shares(model, title, listing)
         for title in (title for title in signatures if title not in placed):
             output.summary(f"{title}: TensorFlow cannot run this signature.", "bold")
+
+    def finish(self) -> None:
+        if self._drawn:
+            _terminal.print_lines(_dot.picture(self._drawn))
 
     def counts(self) -> list[str]:
         return [f"{self._models[False]:,} placed", f"{self._models[True]:,} refused"]

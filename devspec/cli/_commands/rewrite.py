@@ -112,7 +112,7 @@ class Rewriting(_runner.Command):
             self._table.print(self.output)
         if not self.output.is_quiet:
             for warning in (self._idle_everywhere or {}).values():
-                _terminal.warn(f"warning: {warning}")
+                self.output.warn(f"warning: {warning}")
 
     def counts(self) -> list[str]:
         return [f"{self._models[True]:,} {self._changed}", f"{self._models[False]:,} unchanged"]

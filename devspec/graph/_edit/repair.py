@@ -48,7 +48,10 @@ class Repair(NamedTuple):
             for edit in diagnostic.edits:
                 key = (type(edit), edit.old, edit.new) if isinstance(edit, Rename | Move) else edit[-1]
                 alike[key].append(edit)
-        yield from map(self._reason, alike.values())
+        reasons = list(map(self._reason, alike.values()))
+        on_the_way = {reason.change[1] for reason in reasons if reason.change and reason.change[1]}
+        for reason in reasons:  # one for a name that an earlier edit gave may be for several changes
+            yield reason._replace(change=None) if reason.change and reason.change[0] in on_the_way else reason
         if alike and any(map(virtual_device, self.plan.table.device_names())):
             yield Notice(_NEAR_VIRTUAL)
         if count := self._variables_kept_on_a_cpu(

@@ -12,6 +12,8 @@ class Candidate(NamedTuple):
 
     path: str
     error: OSError | None = None
+    is_left_out: bool = False
+    """It is a link to a folder that the search does not reach."""
 
 
 def candidates(folder: str) -> list[Candidate]:
@@ -20,7 +22,7 @@ def candidates(folder: str) -> list[Candidate]:
 
 
 def _search(top: str) -> Iterator[Candidate]:
-    pending = [top]
+    pending, inside = [top], os.path.join(os.path.realpath(top), "")
     while pending:
         folder = pending.pop()
         try:
@@ -37,6 +39,9 @@ def _search(top: str) -> Iterator[Candidate]:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 pending.append(entry.path)
+            elif entry.is_symlink() and os.path.isdir(entry.path):
+                if not os.path.join(os.path.realpath(entry.path), "").startswith(inside):
+                    yield Candidate(entry.path, is_left_out=True)
             elif _may_be_model(entry.path):
                 yield Candidate(entry.path)
 
