@@ -113,3 +113,9 @@ def test_output_over_two_gib_is_refused_before_it_is_made(wrap):
 def test_device_that_a_later_one_overrides_is_no_reason_to_change():
     data = node("n", "/gpu:0", field(4, "/device:CPU:0"))
     assert graph.rewrite_bytes(data, graph.canonical) == data
+
+
+def test_result_that_is_many_times_its_source():
+    long = "/job:" + "j" * 500
+    old, new = (saved_model(node("n", name) * 20_000) for name in ("/gpu:0", long))
+    assert graph.rewrite_bytes(old, lambda name: long) == new

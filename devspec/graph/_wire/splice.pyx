@@ -10,6 +10,7 @@ therefore logs its edits, and the output is made from the log. When the log is f
 """
 
 cimport cython
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 
 from devspec._native.buffer cimport Buffer, extend, zeroed
@@ -166,6 +167,8 @@ cdef class Splicer(NameCounter):
             self._apply_log()
         self.log.size = 0
         self.log_number += 1
+        if self.is_for_bytes and self.growth > self.reader.content.size + <Py_ssize_t>LARGE_MESSAGE:
+            self.log_limit = PY_SSIZE_T_MAX  # the result may pass the limit, so the rest waits for its size
         return 0
 
     cdef int _apply_log(self) except -1:
