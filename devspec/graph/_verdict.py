@@ -77,10 +77,10 @@ class Verdict:
         is_first = frozenset(tags) not in self._sets
         found = self._sets.setdefault(frozenset(tags), _TagSet(tags))
         found.has_nodes |= table.has_nodes
-        for diagnostic in repair.diagnostics:
+        for diagnostic in map(_bare, repair.diagnostics):
             if found.diagnostics.setdefault(diagnostic.likeness, diagnostic) is not diagnostic:
                 found.diagnostics[diagnostic.likeness].absorb(diagnostic)
-        found.lasting |= {diagnostic.likeness: diagnostic for diagnostic in repair.lasting}
+        found.lasting |= {diagnostic.likeness: _bare(diagnostic) for diagnostic in repair.lasting}
         found.notes |= dict.fromkeys(notes.trial_notes(repair.last_trial))
         self._notes |= dict.fromkeys(notes.text_notes(self._model, table))
         found.remaps = dict(_exact_remaps(repair)) if is_first and repair.diagnostics else {}
@@ -131,6 +131,11 @@ class Verdict:
             else fix
             for likeness, each in found.diagnostics.items()
         }
+
+
+def _bare(diagnostic: Diagnostic) -> Diagnostic:
+    """Without what belongs to its graph, which must be dropped before an event file's next one is read."""
+    return dataclasses.replace(diagnostic, failures=[], edits=[])
 
 
 def _exact_remaps(repair: Repair) -> Iterator[tuple[str, str]]:

@@ -1,3 +1,4 @@
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -71,3 +72,17 @@ def test_reads_what_tensorflow_writes(tf, tmp_path):
         tf.constant(1)
         tf.compat.v1.summary.FileWriter(str(tmp_path), built).close()
     assert graph.count_devices(next(tmp_path.iterdir())) == {"/device:GPU:1": 2}
+
+
+@pytest.mark.memory
+def test_problems_of_many_graphs_take_the_memory_of_one():
+    logged = event(field(4, b"".join(node(f"n{task}", f"/job:ps/task:{task}") for task in range(50))))
+
+    data = logged * 400
+    graph.check(logged)  # fills the caches
+    tracemalloc.start()
+    try:
+        assert graph.check(data)[0].count == 400
+        assert tracemalloc.get_traced_memory()[1] < 6_000_000  # the edits of every graph would take twice this
+    finally:
+        tracemalloc.stop()

@@ -14,6 +14,7 @@ from devspec.graph._model.uses import USE_OF_ROLE, Use
 from devspec.graph._notices import Notice, Outcome
 from devspec.graph._placer.structure import Structure
 from devspec.graph._storage.model import Model
+from devspec.graph._wire.moves import Moves
 from devspec.graph._wire.node_edits import NodeEditor
 from devspec.graph._wire.walk import Role
 
@@ -74,13 +75,11 @@ def checked_length(name: str) -> str:
 
 
 def write_plans(model: Model, plans: list[Plan], destination: Destination) -> Outcome:
-    edits: dict[int, str | None] = {}
+    moves, edits = Moves(), dict[int, str | None]()
     for plan in plans:
         edits |= dict.fromkeys(plan.untied) | plan.table.new_texts
-    is_in_attributes = bool(edits)
-    for plan in plans:
-        edits |= plan.table.moves()
-    editor = NodeEditor(edits, model.is_text, log_limit(destination), is_in_attributes)
+        plan.table.add_moves(moves)
+    editor = NodeEditor(moves, edits, model.is_text, log_limit(destination))
     model.walk(editor)
     require_room(model, editor.splicer)
     changes = dict(sum((plan.changes() for plan in plans), Counter()))

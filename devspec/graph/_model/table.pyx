@@ -16,6 +16,7 @@ from devspec._native.records cimport new_record
 from devspec._native.span cimport Span, bytes_span, literal, load32, load64, span
 from devspec._native.table cimport Table, find, number_of
 from devspec.graph._wire.content cimport load
+from devspec.graph._wire.moves cimport Moves
 from devspec.graph._wire.walk cimport (
     ALWAYS_DEVICES, ATTRIBUTE, CALLEE, CONSTANT, DEVICE, GROUP, ITERATOR_DEVICE, NO_ROLE, NODE, OBJECT_DEVICE,
     RESOURCE, RESOURCE_NAME, RESULT, VARIABLE, Reader, Role, to_text,
@@ -294,15 +295,13 @@ cdef class NodeTable:
                 (<int32_t*>counts.data)[number] += 1
         return Counter({change: (<int32_t*>counts.data)[number] for number, change in enumerate(changes)})
 
-    def moves(self):
-        """(offset, new name) for each row whose device is no longer the one in the file."""
+    def add_moves(self, Moves moves not None):
+        """Add each row whose device is no longer the one in the file."""
         cdef int32_t row
         cdef list names = self.device_names()
-        return {
-            node_at(self, row).offset: names[node_at(self, row).device]
-            for row in range(node_count(self))
-            if node_at(self, row).device != self._saved_device(row)
-        }
+        for row in range(node_count(self)):
+            if node_at(self, row).device != self._saved_device(row):
+                moves.add(node_at(self, row).offset, names[node_at(self, row).device])
 
     def remove_classes(self, int32_t number, named):
         """Take the entries for some rows out of another's `_class`. Returns (offset, named row) for each."""

@@ -6,6 +6,7 @@ from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span, bytes_span, literal, span
 from devspec.graph._wire.content cimport load, offset_of
 from devspec.graph._wire.framing cimport SIZED
+from devspec.graph._wire.moves cimport Moves
 from devspec.graph._wire.splice cimport Splicer
 from devspec.graph._wire.varint cimport write_varint
 from devspec.graph._wire.walk cimport (
@@ -21,13 +22,10 @@ cdef enum:
 
 @cython.final
 cdef class NodeEditor(Visitor):
-    """`edits` maps the offset of a string to its new text, or to None to take it out of its list.
-
-    The complement of the offset of a node's or a variable's body stands for the device field that it lacks.
-    Without `is_in_attributes`, each edit is of such a message's own device.
-    """
+    """`edits` maps the offset of a string in an attribute to its new text, or to None to take it out."""
 
     cdef readonly Splicer splicer
+    cdef Moves moves
     cdef dict edits
     cdef dict fields  # for each name, a binary node's device field
     cdef bint is_text, has_device
@@ -38,9 +36,9 @@ cdef class NodeEditor(Visitor):
     cdef const char* body_start
     cdef const char* head_end
 
-    def __cinit__(self, dict edits not None, bint is_text, Py_ssize_t log_limit, bint is_in_attributes=True):
-        self.roles = HEAD | OWN_DEVICES
-        if is_in_attributes or is_text:  # in text, the first attribute ends the search for a device's place
+    def __cinit__(self, Moves moves not None, dict edits not None, bint is_text, Py_ssize_t log_limit):
+        self.moves, self.roles = moves, HEAD | OWN_DEVICES
+        if edits or is_text:  # in text, the first attribute ends the search for a device's place
             self.roles |= GROUP | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
         self.edits, self.is_text, self.encoded, self.removed = edits, is_text, Buffer(), []
         self.splicer = Splicer(frozenset(), None, log_limit)
@@ -53,7 +51,7 @@ cdef class NodeEditor(Visitor):
         self.splicer.enter(field, length, body)
         if field.role & (NODE | VARIABLE):
             self.has_device = False
-            device = self.edits.get(~offset_of(self.reader.content, body.start))
+            device = self.moves.name_at(~offset_of(self.reader.content, body.start))
             if device is not None:
                 self.new_device, self.body_start, self.head_end = _spelled(device), body.start, body.start
                 self.message = schema.NODE if field.role == NODE else schema.VARIABLE
@@ -75,10 +73,12 @@ cdef class NodeEditor(Visitor):
         cdef bint may_drop = field.role & OWN_DEVICES != 0 and not self.has_device
         self.has_device |= field.role & OWN_DEVICES != 0
         offset = offset_of(self.reader.content, raw.start)
-        if offset not in self.edits:
+        new = self.moves.name_at(offset)
+        if new is None and offset not in self.edits:
             return 0
-        if self.edits[offset] is not None:
-            text, self.encoded.size = _spelled(self.edits[offset]), 0
+        new = self.edits[offset] if new is None else new
+        if new is not None:
+            text, self.encoded.size = _spelled(new), 0
             load(self.reader.content, raw)
             self.reader.encode(raw, bytes_span(text), may_drop, self.encoded)
             self.splicer.replace(raw, span(self.encoded.data, self.encoded.size))
@@ -93,7 +93,7 @@ cdef class NodeEditor(Visitor):
         cdef int at
         for at in range(run.count):
             node = &run.nodes[at]
-            if (name := self.edits.get(device_offset(self.reader.content, node))) is not None:
+            if (name := self.moves.name_at(device_offset(self.reader.content, node))) is not None:
                 if name not in self.fields:
                     self.fields[name] = _binary_field(schema.NODE, _spelled(name)) if name else b""
                 self.splicer.replace_device(node, bytes_span(self.fields[name]))

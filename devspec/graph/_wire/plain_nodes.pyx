@@ -64,7 +64,7 @@ cdef inline bint _read_node(const Shape* shape, PlainNode* node, NodeRun* run, i
         if not field:
             pass
         elif field.role == ATTRIBUTE:
-            if not _read_attribute(field.shape, value, node, run, depth + 1):
+            if not _read_attributes(field.shape, tag, &value, end, node, run, depth + 1):
                 return False
         elif field.role == INPUT and node.inputs_end < RUN_PARTS:
             run.inputs[node.inputs_end] = value
@@ -84,12 +84,28 @@ cdef inline bint _read_node(const Shape* shape, PlainNode* node, NodeRun* run, i
     return True
 
 
+cdef inline bint _read_attributes(
+    const Shape* entry, int tag, Span* body, const char* end, PlainNode* node, NodeRun* run, int depth
+) noexcept nogil:
+    """Most fields are attributes, so they have their own loop. It moves `body` on to the last in a row."""
+    cdef int key_tag = entry.key_path[0] << 3 | SIZED
+    cdef const char* at
+    while _read_attribute(entry, key_tag, body[0], node, run, depth):
+        at = body.start + body.size
+        if at == end or <unsigned char>at[0] != tag:
+            return True
+        prefetch(<const char*>(<size_t>at + PREFETCH_DISTANCE))
+        if not _read_value(at, end, body):
+            break
+    return False
+
+
 cdef inline bint _read_attribute(
-    const Shape* entry, Span body, PlainNode* node, NodeRun* run, int depth
+    const Shape* entry, int key_tag, Span body, PlainNode* node, NodeRun* run, int depth
 ) noexcept nogil:
     cdef const char* end = body.start + body.size
     cdef Span key
-    if not (_read_value(body.start, end, &key) and body.start[0] == entry.key_path[0] << 3 | SIZED):
+    if not (_read_value(body.start, end, &key) and body.start[0] == key_tag):
         return False
     cdef const Shape* variant = variant_for(entry, key)
     if not variant:

@@ -1,0 +1,54 @@
+"""The new devices of nodes and objects, by where each lies in the file. A dict of them would be far slower."""
+
+cimport cython
+from libc.stdlib cimport qsort
+
+from devspec._native.buffer cimport Buffer, extend
+
+
+cdef struct Move:
+    Py_ssize_t offset, name
+
+
+cdef inline Py_ssize_t _position(Py_ssize_t offset) noexcept nogil:
+    return max(offset, ~offset)
+
+
+cdef int _compare(const void* left, const void* right) noexcept nogil:
+    cdef Py_ssize_t difference = _position((<const Move*>left).offset) - _position((<const Move*>right).offset)
+    return (difference > 0) - (difference < 0)
+
+
+@cython.final
+cdef class Moves:
+    """An offset is that of a device field, or if a message lacks one, the complement of that of its body."""
+
+    def __cinit__(self):
+        self._moves, self._names, self._is_sorted = Buffer(), [], True
+
+    cdef int add(self, Py_ssize_t offset, str name) except -1:
+        if not self._names or self._names[-1] is not name:
+            self._names.append(name)
+        cdef Move* move = <Move*>extend(self._moves, sizeof(Move))
+        move.offset, move.name = offset, len(self._names) - 1
+        if move != <Move*>self._moves.data and _compare(move - 1, move) > 0:
+            self._is_sorted = False
+        return 0
+
+    cdef str name_at(self, Py_ssize_t offset):
+        """Or None. The search starts where the last one ended, so it is quick in the order of the file."""
+        cdef Move* moves = <Move*>self._moves.data
+        cdef Py_ssize_t count = self._moves.size // sizeof(Move), at = self._cursor
+        if not self._is_sorted:
+            qsort(moves, count, sizeof(Move), _compare)
+            self._is_sorted = True
+        while at and _position(moves[at - 1].offset) >= _position(offset):
+            at -= 1
+        while at < count and _position(moves[at].offset) < _position(offset):
+            at += 1
+        self._cursor = at
+        while at < count and _position(moves[at].offset) == _position(offset):
+            if moves[at].offset == offset:
+                return self._names[moves[at].name]
+            at += 1
+        return None
