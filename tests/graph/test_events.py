@@ -83,6 +83,6 @@ def test_problems_of_many_graphs_take_the_memory_of_one():
     tracemalloc.start()
     try:
         assert graph.check(data)[0].count == 400
-        assert tracemalloc.get_traced_memory()[1] < 6_000_000  # the edits of every graph would take twice this
+        assert tracemalloc.get_traced_memory()[1] < 6_000_000
     finally:
         tracemalloc.stop()

@@ -55,8 +55,9 @@ class Pinner:
     def pin(self, rows: list[int]) -> Plan:
         table, whole, plan = self._table, self._whole, Plan(self._structure)
         chosen, heirs = self._with_heirs(list(map(whole.node_of, rows)))
-        roots = set(map(whole.groups.root, chosen))
-        moved = roots - self._held.keys()
+        moved = set(map(whole.groups.root, chosen))
+        held = moved.intersection(self._held)
+        moved -= held
         kinds = whole.groups.rows_by_kind(moved)
         # TensorFlow ignores a name in compiled code, except that Grappler may fuse ops on a CPU into one
         # that XLA refuses.
@@ -72,7 +73,7 @@ class Pinner:
                 alike, checked_length(self._rule(old if meaning_or_none(old) is not None else ""))
             )
         self._shield([node for node in heirs if whole.groups.root(node) not in moved])
-        reasons = sorted(self._held[root] for root in roots - moved)
+        reasons = sorted(self._held[root] for root in held)
         warnings = [
             self._left_alone(why, list(alike)) for why, alike in itertools.groupby(reasons, itemgetter(0))
         ]
