@@ -1,4 +1,4 @@
-"""The new devices of nodes and objects, by where each lies in the file. A dict of them would be far slower."""
+"""The new devices of nodes and objects, by where each lies in the file. A dict would be far slower."""
 
 cimport cython
 from libc.stdlib cimport qsort
@@ -15,8 +15,8 @@ cdef inline Py_ssize_t _position(Py_ssize_t offset) noexcept nogil:
 
 
 cdef int _compare(const void* left, const void* right) noexcept nogil:
-    cdef Py_ssize_t difference = _position((<const Move*>left).offset) - _position((<const Move*>right).offset)
-    return (difference > 0) - (difference < 0)
+    cdef Py_ssize_t gap = _position((<const Move*>left).offset) - _position((<const Move*>right).offset)
+    return (gap > 0) - (gap < 0)
 
 
 @cython.final
