@@ -1,6 +1,7 @@
 """Lets Ctrl-C, SIGTERM and SIGHUP end a process without leaving half of its work behind."""
 
 import contextlib
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -30,6 +31,33 @@ def unwinding() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def alarm() -> Iterator[list[int]]:
+    """A descriptor that a signal makes readable, where there can be one. Whoever waits must watch it too.
+
+    A handler alone is not enough. Python drops what it raises inside a finalizer, and does not run it at all
+    if the signal comes just before a wait begins.
+    """
+    with contextlib.ExitStack() as stack:
+        readers = []
+        if sys.platform != "win32":
+            reader, writer = os.pipe()
+            stack.callback(os.close, reader)
+            stack.callback(os.close, writer)
+            os.set_blocking(writer, False)
+            with contextlib.suppress(ValueError):  # not the main thread
+                stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer))
+                readers.append(reader)
+        yield readers
+
+
+def answer(reader: int) -> None:
+    """Raise for the signal that has made the descriptor of `alarm` readable."""
+    number = os.read(reader, 1)[0]
+    if signal.getsignal(number) is unwind:
+        unwind(number, None)
+
+
+@contextlib.contextmanager
 def held() -> Iterator[None]:
     """Make the signals wait for the end of a short block. Windows has no way to."""
     if sys.platform == "win32":
@@ -45,5 +73,6 @@ def held() -> Iterator[None]:
 
 def release() -> None:
     """For a process that was started while the signals were held, once it has its own handlers."""
+    signal.set_wakeup_fd(-1)  # a forked process has that of its parent
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING)

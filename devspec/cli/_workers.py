@@ -38,6 +38,8 @@ class Pool(Generic[_Job, _Result]):
         self._if_lost, self._cleans_up = if_lost, cleans_up
         self._processes: dict[_Pipe, BaseProcess] = {}
         self._busy: dict[_Pipe, int] = {}
+        self._stack = contextlib.ExitStack()
+        self._alarm = self._stack.enter_context(_signals.alarm())
 
     def results(self, jobs: list[_Job]) -> Iterator[_Result]:
         """If no process can be started, the work is done in this one."""
@@ -59,7 +61,7 @@ class Pool(Generic[_Job, _Result]):
 
     def close(self) -> None:
         """On Windows, where `terminate` would allow no clean-up, a worker that writes finishes its job."""
-        with _signals.held():
+        with _signals.held(), self._stack:
             for pipe, process in self._processes.items():
                 pipe.close()
                 if not (self._cleans_up and sys.platform == "win32"):
@@ -84,8 +86,11 @@ class Pool(Generic[_Job, _Result]):
             self._processes[ours] = process
 
     def _receive(self, jobs: list[_Job]) -> Iterator[tuple[int, _Result]]:
-        ready: list[_Pipe] = wait(list(self._busy))
+        ready: list[_Pipe] = wait([*self._alarm, *self._busy])
         for pipe in ready:
+            if pipe in self._alarm:
+                _signals.answer(pipe)
+                continue
             number = self._busy.pop(pipe)
             try:
                 result = pipe.recv()
@@ -99,7 +104,7 @@ class Pool(Generic[_Job, _Result]):
 def _serve(work: Callable[[Any], object], cleans_up: bool, pipe: _Pipe, parents_end: _Pipe) -> None:
     """SIGTERM ends a worker. Its parent sends that for any signal, so the others are ignored."""
     parents_end.close()  # or the pipe would stay open once the parent has closed it
-    for number in _signals.ENDING:
+    for number in set(_signals.ENDING) - {signal.SIGTERM}:  # to ignore that would drop one that is waiting
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, _signals.unwind if cleans_up else signal.SIG_DFL)
     with _signals.held(), contextlib.suppress(RuntimeError):  # so that signals go to this thread

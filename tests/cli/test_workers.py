@@ -105,6 +105,20 @@ def test_busy_workers_end_with_their_parent(name, status):
 
 
 @posix_only
+def test_signal_that_is_handled_inside_a_finalizer_is_not_lost():
+    losing = """
+from devspec.cli import _workers
+class Finalizer:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+wait = _workers.wait
+_workers.wait = lambda pipes: (Finalizer() is None, wait(pipes))[1]
+"""
+    make_store(20)
+    assert run_python(*main_after(STUCK + losing), "check", "-r", "store", "-j", 2).returncode == 143
+
+
+@posix_only
 def test_second_ctrl_c_does_not_cut_the_clean_up_short():
     again = """
 import multiprocessing.process as module
