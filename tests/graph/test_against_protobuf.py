@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devspec import graph
-from devspec.graph import _rewrite
+from devspec.graph._edit import writing
 from devspec.graph._wire import schema as _schema
 from tests.graph import printers
 from tests.support import SHARED
@@ -97,7 +97,7 @@ def test_generated_models(oracle, seed, rule):
 @pytest.mark.parametrize("rule", RULES[:2], ids=["growing", "shrinking"])
 def test_lengths_cross_varint_sizes_at_every_level(oracle, boundary, rule, tmp_path, monkeypatch):
     """The padding passes through every size that puts one of the eight nested lengths at the boundary."""
-    monkeypatch.setattr(_rewrite, "_FILE_LOG_LIMIT", 16)  # files then take the path that writes as it walks
+    monkeypatch.setattr(writing, "_FILE_LOG_LIMIT", 16)  # files then take the path that writes as it walks
     for padding in range(max(0, boundary - 130), boundary + 10):
         model = oracle.SavedModel(saved_model_schema_version=1)
         function = model.meta_graphs.add().graph_def.library.function.add()

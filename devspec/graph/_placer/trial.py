@@ -161,7 +161,10 @@ class Trial:
             inliner.expand(frozenset())
             run = DryRun(inliner.flat, rules, route.entry, call)
             run.arguments, run.results = arguments, results
-            self._inspected[key] = self.keep(run, (yield self._group(run, route)))
+            failures = yield self._group(run, route)
+            # Another task looks for its kernel only once the function runs, which is a placement of its own.
+            failures = [it for it in failures if it.clash is not Clash.NO_KERNEL_ON_ITS_TASK]
+            self._inspected[key] = self.keep(run, failures)
         return self._inspected[key]
 
     @functools.cached_property
