@@ -1,7 +1,6 @@
 """Tells a file's format from its content."""
 
 import re
-from collections import Counter
 
 from devspec.graph._errors import GraphError, NotAGraphError, located
 from devspec.graph._storage import file_names, foreign
@@ -132,14 +131,14 @@ def _fit(reader: BinaryReader, message: Message, start: int, end: int, may_be_cu
     items, fault = reader.sample(start, end, 64)
     score = -8 if fault == "broken" or (fault and not may_be_cut) else 0
     fields = {field.number: field for field in message.fields.values()}
-    seen: Counter[int] = Counter()
+    seen: dict[int, int] = {}
     for number, wire_type, item_start, item_end in items:
-        seen[number] += 1
-        field = fields.get(number)
-        if seen[number] > 2:
+        times = seen[number] = seen.get(number, 0) + 1
+        if times > 2:
             continue
+        field = fields.get(number)
         if field is None:
-            score -= bool(fields) and seen[number] == 1
+            score -= bool(fields) and times == 1
         elif wire_type != (_VARINT if field.is_number else _SIZED):
             score -= 8
         elif field.message is None:

@@ -9,12 +9,24 @@ from devspec._native.memory cimport prefetch
 from devspec._native.span cimport Span, span
 from devspec.graph._wire.framing cimport SIZED, Item, after, read_item
 from devspec.graph._wire.walk cimport (
-    ATTRIBUTE, DEVICE, INPUT, MAX_FIELDS, NAME, OP, RUN_NODES, RUN_PARTS, Field, NodeRun,
-    PlainNode, Shape, variant_for,
+    DEVICE, INPUT, MAX_FIELDS, NAME, OP, RUN_NODES, RUN_PARTS, Field, NodeRun, PlainNode, Shape, variant_for,
 )
+
+from devspec.graph._wire import schema
 
 cdef enum:
     PREFETCH_DISTANCE = 2048
+
+
+cdef inline unsigned char _tag(int number) noexcept nogil:
+    return number << 3 | SIZED
+
+
+cdef unsigned char NAME_TAG = _tag(schema.NODE.fields["name"].number)
+cdef unsigned char OP_TAG = _tag(schema.NODE.fields["op"].number)
+cdef unsigned char INPUT_TAG = _tag(schema.NODE.fields["input"].number)
+cdef unsigned char DEVICE_TAG = _tag(schema.NODE.fields["device"].number)
+cdef unsigned char ATTRIBUTE_TAG = _tag(schema.NODE.fields["attr"].number)
 
 
 cdef const char* read_plain_nodes(
@@ -23,94 +35,79 @@ cdef const char* read_plain_nodes(
     """Fill `run` with the nodes that start at `at`, and return their end."""
     cdef PlainNode* node = run.nodes
     cdef PlainNode* stop = node + <int>RUN_NODES
-    cdef unsigned char tag = field.number << 3 | SIZED
-    cdef int inputs = 0, attributes = 0
-    while node < stop and at < end and <unsigned char>at[0] == tag and _read_value(at, end, &node.body):
+    cdef const char* node_end = at
+    cdef int number, wanted = 0, inputs = 0, attributes = 0
+    for number in range(field.shape.count):
+        wanted |= field.shape.fields[number].role
+    while node < stop and _take(&node_end, end, _tag(field.number), &node.body):
         node.length, node.inputs_end, node.attributes_end = at + 1, inputs, attributes
-        if node.body.size > LARGEST_PLAIN_NODE or not _read_node(field.shape, node, run, depth):
+        if node.body.size > LARGEST_PLAIN_NODE or not _read_node(field.shape, wanted, node, run, depth):
             break
-        at, inputs, attributes = node.body.start + node.body.size, node.inputs_end, node.attributes_end
+        at, inputs, attributes = node_end, node.inputs_end, node.attributes_end
         node += 1
     run.count = node - run.nodes
     return at
 
 
-cdef inline bint _read_value(const char* at, const char* end, Span* value) noexcept nogil:
-    """Of a field that has a tag of one byte at `at`, and then a length of one or two."""
-    if end - at < 2:
+cdef inline bint _take(const char** at, const char* end, unsigned char tag, Span* value) noexcept nogil:
+    """Read the next field and move `at` past it, if it has this tag and a length of one or two bytes."""
+    cdef const unsigned char* head = <const unsigned char*>at[0]
+    if end - at[0] < 2 or head[0] != tag:
         return False
-    cdef Py_ssize_t size = <unsigned char>at[1]
+    cdef Py_ssize_t size = head[1]
+    cdef const char* start = at[0] + 2
     if size >= 0x80:
-        if end - at < 3 or <unsigned char>at[2] >= 0x80:
+        if start == end or head[2] >= 0x80:
             return False
-        size, at = size & 0x7F | <unsigned char>at[2] << 7, at + 1
-    value.start, value.size = at + 2, size
-    return size <= end - value.start
-
-
-cdef inline bint _read_node(const Shape* shape, PlainNode* node, NodeRun* run, int depth) noexcept nogil:
-    cdef const char* at = node.body.start
-    cdef const char* end = at + node.body.size
-    cdef const Field* field
-    cdef unsigned char tag, last_tag = 0
-    cdef Span value
-    node.name = node.op = node.device = node.raw_device = span(at, 0)
-    while at < end:
-        prefetch(<const char*>(<size_t>at + PREFETCH_DISTANCE))
-        tag = at[0]
-        if tag & 0x87 != SIZED or tag < max(last_tag, 8) or not _read_value(at, end, &value):
-            return False
-        field = shape.by_number[tag >> 3]
-        if not field:
-            pass
-        elif field.role == ATTRIBUTE:
-            if not _read_attributes(field.shape, tag, &value, end, node, run, depth + 1):
-                return False
-        elif field.role == INPUT and node.inputs_end < RUN_PARTS:
-            run.inputs[node.inputs_end] = value
-            node.inputs_end += 1
-            node.raw_device.start = value.start + value.size
-        elif tag == last_tag:
-            return False
-        elif field.role == DEVICE:
-            node.device, node.raw_device = value, span(at, value.start + value.size - at)
-        elif field.role == OP:
-            node.op, node.raw_device.start = value, value.start + value.size
-        elif field.role == NAME:
-            node.name, node.raw_device.start = value, value.start + value.size
-        else:
-            return False
-        at, last_tag = value.start + value.size, tag
+        size, start = size & 0x7F | head[2] << 7, start + 1
+    if size > end - start:
+        return False
+    value[0], at[0] = span(start, size), start + size
     return True
 
 
-cdef inline bint _read_attributes(
-    const Shape* entry, int tag, Span* body, const char* end, PlainNode* node, NodeRun* run, int depth
+cdef inline bint _read_node(
+    const Shape* shape, int wanted, PlainNode* node, NodeRun* run, int depth
 ) noexcept nogil:
-    """Most fields are attributes, so they have their own loop. It moves `body` on to the last in a row."""
-    cdef int key_tag = entry.key_path[0] << 3 | SIZED
-    cdef const char* at
-    while _read_attribute(entry, key_tag, body[0], node, run, depth):
-        at = body.start + body.size
-        if at == end or <unsigned char>at[0] != tag:
-            return True
-        prefetch(<const char*>(<size_t>at + PREFETCH_DISTANCE))
-        if not _read_value(at, end, body):
-            break
-    return False
+    cdef const char* at = node.body.start
+    cdef const char* end = at + node.body.size
+    cdef const Field* attributes = shape.by_number[ATTRIBUTE_TAG >> 3]
+    cdef Span value = span(at, 0)
+    cdef Py_ssize_t ahead
+    for ahead in range(PREFETCH_DISTANCE, PREFETCH_DISTANCE + node.body.size + 64, 64):
+        prefetch(<const char*>(<size_t>at + ahead))
+    node.name = node.op = node.device = value
+    if _take(&at, end, NAME_TAG, &value) and wanted & NAME:
+        node.name = value
+    if _take(&at, end, OP_TAG, &value) and wanted & OP:
+        node.op = value
+    while _take(&at, end, INPUT_TAG, &value):
+        if wanted & INPUT:
+            if node.inputs_end == RUN_PARTS:
+                return False
+            run.inputs[node.inputs_end] = value
+            node.inputs_end += 1
+    node.raw_device = span(at, 0)
+    if _take(&at, end, DEVICE_TAG, &value) and wanted & DEVICE:
+        node.device, node.raw_device.size = value, at - node.raw_device.start
+    while _take(&at, end, ATTRIBUTE_TAG, &value):
+        if attributes and not _read_attribute(attributes.shape, value, node, run, depth + 1):
+            return False
+    return at == end or _holds_nothing(shape, at, end, depth)  # later fields, or ones out of order
 
 
 cdef inline bint _read_attribute(
-    const Shape* entry, int key_tag, Span body, PlainNode* node, NodeRun* run, int depth
+    const Shape* entry, Span body, PlainNode* node, NodeRun* run, int depth
 ) noexcept nogil:
-    cdef const char* end = body.start + body.size
+    cdef const char* at = body.start
+    cdef const char* end = at + body.size
     cdef Span key
-    if not (_read_value(body.start, end, &key) and body.start[0] == key_tag):
+    if not _take(&at, end, _tag(entry.key_path[0]), &key):
         return False
     cdef const Shape* variant = variant_for(entry, key)
     if not variant:
         return True
-    if node.attributes_end == RUN_PARTS or not _holds_nothing(variant, key.start + key.size, end, depth):
+    if node.attributes_end == RUN_PARTS or not _holds_nothing(variant, at, end, depth):
         return False
     run.attributes[node.attributes_end].key, run.attributes[node.attributes_end].entry = key, body
     node.attributes_end += 1

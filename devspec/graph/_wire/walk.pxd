@@ -76,7 +76,7 @@ cdef struct Shape:
 cdef struct PlainNode:
     const char* length  # it ends where `body` starts
     Span body, name, op, device  # what the node lacks or the plan leaves out is empty
-    Span raw_device  # the whole field; if there is none, it is empty and after the last input that is wanted
+    Span raw_device  # the whole field; if there is none, it is empty and after the inputs
     int inputs_end, attributes_end  # in its run. They start where those of the node before end.
 
 
