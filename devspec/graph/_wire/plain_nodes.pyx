@@ -1,8 +1,8 @@
 """The binary reader's fast case: one loop over a run of plain nodes.
 
-A node is plain if it is small, has its fields in the order in which protobuf writes them, and holds nothing
-that a visitor wants but its name, op, inputs and device, and the keys of its attributes. Any other node ends
-the run, and the general path then reads it or reports its fault.
+A node is plain if it is small, and if all that a visitor wants of it is its name, op, inputs and device, and
+the keys of its attributes, in the order in which protobuf writes them. Any other node ends the run, and the
+general path then reads it or reports its fault.
 """
 
 from devspec._native.memory cimport prefetch
@@ -15,6 +15,7 @@ from devspec.graph._wire.walk cimport (
 from devspec.graph._wire import schema
 
 cdef enum:
+    CACHE_LINE = 64
     PREFETCH_DISTANCE = 2048
 
 
@@ -36,9 +37,9 @@ cdef const char* read_plain_nodes(
     cdef PlainNode* node = run.nodes
     cdef PlainNode* stop = node + <int>RUN_NODES
     cdef const char* node_end = at
-    cdef int number, wanted = 0, inputs = 0, attributes = 0
-    for number in range(field.shape.count):
-        wanted |= field.shape.fields[number].role
+    cdef int index, wanted = 0, inputs = 0, attributes = 0
+    for index in range(field.shape.count):
+        wanted |= field.shape.fields[index].role
     while node < stop and _take(&node_end, end, _tag(field.number), &node.body):
         node.length, node.inputs_end, node.attributes_end = at + 1, inputs, attributes
         if node.body.size > LARGEST_PLAIN_NODE or not _read_node(field.shape, wanted, node, run, depth):
@@ -71,12 +72,12 @@ cdef inline bint _read_node(
 ) noexcept nogil:
     cdef const char* at = node.body.start
     cdef const char* end = at + node.body.size
-    cdef const Field* attributes = shape.by_number[ATTRIBUTE_TAG >> 3]
-    cdef Span value = span(at, 0)
-    cdef Py_ssize_t ahead
-    for ahead in range(PREFETCH_DISTANCE, PREFETCH_DISTANCE + node.body.size + 64, 64):
-        prefetch(<const char*>(<size_t>at + ahead))
-    node.name = node.op = node.device = value
+    cdef const Field* attribute_field = shape.by_number[ATTRIBUTE_TAG >> 3]
+    cdef Span value = span(NULL, 0)
+    cdef Py_ssize_t line
+    for line in range(node.body.size // CACHE_LINE + 2):
+        prefetch(<const char*>(<size_t>at + PREFETCH_DISTANCE + line * CACHE_LINE))
+    node.name = node.op = node.device = span(at, 0)
     if _take(&at, end, NAME_TAG, &value) and wanted & NAME:
         node.name = value
     if _take(&at, end, OP_TAG, &value) and wanted & OP:
@@ -91,9 +92,10 @@ cdef inline bint _read_node(
     if _take(&at, end, DEVICE_TAG, &value) and wanted & DEVICE:
         node.device, node.raw_device.size = value, at - node.raw_device.start
     while _take(&at, end, ATTRIBUTE_TAG, &value):
-        if attributes and not _read_attribute(attributes.shape, value, node, run, depth + 1):
+        if attribute_field and not _read_attribute(attribute_field.shape, value, node, run, depth + 1):
             return False
-    return at == end or _holds_nothing(shape, at, end, depth)  # later fields, or ones out of order
+    # A wanted field that is left is repeated, out of order or oddly framed, so the node is not plain.
+    return at == end or _holds_nothing(shape, at, end, depth)
 
 
 cdef inline bint _read_attribute(
