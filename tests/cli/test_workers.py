@@ -46,6 +46,12 @@ def main_after(preparation):
     return "-c", f"import sys\n{preparation}\nfrom devspec.cli import main\nsys.exit(main())"
 
 
+def heed_signals():
+    """Tests that run in the background or under `nohup` ignore some, and a child would inherit that."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def running(*arguments, preparation=""):
     """The command in a process group of its own, once it has answered for one model."""
@@ -54,7 +60,7 @@ def running(*arguments, preparation=""):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_signals,
     ) as process:
         try:
             process.stdout.readline()
