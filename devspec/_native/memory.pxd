@@ -24,9 +24,8 @@ cdef extern from * nogil:
     #ifdef MADV_HUGEPAGE
         const size_t page = 2 << 20;
         void *start;
-        size = (size + page - 1) / page * page;
         if (posix_memalign(&start, page, size)) return NULL;
-        madvise(start, size, MADV_HUGEPAGE);
+        madvise(start, size / page * page, MADV_HUGEPAGE);
         return start;
     #else
         return malloc(size);
@@ -41,7 +40,7 @@ cdef extern from * nogil:
     void prefetch "devspec_prefetch"(const void* address) noexcept
     # Faulting in a large output 4 KiB at a time costs more than writing it. Only a hint, and only on Linux.
     void advise_huge_pages "devspec_advise_huge_pages"(void* start, size_t size) noexcept
-    # Like malloc, but aligned so that huge pages can back all of it.
+    # Like malloc, but aligned for huge pages. A last part that would not fill one gets small pages.
     void* allocate_large "devspec_allocate_large"(size_t size) noexcept
     # Has the kernel back a range with memory now. It changes no byte, so another thread may write meanwhile.
     void populate "devspec_populate"(void* start, size_t size) noexcept
