@@ -28,6 +28,11 @@ cdef struct Item:
     Span value  # the next item starts at its end
 
 
+cdef inline unsigned char sized_tag(int number) noexcept nogil:
+    """The byte that starts a string or a message, in a field whose number is below 16."""
+    return number << 3 | SIZED
+
+
 cdef inline Fault read_item(const char* at, const char* end, Item* item, int depth) noexcept nogil:
     """Frame the field that starts at `at`, which is before `end`."""
     cdef uint64_t tag = <unsigned char>at[0], size

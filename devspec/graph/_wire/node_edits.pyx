@@ -5,7 +5,7 @@ cimport cython
 from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span, bytes_span, literal, span
 from devspec.graph._wire.content cimport load, offset_of
-from devspec.graph._wire.framing cimport SIZED
+from devspec.graph._wire.framing cimport sized_tag
 from devspec.graph._wire.moves cimport Moves
 from devspec.graph._wire.splice cimport Splicer
 from devspec.graph._wire.varint cimport write_varint
@@ -126,5 +126,5 @@ cdef bytes _spelled(str text):
 
 cdef bytes _binary_field(message, bytes device):
     cdef char head[24]
-    head[0] = message.fields["device"].number << 3 | SIZED
+    head[0] = sized_tag(message.fields["device"].number)
     return head[:write_varint(head + 1, len(device)) - head] + device

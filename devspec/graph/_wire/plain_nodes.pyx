@@ -7,9 +7,9 @@ general path then reads it or reports its fault.
 
 from devspec._native.memory cimport prefetch
 from devspec._native.span cimport Span, span
-from devspec.graph._wire.framing cimport SIZED, Item, after, read_item
+from devspec.graph._wire.framing cimport SIZED, Item, after, read_item, sized_tag
 from devspec.graph._wire.walk cimport (
-    DEVICE, INPUT, MAX_FIELDS, NAME, OP, RUN_NODES, RUN_PARTS, Field, NodeRun, PlainNode, Shape, variant_for,
+    MAX_FIELDS, RUN_NODES, RUN_PARTS, Field, NodeRun, PlainNode, Shape, variant_for,
 )
 
 from devspec.graph._wire import schema
@@ -18,16 +18,11 @@ cdef enum:
     CACHE_LINE = 64
     PREFETCH_DISTANCE = 2048
 
-
-cdef inline unsigned char _tag(int number) noexcept nogil:
-    return number << 3 | SIZED
-
-
-cdef unsigned char NAME_TAG = _tag(schema.NODE.fields["name"].number)
-cdef unsigned char OP_TAG = _tag(schema.NODE.fields["op"].number)
-cdef unsigned char INPUT_TAG = _tag(schema.NODE.fields["input"].number)
-cdef unsigned char DEVICE_TAG = _tag(schema.NODE.fields["device"].number)
-cdef unsigned char ATTRIBUTE_TAG = _tag(schema.NODE.fields["attr"].number)
+cdef unsigned char NAME_TAG = sized_tag(schema.NODE.fields["name"].number)
+cdef unsigned char OP_TAG = sized_tag(schema.NODE.fields["op"].number)
+cdef unsigned char INPUT_TAG = sized_tag(schema.NODE.fields["input"].number)
+cdef unsigned char DEVICE_TAG = sized_tag(schema.NODE.fields["device"].number)
+cdef unsigned char ATTRIBUTE_TAG = sized_tag(schema.NODE.fields["attr"].number)
 
 
 cdef const char* read_plain_nodes(
@@ -37,12 +32,10 @@ cdef const char* read_plain_nodes(
     cdef PlainNode* node = run.nodes
     cdef PlainNode* stop = node + <int>RUN_NODES
     cdef const char* node_end = at
-    cdef int index, wanted = 0, inputs = 0, attributes = 0
-    for index in range(field.shape.count):
-        wanted |= field.shape.fields[index].role
-    while node < stop and _take(&node_end, end, _tag(field.number), &node.body):
+    cdef int inputs = 0, attributes = 0
+    while node < stop and _take(&node_end, end, sized_tag(field.number), &node.body):
         node.length, node.inputs_end, node.attributes_end = at + 1, inputs, attributes
-        if node.body.size > LARGEST_PLAIN_NODE or not _read_node(field.shape, wanted, node, run, depth):
+        if node.body.size > LARGEST_PLAIN_NODE or not _read_node(field.shape, node, run, depth):
             break
         at, inputs, attributes = node_end, node.inputs_end, node.attributes_end
         node += 1
@@ -67,29 +60,32 @@ cdef inline bint _take(const char** at, const char* end, unsigned char tag, Span
     return True
 
 
-cdef inline bint _read_node(
-    const Shape* shape, int wanted, PlainNode* node, NodeRun* run, int depth
-) noexcept nogil:
+cdef inline const Field* _wanted(const Shape* shape, unsigned char tag) noexcept nogil:
+    """The field with this tag, or NULL if the plan leaves it out."""
+    return shape.by_number[tag >> 3]
+
+
+cdef inline bint _read_node(const Shape* shape, PlainNode* node, NodeRun* run, int depth) noexcept nogil:
     cdef const char* at = node.body.start
     cdef const char* end = at + node.body.size
-    cdef const Field* attribute_field = shape.by_number[ATTRIBUTE_TAG >> 3]
+    cdef const Field* attribute_field = _wanted(shape, ATTRIBUTE_TAG)
     cdef Span value = span(NULL, 0)
     cdef Py_ssize_t line
     for line in range(node.body.size // CACHE_LINE + 2):
         prefetch(<const char*>(<size_t>at + PREFETCH_DISTANCE + line * CACHE_LINE))
     node.name = node.op = node.device = span(at, 0)
-    if _take(&at, end, NAME_TAG, &value) and wanted & NAME:
+    if _take(&at, end, NAME_TAG, &value) and _wanted(shape, NAME_TAG):
         node.name = value
-    if _take(&at, end, OP_TAG, &value) and wanted & OP:
+    if _take(&at, end, OP_TAG, &value) and _wanted(shape, OP_TAG):
         node.op = value
     while _take(&at, end, INPUT_TAG, &value):
-        if wanted & INPUT:
+        if _wanted(shape, INPUT_TAG):
             if node.inputs_end == RUN_PARTS:
                 return False
             run.inputs[node.inputs_end] = value
             node.inputs_end += 1
     node.raw_device = span(at, 0)
-    if _take(&at, end, DEVICE_TAG, &value) and wanted & DEVICE:
+    if _take(&at, end, DEVICE_TAG, &value) and _wanted(shape, DEVICE_TAG):
         node.device, node.raw_device.size = value, at - node.raw_device.start
     while _take(&at, end, ATTRIBUTE_TAG, &value):
         if attribute_field and not _read_attribute(attribute_field.shape, value, node, run, depth + 1):
@@ -104,7 +100,7 @@ cdef inline bint _read_attribute(
     cdef const char* at = body.start
     cdef const char* end = at + body.size
     cdef Span key
-    if not _take(&at, end, _tag(entry.key_path[0]), &key):
+    if not _take(&at, end, sized_tag(entry.key_path[0]), &key):
         return False
     cdef const Shape* variant = variant_for(entry, key)
     if not variant:
