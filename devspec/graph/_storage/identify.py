@@ -131,7 +131,7 @@ def _fit(reader: BinaryReader, message: Message, start: int, end: int, may_be_cu
     items, fault = reader.sample(start, end, 64)
     score = -8 if fault == "broken" or (fault and not may_be_cut) else 0
     fields = {field.number: field for field in message.fields.values()}
-    seen: dict[int, int] = {}
+    seen: dict[int, int] = {}  # making a Counter here would be a large part of the work on a small graph
     for number, wire_type, item_start, item_end in items:
         times = seen[number] = seen.get(number, 0) + 1
         if times > 2:
