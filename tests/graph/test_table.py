@@ -27,3 +27,15 @@ def test_each_meta_graph_has_a_table_with_its_tags_and_functions():
     with open_model(data, "savedmodel") as model:
         found = [(table.tags, table.scope_names, table.has_nodes) for table in tables(model)]
     assert found == [(["x"], ["", "f"], True), (["y"], [""], False)]
+
+
+@pytest.mark.parametrize("counts", [[511, 1, 1], [512, 1], [513, 1], [300, 300], [9] * 70])
+def test_no_input_is_lost_where_a_run_of_plain_nodes_fills_up(counts):
+    """A run has room for 512 inputs."""
+    data = node("a")
+    for n, count in enumerate(counts):
+        data += node(f"n{n}", "", b"".join(field(3, f"a:{port % 10}") for port in range(count)))
+    with open_model(data, "graphdef-binary") as model:
+        (table,) = tables(model, lambda table, op: [])
+    found = [table.inputs(row) for row in range(2, len(table))]
+    assert found == [[(1, port % 10) for port in range(count)] for count in counts]
