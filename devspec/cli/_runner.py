@@ -151,6 +151,8 @@ def _jobs(command: Command) -> list[_Job]:
     kept = _stores.representatives([job.path for job in jobs])
     for job, at in zip(jobs, kept, strict=True):
         jobs[at].arguments.update(job.arguments)
+        if not job.was_searched:  # a file that is named is never skipped, even if a search finds it too
+            jobs[at] = jobs[at]._replace(was_searched=False)
     return [jobs[at] for at in sorted(set(kept))]
 
 

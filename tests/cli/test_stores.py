@@ -384,3 +384,12 @@ def test_link_that_leads_out_of_the_search_gets_a_warning(command):
     os.symlink(".", "other/loop")
     (warning,) = command("check", "-r", "other")[2].splitlines()
     assert warning.startswith("devspec: warning: other/latest: a search follows no link to a folder")
+
+
+@pytest.mark.parametrize("command", [["check"], ["canonicalize", "--check"]], ids=" ".join)
+@pytest.mark.parametrize("paths", [["store", "store/label_map.pbtxt"], ["store/label_map.pbtxt", "store"]])
+def test_named_file_that_a_search_also_finds_is_told_what_it_is(command, paths):
+    status, _, err = run_command(*command, "-r", *paths)
+    assert status == 2
+    assert "protobuf text that starts with 'item'" in err
+    assert "no model is found" not in err
