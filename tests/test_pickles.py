@@ -24,16 +24,21 @@ def load(request):
     return lambda name: pickle.loads(base64.b64decode(PICKLES[name][request.param]))
 
 
-def test_specs(load):
-    spec, empty = load("spec"), load("empty spec")
+in_each_format = pytest.mark.parametrize("format", ["", ", format 3"])
+
+
+@in_each_format
+def test_specs(load, format):
+    spec, empty = load("spec" + format), load("empty spec")
     assert (type(spec), type(empty), empty.to_string()) == (DeviceSpec, DeviceSpec, "")
     assert (spec.job, spec.replica, spec.task, spec.device_type, spec.device_index) == ("ps", 2, 1, "GPU", 0)
     assert hash(spec) == hash("/job:ps/replica:2/task:1/device:GPU:0")
     assert spec.make_merged_spec(DeviceSpec(task=3)).to_string() == "/job:ps/replica:2/task:3/device:GPU:0"
 
 
-def test_mutable_spec(load):
-    spec = load("mutable spec")
+@in_each_format
+def test_mutable_spec(load, format):
+    spec = load("mutable spec" + format)
     spec.job = "worker"
     assert (type(spec), spec.to_string()) == (DeviceSpecV1, "/job:worker/task:1/device:GPU:0")
 
@@ -51,6 +56,11 @@ def test_mutable_spec(load):
         ("remap", "/job:old/cpu:0", ""),
         ("remap", "/job:ps/task:1/cpu:1", "/job:chief/device:CPU:1"),
         ("remap", "/tpu:0", "/tpu:0"),
+        ("clear, format 3", "cuda:1", ""),
+        ("clear fields, format 3", "/job:ps/replica:2/task:1/cpu:0", "/replica:2/device:CPU:0"),
+        ("remap, format 3", "cuda:1", "/device:GPU:1"),
+        ("remap, format 3", "/job:old/cpu:0", ""),
+        ("remap, format 3", "/job:ps/task:1/cpu:1", "/job:chief/device:CPU:1"),
     ],
 )
 def test_rules(load, rule, name, expected):
@@ -142,6 +152,7 @@ def test_errors_for_names(load, name, start, spec, suggestion, index):
     ("name", "message", "offset", "line"),
     [
         ("text error", "line 3: the file ends inside the message that opens on line 1", None, 3),
+        ("text error, format 3", "line 3: the file ends inside the message that opens on line 1", None, 3),
         ("binary error", "byte 5: the file ends in this field, at byte 8: it is cut or corrupt", 5, None),
     ],
 )
@@ -150,8 +161,9 @@ def test_errors_for_files(load, name, message, offset, line):
     assert (type(error), str(error), error.offset, error.line) == (graph.GraphError, message, offset, line)
 
 
-def test_problems_with_their_notes(load):
-    (problem,) = problems = load("Problems")
+@in_each_format
+def test_problems_with_their_notes(load, format):
+    (problem,) = problems = load("Problems" + format)
     assert type(problem) is graph.Problem
     assert problem[:4] == ("no_device", "/job:ps", 1, [("node", "", "m", "Mine", "/job:ps")])
     assert problem.fix == "devspec remap MODEL --map /job:ps=/job:localhost --in-place"
@@ -174,8 +186,27 @@ def test_refused_placement(load):
     assert load("refused Placement") == graph.Placement(None, [problem], Counter(), [], [])
 
 
-def test_error_for_a_model_that_cannot_be_mended(load):
-    error = load("PlacementError")
+def test_placement_with_signatures(load):
+    placement, refused = load("Placement, format 3"), load("refused Placement, format 3")
+    assert type(placement) is graph.Placement
+    assert placement.devices == {"a": LOCAL_CPU, "s": LOCAL_CPU}
+    assert placement.ops == ["Const", "AsString"]
+    assert placement.signatures == {"serving_default": {"a": LOCAL_CPU, "s": LOCAL_CPU}}
+    assert refused.devices is None
+    assert refused.signatures == {"serving_default": None}
+    assert [problem.kind for problem in refused.problems] == ["no_device"]
+
+
+def test_report_with_reasons(load):
+    report = load("Report, format 3")
+    assert type(report) is graph.Report
+    assert report.changes == {("/gpu:1", "/device:GPU:0"): 1}
+    assert report.warnings == ["Reason: '/gpu:1' becomes '/device:GPU:0', because the target lacks it."]
+
+
+@in_each_format
+def test_error_for_a_model_that_cannot_be_mended(load, format):
+    error = load("PlacementError" + format)
     assert type(error) is graph.PlacementError
     assert str(error).startswith("no edit of devices can mend this model")
     assert [(problem.kind, problem.examples[0].node) for problem in error.problems] == [("no_kernel", "a")]
