@@ -92,10 +92,10 @@ def build_parser() -> argparse.ArgumentParser:
     name.add_argument("names", nargs="*", metavar="NAME", help="default: each line of standard input")
     name.add_argument(
         "--errors",
-        choices=("raise", "keep", "null", "suggest"),
+        choices=("raise", "keep", "null", "suggest", "coerce"),
         default="raise",
         help="at a bad name: stop (default), warn and keep it, warn and print an empty line, "
-        "or print the name that was probably meant",
+        "print the name that was probably meant, or print that name if there is one and else an empty line",
     )
 
     merge = command("names", "merge", "merge names, each one overriding those before it")
