@@ -6,6 +6,7 @@ the same kind of container; a plain iterable gives a list. A null in a column st
 Every function takes `errors`. With "raise", the first bad row raises `DeviceSpecError`, whose `index` is
 its position. With "keep" a bad row comes back as it was, and with "null" as a missing value.
 With "suggest" it is read as the name that its error suggests, and raises if there is none.
+With "coerce" it is read in the same way, and is missing if there is none.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ cdef enum:
 
 cdef struct Result:
     Py_ssize_t start  # in the pool
-    Py_ssize_t size  # with the line end; 0 for a bad name
+    Py_ssize_t size  # with the line end; 0 for a bad name that is left to the caller
 
 
 @cython.final
@@ -26,12 +26,14 @@ cdef class Canonicalizer:
     """Remembers results by spelling from block to block. When its memo is full it starts again."""
 
     cdef Operation operation
+    cdef bint coerces
     cdef Table table
     cdef Buffer results, pool, out
     cdef Py_ssize_t spelling_bytes
 
-    def __cinit__(self, bint suggests=False):
-        self.operation = Operation("suggest" if suggests else "raise").lenient("null")
+    def __cinit__(self, errors="raise"):
+        self.operation = Operation(errors).lenient("null")
+        self.coerces = errors == "coerce"
         self.results, self.pool, self.out = Buffer(), Buffer(), Buffer()
         self._forget()
 
@@ -39,6 +41,7 @@ cdef class Canonicalizer:
         """Canonicalize the lines from `start` on, up to the first that is bad or has no "\\n".
 
         Returns their output, their count, and the position after them. A line that starts with # is copied.
+        With "coerce" no line is bad, since there is nothing for the caller to report.
         """
         if not 0 <= start <= len(lines):
             raise IndexError("the start is outside the lines")
@@ -86,6 +89,8 @@ cdef class Canonicalizer:
             if spec is not None:
                 text = encode(spec.name)
                 put(self._add_line(len(text)), bytes_span(text))
+            elif self.coerces:
+                self._add_line(0)
         extend(self.pool, SLACK)
         self.pool.size -= SLACK
         self.spelling_bytes += name.size

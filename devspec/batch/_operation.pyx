@@ -46,10 +46,10 @@ cdef class Operation:
     """
 
     def __cinit__(self, errors, outer=None, inner=None, capitals=False, int64=False):
-        if errors not in ("raise", "keep", "null", "suggest"):
-            raise ValueError(f"errors must be 'raise', 'keep', 'null' or 'suggest', not {errors!r}")
+        if errors not in ("raise", "keep", "null", "suggest", "coerce"):
+            raise ValueError(f"errors must be 'raise', 'keep', 'null', 'suggest' or 'coerce', not {errors!r}")
         self.raises, self.keeps = errors in ("raise", "suggest"), errors == "keep"
-        self.suggests = errors == "suggest"
+        self.suggests = errors in ("suggest", "coerce")
         self.capitals, self.int64 = capitals, int64
         self.outer = None if outer is None else as_spec(outer)
         self.inner = None if inner is None else as_spec(inner)

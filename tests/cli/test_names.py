@@ -223,3 +223,23 @@ def test_suggestions_are_taken_until_there_is_none(command):
     piped = command("name", "--errors", "suggest", stdin="\n".join(labels).encode())
     for status, out, err in (piped, command("name", "--errors", "suggest", *labels)):
         assert (status, out, " 3: " in err) == (2, "/device:GPU:0\n/device:CPU:0\n", True)
+
+
+def test_coerce_prints_the_suggestion_or_an_empty_line(command):
+    labels = ["Allocators", "/gpu:0/stream:all Compute", "/cpu:1", "Allocators"]
+    expected = (0, "\n/device:GPU:0\n/device:CPU:1\n\n", "")
+    assert command("name", "--errors", "coerce", *labels) == expected
+    assert command("name", "--errors", "coerce", stdin="\n".join(labels).encode()) == expected
+
+
+@pytest.mark.parametrize("bad", [b"Allocators", b"/job:\xff", b"/job:" + b"x" * 300_000], ids=len)
+def test_coerce_stays_line_for_line(command, bad):
+    data = b"cuda:1\n" + bad + b"\n# a comment\n" + bad
+    assert command("name", "--errors", "coerce", stdin=data) == (0, "/device:GPU:1\n\n# a comment\n\n", "")
+
+
+def test_coerce_guesses_once_for_a_repeated_label(command, monkeypatch):
+    guessed = []
+    monkeypatch.setattr("devspec._suggest.suggest", lambda text, parser: guessed.append(text))
+    assert command("name", "--errors", "coerce", stdin=b"Allocators\n" * 50_000) == (0, "\n" * 50_000, "")
+    assert guessed == ["Allocators"]

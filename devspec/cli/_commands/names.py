@@ -42,7 +42,7 @@ def _print_input(errors: str) -> None:
     from devspec.batch._lines import Canonicalizer  # names that are arguments need neither of these
     from devspec.cli import _lines
 
-    canonicalizer, number = Canonicalizer(errors == "suggest"), 1
+    canonicalizer, number = Canonicalizer(errors), 1
     for lines in _lines.read(sys.stdin.buffer, MAX_NAME_LENGTH):  # type: ignore[arg-type]
         if isinstance(lines, bytes):
             number = _print_lines(canonicalizer, lines, number, errors)
@@ -94,12 +94,11 @@ def _result(name: str, place: str, errors: str) -> str:
     try:
         return _canonical(name)
     except ValueError as error:
-        if (
-            errors == "suggest"
-            and isinstance(error, devspec.DeviceSpecError)
-            and error.suggestion is not None
-        ):
-            return error.suggestion
+        suggestion = error.suggestion if isinstance(error, devspec.DeviceSpecError) else None
+        if errors in ("suggest", "coerce") and suggestion is not None:
+            return suggestion
+        if errors == "coerce":
+            return ""  # it is chosen for input in which such lines are expected, so they get no warning
         if errors in ("raise", "suggest"):
             raise ValueError(f"{place}: {error}") from None
         _terminal.warn(f"{place}: {error}")
