@@ -1,7 +1,8 @@
 """The core's functions over many names at once.
 
 Every function takes any iterable, a NumPy array, a pandas or polars Series, or an Arrow column, and gives
-the same kind of container; a plain iterable gives a list. A null in a column stays null.
+the same kind of container; a plain iterable gives a list. A null in a column stays null, and so do NaN and
+`pandas.NA` in any container.
 
 Every function takes `errors`. With "raise", the first bad row raises `DeviceSpecError`, whose `index` is
 its position. With "keep" a bad row comes back as it was, and with "null" as a missing value.

@@ -59,7 +59,9 @@ class Container:
         return rows, [at for at, row in enumerate(rows) if row is None]
 
     def from_objects(self, rows: list[Any], field: str | None = None) -> Any:
-        return rows if self.arrow is None else self.from_arrow(self.arrow.from_list(rows))
+        if self.arrow is None:
+            return rows
+        return self.from_arrow(self.arrow.from_list(_with_nulls(rows, _objects.missing_rows(rows))))
 
     def from_arrow(self, column: Any, field: str | None = None) -> Any:
         return column
@@ -73,7 +75,9 @@ class Container:
         try:
             return self.from_objects(rows)
         except UnicodeEncodeError as error:  # a lone surrogate, which only a str can hold
-            raise at_row(not_utf8(error.object), rows.index(error.object)) from None
+            # `rows.index` would fail at `pandas.NA`, whose comparisons are neither true nor false.
+            at = next(at for at, row in enumerate(rows) if isinstance(row, str) and row == error.object)
+            raise at_row(not_utf8(error.object), at) from None
 
     def names(self, operation: Operation) -> Any:
         if self.arrow is not None:
@@ -108,9 +112,9 @@ def merge_pairs(outer: Container, inner: Container, operation: Operation) -> Any
     )
 
 
-def _with_nulls(rows: list[Any], nulls: Iterable[int]) -> list[Any]:
+def _with_nulls(rows: list[Any], nulls: Iterable[int], null: object = None) -> list[Any]:
     for at in nulls:
-        rows[at] = None
+        rows[at] = null
     return rows
 
 
@@ -204,20 +208,30 @@ class _NumPy(Container):
 
     def from_objects(self, rows: list[Any], field: str | None = None) -> Any:
         numpy, dtype = self.numpy, self.values.dtype
-        mask = None
+        missing, mask = _objects.missing_rows(rows), None
         if hasattr(self.values, "mask"):
-            mask, rows = [row is None for row in rows], rows if field else [row or "" for row in rows]
+            mask = numpy.zeros(len(rows), bool)
+            mask[missing] = True
+            if not field:  # the mask alone says that they are missing, so the array can keep its kind
+                rows, missing = _with_nulls(rows, missing, ""), []
         if dtype.kind == "S" and not field:
-            rows = [row.encode() if isinstance(row, str) else row and bytes(row) for row in rows]
+            rows = [row.encode() if isinstance(row, str) else _as_plain_bytes(row) for row in rows]
         if dtype.kind == "T" and field not in NUMBER_FIELDS:
-            if not hasattr(dtype, "na_object") and None in rows:
-                dtype = numpy.dtypes.StringDType(na_object=None)
-            array = numpy.array([dtype.na_object if row is None else row for row in rows], dtype)
-        elif field or dtype.kind == "O" or None in rows:  # a fixed width has no missing value
+            if missing:
+                if not hasattr(dtype, "na_object"):
+                    dtype = numpy.dtypes.StringDType(na_object=rows[missing[0]])
+                rows = _with_nulls(rows, missing, dtype.na_object)
+            array = numpy.array(rows, dtype)
+        elif field or dtype.kind == "O" or missing:  # a fixed width has no missing value
             array = numpy.fromiter(rows, object, len(rows))
         else:
             array = numpy.array(rows, dtype.kind)
         return (array if mask is None else numpy.ma.array(array, mask=mask)).reshape(self.values.shape)
+
+
+def _as_plain_bytes(row: object) -> object:
+    """A bad row that was kept is of a subclass of bytes. A missing one is left as it is."""
+    return bytes(row) if isinstance(row, bytes) else row
 
 
 class _Pandas(Container):

@@ -1,4 +1,7 @@
-"""Batch loops over iterables of Python objects."""
+"""Batch loops over iterables of Python objects.
+
+NaN and `pandas.NA` are missing values, and each is its own result. None is the empty name.
+"""
 
 cimport cython
 
@@ -6,6 +9,8 @@ from devspec._parse cimport DeviceSpec, field_values, merged
 from devspec._native.span cimport PyUnicode_IS_ASCII, ascii_span
 from devspec._native.table cimport Table, number_of
 from devspec.batch._operation cimport Operation
+
+import sys
 
 cdef enum:
     MEMO_SIZE = 16384
@@ -16,6 +21,21 @@ cdef enum Result:
     VALUES
 
 cdef object _END = object()
+
+
+cdef inline bint _is_missing(object value) except -1:
+    if isinstance(value, str) or value is None or type(value) is DeviceSpec:
+        return False
+    # A library is never imported for this: if a value came from it, it is there.
+    if isinstance(value, float) or isinstance(value, getattr(sys.modules.get("numpy"), "floating", ())):
+        return value != value
+    return value is getattr(sys.modules.get("pandas"), "NA", None)
+
+
+def missing_rows(list results not None):
+    """The positions of the results that are missing. As a result, None is missing too."""
+    cdef Py_ssize_t row
+    return [row for row, result in enumerate(results) if result is None or _is_missing(result)]
 
 
 @cython.final
@@ -62,6 +82,9 @@ def names(values, Operation operation not None):
     cdef list out = []
     cdef Py_ssize_t row
     for row, device in enumerate(values):
+        if _is_missing(device):
+            out.append(device)
+            continue
         name = memo.get(device, row)
         out.append(device if name is None and operation.keeps else name)
     return out
@@ -76,6 +99,9 @@ def merge_pairs(outers, inners, Operation operation not None):
         inner = next(inners, _END)
         if inner is _END:
             raise ValueError(f"outer and inner differ in length: inner has only {row} rows")
+        if _is_missing(outer) or _is_missing(inner):  # the other side is not read, so it cannot be bad
+            out.append(outer if _is_missing(outer) else inner)
+            continue
         outer_spec, inner_spec = memo.get(outer, row), memo.get(inner, row)
         if outer_spec is not None and inner_spec is not None:
             out.append(merged(<DeviceSpec>outer_spec, <DeviceSpec>inner_spec).name)
@@ -93,7 +119,10 @@ def fields(values, Operation operation not None):
     cdef list jobs = [], replicas = [], tasks = [], device_types = [], indices = []
     cdef Py_ssize_t row
     for row, device in enumerate(values):
-        job, replica, task, device_type, index = memo.get(device, row) or (None, None, None, None, None)
+        if _is_missing(device):
+            job = replica = task = device_type = index = device
+        else:
+            job, replica, task, device_type, index = memo.get(device, row) or (None, None, None, None, None)
         jobs.append(job)
         replicas.append(replica)
         tasks.append(task)
