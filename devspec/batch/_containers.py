@@ -1,8 +1,12 @@
 """What each kind of container holds, and how a result goes back into one of its kind.
 
+A blank column has no value but missing ones, so its type is only its reader's guess. Each container
+replaces one with a column of missing strings when it is made, and the rest of the code sees only strings.
+
 A library is taken from `sys.modules` and never imported: if a value came from it, it is there.
 """
 
+import math
 import re
 import sys
 from collections.abc import Iterable
@@ -157,9 +161,15 @@ class _Polars(_Arrow):
         if _version("polars") < OLDEST["polars"]:
             raise _too_old("polars")
         if values.dtype.base_type() not in (self.polars.String, self.polars.Categorical, self.polars.Enum):
-            raise wrong_column(values.dtype)
+            values = self._blank_as_strings(values)
         exports = _version("polars") >= _POLARS_EXPORTS_CATEGORIES
         super().__init__(values, values if exports else values.cast(str))
+
+    def _blank_as_strings(self, values: Any) -> Any:
+        nullable = values.fill_nan(None) if values.dtype.is_float() else values
+        if nullable.null_count() < len(values):
+            raise wrong_column(values.dtype)
+        return self.polars.Series(values.name, [None] * len(values), self.polars.String)
 
     def from_arrow(self, column: Any, field: str | None = None) -> Any:
         series = self.polars.Series(column).alias(field or self.values.name)
@@ -189,11 +199,17 @@ class _NumPy(Container):
     rank = 1
 
     def __init__(self, values: Any) -> None:
-        super().__init__(values)
         self.numpy = sys.modules["numpy"]
+        super().__init__(values if values.dtype.kind in "OUST" else self._blank_as_strings(values))
         self.holds_bytes = values.dtype.kind == "S"
-        if values.dtype.kind not in "OUST":
+
+    def _blank_as_strings(self, values: Any) -> Any:
+        present = values.compressed() if hasattr(values, "mask") else values
+        if values.dtype.kind == "f":
+            present = present[~self.numpy.isnan(present)]
+        if present.size:
             raise wrong_column(values.dtype)
+        return values.astype(object)
 
     def objects(self) -> tuple[Iterable[Any], list[int]]:
         flat = self.numpy.asarray(self.values).ravel()
@@ -242,11 +258,24 @@ class _Pandas(Container):
         super().__init__(values)
         self.pandas, dtype = sys.modules["pandas"], values.dtype
         self.is_categorical = isinstance(dtype, self.pandas.CategoricalDtype)
-        held = dtype.categories.dtype if self.is_categorical and len(dtype.categories) else dtype
+        held = dtype.categories.dtype if self.is_categorical else dtype
         if isinstance(values.array, self.pandas.arrays.ArrowExtensionArray):
             self.arrow = columns.Column(_checked_by_pyarrow(values.array.__arrow_array__()))
         elif held.kind not in "OUT":
+            self.values = self._blank_as_strings(values, held)
+
+    def _blank_as_strings(self, values: Any, held: Any) -> Any:
+        """The dtype is the one that a reader would have chosen if a row had had a name."""
+        if not values.isna().all():
             raise wrong_column(held)
+        pandas = self.pandas
+        if getattr(held, "na_value", None) is pandas.NA:
+            dtype = pandas.StringDtype()
+        else:
+            dtype = pandas.Series([""]).dtype  # it depends on the version and the options
+        if self.is_categorical:
+            dtype = pandas.CategoricalDtype(pandas.Index([], dtype=dtype), values.dtype.ordered)
+        return self._series([math.nan] * len(values), None, dtype)
 
     def objects(self) -> tuple[Iterable[Any], list[int]]:
         if self.arrow is not None:

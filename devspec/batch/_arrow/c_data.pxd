@@ -69,6 +69,8 @@ cdef class Chunk:
     cdef readonly Py_ssize_t length
 
     cdef int _open(self, object type) except -1
+    cdef int _open_other(self, object type) except -1
+    cdef int _open_strings(self, object type) except -1
 
 
 cdef inline int64_t offset_at(Chunk chunk, Py_ssize_t row) noexcept nogil:

@@ -13,12 +13,13 @@ from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.errno cimport ENOMEM
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.math cimport isnan
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint16_t
 from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer
 
-from devspec.batch._arrow.types import Type
+from devspec.batch._arrow.types import FLOAT_WIDTHS, NULL_TYPE, STRUCT, Type
 
 
 cdef extern from "Python.h":
@@ -37,17 +38,43 @@ ctypedef fused Exported:
 
 @cython.final
 cdef class Chunk:
-    """One array of a column: strings, or the indices of a dictionary."""
+    """One array of a column: strings, or the indices of a dictionary.
+
+    A chunk of any other type is blank, which means that each row is null or NaN. Only its length is of use.
+    """
 
     def __dealloc__(self):
         if self.array.release:
             self.array.release(&self.array)
 
     cdef int _open(self, object type) except -1:
+        if type.holds_strings():
+            return self._open_strings(type)
+        self._open_other(type)
+        if not _is_blank(self, type):
+            raise type.refusal()
+        return 0
+
+    cdef int _open_other(self, object type) except -1:
+        """Find what `_is_blank` reads: the nulls, and the slots of floats and of indices."""
+        cdef ArrowArray* array = &self.array
+        self.layout = ord((type.index_format or type.format or "?")[0])
+        if type.index_format is not None or type.format in FLOAT_WIDTHS:
+            if not (_has_rows(array) and (array.dictionary != NULL) == (type.index_format is not None)):
+                raise _wrong_layout()
+            self.slots = array.buffers[1]
+        elif not _has_counts(array):
+            raise _wrong_layout()
+        self.length = array.length
+        if type.has_validity() and array.null_count and array.n_buffers > 0 and array.buffers:
+            self.validity = <const uint8_t*>array.buffers[0]
+        return 0
+
+    cdef int _open_strings(self, object type) except -1:
         cdef ArrowArray* array = &self.array
         self.layout = ord((type.index_format or type.format)[0])
         if not (_has_rows(array) and _has_parts(array, self.layout, type.index_format is not None)):
-            raise ValueError("the Arrow array does not have the layout of its type")
+            raise _wrong_layout()
         self.length, self.slots = array.length, array.buffers[1]
         self.validity = <const uint8_t*>array.buffers[0] if array.null_count else NULL
         self.data = ""  # a column of empty strings need not have a data buffer
@@ -57,10 +84,8 @@ cdef class Chunk:
 
     def dictionary(self, str format not None):
         """The values of a dictionary, whose format is `format`."""
-        cdef Chunk values = Chunk()
-        values.array, values.owner = self.array.dictionary[0], self
-        values.array.release = NULL
-        values._open(Type(format))
+        cdef Chunk values = _unopened_dictionary(self)
+        values._open_strings(Type(format))
         return values
 
     def identity(self):
@@ -71,10 +96,60 @@ cdef class Chunk:
         return self.array.offset, self.length, *addresses
 
 
+cdef Chunk _unopened_dictionary(Chunk chunk):
+    cdef Chunk values = Chunk()
+    values.array, values.owner = chunk.array.dictionary[0], chunk
+    values.array.release = NULL
+    return values
+
+
+cdef bint _is_blank(Chunk chunk, object type) except -1:
+    """Whether every row is null or NaN, or is the index of such a value."""
+    if type.index_format is not None and not type.has_validity():
+        return False  # the indices are no integers, so they cannot be read
+    cdef Chunk values = chunk
+    if type.index_format is not None:
+        values = _unopened_dictionary(chunk)
+        values._open_other(Type(type.format))
+    if type.format == NULL_TYPE:
+        return True
+    cdef int float_width = FLOAT_WIDTHS.get(type.format, 0)
+    cdef Py_ssize_t row
+    cdef int64_t at
+    for row in range(chunk.length):
+        if is_null(chunk, row):
+            continue
+        at = row if values is chunk else index_at(chunk, row)
+        if not (0 <= at < values.length and (is_null(values, at) or _is_nan(values, at, float_width))):
+            return False
+    return True
+
+
+cdef inline bint _is_nan(Chunk chunk, Py_ssize_t row, int float_width) noexcept:
+    """`float_width` is 0 for a chunk that is not of floats."""
+    row += chunk.array.offset
+    if float_width == 8:
+        return isnan((<const double*>chunk.slots)[row])
+    if float_width == 4:
+        return isnan((<const float*>chunk.slots)[row])
+    if float_width == 2:  # C has no such type. Without its sign, a NaN is above the bits of infinity.
+        return (<const uint16_t*>chunk.slots)[row] & 0x7FFF > 0x7C00
+    return False
+
+
+cdef object _wrong_layout():
+    return ValueError("the Arrow array does not have the layout of its type")
+
+
+cdef bint _has_counts(const ArrowArray* array) noexcept:
+    """Whether the length and the offset make sense."""
+    cdef int64_t most_rows = INT64_MAX // sizeof(View)  # so that no slot's address overflows
+    return 0 <= array.length <= most_rows and 0 <= array.offset <= most_rows - array.length
+
+
 cdef bint _has_rows(const ArrowArray* array) noexcept:
     """Whether the counts make sense, and the rows and their nulls have buffers."""
-    cdef int64_t most_rows = INT64_MAX // sizeof(View)  # so that no slot's address overflows
-    if not (0 <= array.length <= most_rows and 0 <= array.offset <= most_rows - array.length):
+    if not _has_counts(array):
         return False
     if array.n_buffers < 2 or not array.buffers or (array.length and not array.buffers[1]):
         return False
@@ -101,13 +176,13 @@ def read_schema(capsule):
 
 
 def import_column(producer):
-    """The type and the chunks of a column of strings."""
+    """The type and the chunks of a column of strings, or of a blank column of another type."""
     if hasattr(producer, "__arrow_c_stream__"):
         capsule = producer.__arrow_c_stream__()
         return _import_stream(<ArrowArrayStream*>PyCapsule_GetPointer(capsule, "arrow_array_stream"))
     schema, capsule = producer.__arrow_c_array__()
     type = read_schema(schema)
-    type.require_strings()
+    _require_column(type)
     cdef ArrowArray* array = <ArrowArray*>PyCapsule_GetPointer(capsule, "arrow_array")
     _require_unused(array.release != NULL)
     cdef Chunk chunk = Chunk()
@@ -115,6 +190,13 @@ def import_column(producer):
     array.release = NULL
     chunk._open(type)
     return type, [chunk]
+
+
+cdef int _require_column(object type) except -1:
+    # A table is refused by its schema, so that an empty one does not pass and a reader loses no batch.
+    if type.format == STRUCT:
+        raise type.refusal()
+    return 0
 
 
 cdef int _require_unused(bint has_release) except -1:
@@ -147,7 +229,7 @@ cdef tuple _import_stream(ArrowArrayStream* stream):
     finally:
         if schema.release:
             schema.release(&schema)
-    type.require_strings()
+    _require_column(type)
     chunks = []
     while True:
         chunk = Chunk()

@@ -16,7 +16,7 @@ from devspec.batch._arrow.builders import build, builder_for
 from devspec.batch._arrow.c_data import Array
 from devspec.batch._arrow.encoding import Piece
 from devspec.batch._arrow.threads import run_all
-from devspec.batch._arrow.types import INT64, Type
+from devspec.batch._arrow.types import INT64, STRING, Type
 from devspec.batch._operation import NUMBER_FIELDS, Operation, decode_row
 
 _WAVE_ROWS = 1 << 20
@@ -25,12 +25,15 @@ _PIECE_ROWS = 1 << 16
 
 
 class Column:
-    """An imported column. `bounds` has the first row of each chunk, and then the length."""
+    """An imported column of strings. `bounds` has the first row of each chunk, and then the length."""
 
     def __init__(self, producer: object) -> None:
         self.type, self.chunks = c_data.import_column(producer)
         self.lengths = [chunk.length for chunk in self.chunks]
         self.bounds = [0, *itertools.accumulate(self.lengths)]
+        if not self.type.holds_strings():  # it is blank, or the import would have refused it
+            self.type = self.type._replace(format=STRING)
+            self.type, self.chunks = c_data.import_column(self.from_list([None] * self.bounds[-1]))
 
     def to_list(self) -> list[Any]:
         decoded = functools.cache(

@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 STRING, LARGE_STRING, STRING_VIEW, INT32, INT64 = "u", "U", "vu", "i", "l"
+NULL_TYPE, STRUCT = "n", "+s"
+
+FLOAT_WIDTHS = {"e": 2, "f": 4, "g": 8}
+"""In bytes."""
 
 INDEX_WIDTHS = {"c": 1, "C": 1, "s": 2, "S": 2, "i": 4, "I": 4, "l": 8, "L": 8}
 """In bytes. A capital letter is unsigned."""
@@ -51,11 +55,15 @@ class Type(NamedTuple):
         is_text = self.format in (STRING, LARGE_STRING, STRING_VIEW)
         return is_text and self.index_format in (None, *INDEX_WIDTHS)
 
-    def require_strings(self) -> None:
-        if self.holds_strings():
-            return
+    def has_validity(self) -> bool:
+        """Whether the first buffer marks the nulls. Unions and runs keep theirs in their children."""
+        if self.index_format is not None:
+            return self.index_format in INDEX_WIDTHS
+        return not self.format.startswith((NULL_TYPE, "+u", "+r"))
+
+    def refusal(self) -> TypeError:
         name = _NAMES.get(self.format[:2]) or _NAMES.get(self.format[:1], repr(self.format))
-        raise wrong_column(f"dictionary of {name}" if self.index_format else name)
+        return wrong_column(f"dictionary of {name}" if self.index_format else name)
 
 
 def wrong_column(type_name: object) -> TypeError:
