@@ -54,7 +54,7 @@ cdef class _Memo:
     @cython.boundscheck(False)
     @cython.wraparound(False)
     cdef inline object get(self, object device, Py_ssize_t row):
-        """The result for one row; None for a bad one."""
+        """The result for one row; None for a bad one. With SPEC, the row must not be missing."""
         if not (isinstance(device, str) and PyUnicode_IS_ASCII(device)):
             return self._compute(device, row)
         cdef Py_ssize_t known = self.table.count
@@ -71,6 +71,8 @@ cdef class _Memo:
         return result
 
     cdef object _compute(self, object device, Py_ssize_t row):
+        if _is_missing(device):  # asked here, so that a remembered spelling never pays for it
+            return (device,) * 5 if self.kind == VALUES else device
         cdef DeviceSpec spec = self.operation.apply(device, row)
         if spec is None or self.kind == SPEC:
             return spec
@@ -82,9 +84,6 @@ def names(values, Operation operation not None):
     cdef list out = []
     cdef Py_ssize_t row
     for row, device in enumerate(values):
-        if _is_missing(device):
-            out.append(device)
-            continue
         name = memo.get(device, row)
         out.append(device if name is None and operation.keeps else name)
     return out
@@ -119,10 +118,7 @@ def fields(values, Operation operation not None):
     cdef list jobs = [], replicas = [], tasks = [], device_types = [], indices = []
     cdef Py_ssize_t row
     for row, device in enumerate(values):
-        if _is_missing(device):
-            job = replica = task = device_type = index = device
-        else:
-            job, replica, task, device_type, index = memo.get(device, row) or (None, None, None, None, None)
+        job, replica, task, device_type, index = memo.get(device, row) or (None, None, None, None, None)
         jobs.append(job)
         replicas.append(replica)
         tasks.append(task)
