@@ -19,7 +19,7 @@ from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer
 
-from devspec.batch._arrow.types import FLOAT_WIDTHS, NULL_TYPE, STRUCT, Type
+from devspec.batch._arrow import types
 
 
 cdef extern from "Python.h":
@@ -59,7 +59,7 @@ cdef class Chunk:
         """Find what `_is_blank` reads: the nulls, and the slots of floats and of indices."""
         cdef ArrowArray* array = &self.array
         self.layout = ord((type.index_format or type.format or "?")[0])
-        if type.index_format is not None or type.format in FLOAT_WIDTHS:
+        if type.index_format is not None or type.format in types.FLOAT_WIDTHS:
             if not (_has_rows(array) and (array.dictionary != NULL) == (type.index_format is not None)):
                 raise _wrong_layout()
             self.slots = array.buffers[1]
@@ -85,7 +85,7 @@ cdef class Chunk:
     def dictionary(self, str format not None):
         """The values of a dictionary, whose format is `format`."""
         cdef Chunk values = _unopened_dictionary(self)
-        values._open_strings(Type(format))
+        values._open_strings(types.Type(format))
         return values
 
     def identity(self):
@@ -110,10 +110,10 @@ cdef bint _is_blank(Chunk chunk, object type) except -1:
     cdef Chunk values = chunk
     if type.index_format is not None:
         values = _unopened_dictionary(chunk)
-        values._open_other(Type(type.format))
-    if type.format == NULL_TYPE:
+        values._open_other(types.Type(type.format))
+    if type.format == types.NULL_TYPE:
         return True
-    cdef int float_width = FLOAT_WIDTHS.get(type.format, 0)
+    cdef int float_width = types.FLOAT_WIDTHS.get(type.format, 0)
     cdef Py_ssize_t row
     cdef int64_t at
     for row in range(chunk.length):
@@ -194,7 +194,7 @@ def import_column(producer):
 
 cdef int _require_column(object type) except -1:
     # A table is refused by its schema, so that an empty one does not pass and a reader loses no batch.
-    if type.format == STRUCT:
+    if type.format == types.STRUCT:
         raise type.refusal()
     return 0
 
@@ -210,8 +210,8 @@ cdef object _read_type(const ArrowSchema* schema):
     name = <bytes>schema.name if schema.name else b""
     if schema.dictionary:
         is_ordered = bool(schema.flags & DICTIONARY_ORDERED)
-        return Type(schema.dictionary.format.decode(), name, schema.format.decode(), is_ordered)
-    return Type(schema.format.decode(), name)
+        return types.Type(schema.dictionary.format.decode(), name, schema.format.decode(), is_ordered)
+    return types.Type(schema.format.decode(), name)
 
 
 cdef tuple _import_stream(ArrowArrayStream* stream):
