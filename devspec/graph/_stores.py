@@ -9,8 +9,8 @@ from devspec.graph._storage import file_names
 from devspec.graph._storage.identify import format_words
 from devspec.graph._storage.model import is_another_kind, require_a_model
 from devspec.graph._storage.origin import Source
-from devspec.graph._storage.save import is_stream
 from devspec.graph._storage.search import Candidate, candidates
+from devspec.graph._storage.streams import is_stream
 
 __all__ = [
     "Candidate",

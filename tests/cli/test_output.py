@@ -99,11 +99,11 @@ def test_same_warning_or_note_is_printed_once(command):
     for name in "abcde":
         Path(name).mkdir()
         Path(name, "saved_model.pb").write_bytes(saved_model(node("n", "/cpu:0")))
-        Path(name, "fingerprint.pb").write_bytes(b"old")
+        Path(name, "saved_model.pbtxt").touch()
         shutil.copy("custom.pbtxt", f"{name}.pbtxt")
     assert command("clear", *"abcde", "--in-place")[2] == (
         "devspec: warning: a, b and 3 more: "
-        "fingerprint.pb is removed, because it describes the model as it was\n"
+        "saved_model.pbtxt is left as it was: TensorFlow reads saved_model.pb first\n"
     )
     copies = [f"{name}.pbtxt" for name in "abcde"]
     assert command("check", *copies)[1].count("'Mine'") == 1

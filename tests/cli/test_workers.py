@@ -18,8 +18,8 @@ from tests.support import run_command, run_python
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and descriptors")
 PINNED, FREE = node("a", "/job:ps/gpu:0"), node("a")
-OLD = {"saved_model.pb": saved_model(PINNED * 500), "fingerprint.pb": b"old"}
-NEW = {"saved_model.pb": saved_model(FREE * 500)}
+OLD = {"saved_model.pb": saved_model(PINNED * 500), "fingerprint.pb": b"\x08\x01\x18\x03"}
+NEW = {"saved_model.pb": saved_model(FREE * 500), "fingerprint.pb": b"\x18\x03"}
 MODELS = 200
 
 
@@ -76,7 +76,7 @@ def running(*arguments, preparation=""):
 @pytest.mark.parametrize("jobs", [1, 4])
 def test_signal_leaves_whole_models_and_a_second_run_finishes(send, name, jobs):
     make_store()
-    arguments, number = ["clear", "-r", "store", "--in-place", "-j", jobs], getattr(signal, name)
+    arguments, number = ["clear", "-r", "store", "--in-place", "-v", "-j", jobs], getattr(signal, name)
     with running(*arguments) as process:
         getattr(os, send)(process.pid, number)
         assert b"Traceback" not in process.communicate()[1]
@@ -152,7 +152,7 @@ def test_stopped_run_waits_for_no_reader():
 @posix_only
 def test_orphans_leave_whole_models():
     make_store()
-    with running("clear", "-r", "store", "--in-place", "-j", 4) as process:
+    with running("clear", "-r", "store", "--in-place", "-v", "-j", 4) as process:
         process.kill()
         assert b"Traceback" not in process.communicate()[1]
     assert [content for content in contents() if content not in (OLD, NEW)] == []

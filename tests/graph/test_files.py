@@ -9,6 +9,8 @@ from devspec import graph
 from tests.graph.wire import node, saved_model
 
 OLD, NEW = saved_model(node("n", "/gpu:0")), saved_model(node("n"))
+FULL, KEPT = b"\x08\x01\x10\x02\x18\x03\x3a\x02id", b"\x18\x03"
+"""A fingerprint, and what a rewrite keeps of it."""
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes, links and pipes")
 
 
@@ -23,19 +25,19 @@ def tree(folder):
 def model(tmp_path):
     (tmp_path / "model/variables").mkdir(parents=True)
     (tmp_path / "model/assets").mkdir()
-    for name, data in {"saved_model.pb": OLD, "fingerprint.pb": b"old", "variables/data": b"weights"}.items():
+    for name, data in {"saved_model.pb": OLD, "fingerprint.pb": FULL, "variables/data": b"weights"}.items():
         (tmp_path / "model" / name).write_bytes(data)
     return tmp_path / "model"
 
 
-REST = {"assets": False, "variables": False, "variables/data": b"weights"}
+REST = {"fingerprint.pb": KEPT, "assets": False, "variables": False, "variables/data": b"weights"}
 
 
-def test_folder_is_copied_whole_without_its_stale_fingerprint(model):
+def test_folder_is_copied_whole(model):
     before = tree(model)
     report = graph.rewrite(model, model.parent / "copy", graph.clear())
     assert (tree(model.parent / "copy"), tree(model)) == ({"saved_model.pb": NEW, **REST}, before)
-    assert "fingerprint.pb" in report.warnings[0]
+    assert report.warnings == []
 
 
 def test_unchanged_model_keeps_its_fingerprint(model):
@@ -48,7 +50,7 @@ def test_unchanged_model_keeps_its_fingerprint(model):
 def test_in_place(model, part):
     report = graph.rewrite(model / part, model / part, graph.clear())
     assert tree(model) == {"saved_model.pb": NEW, **REST}
-    assert "fingerprint.pb is removed" in report.warnings[0]
+    assert report.warnings == []
 
 
 def test_second_model_file_is_mentioned(model):
@@ -105,7 +107,7 @@ def test_pipe_is_written_to_and_not_replaced(tmp_path):
 
 
 @posix_only
-def test_fingerprint_beside_the_target_of_a_link_goes_too(model, tmp_path):
+def test_fingerprint_beside_the_target_of_a_link_is_updated_too(model, tmp_path):
     (tmp_path / "saved_model.pb").symlink_to(model / "saved_model.pb")
     graph.rewrite(tmp_path / "saved_model.pb", tmp_path / "saved_model.pb", graph.clear())
     assert tree(model) == {"saved_model.pb": NEW, **REST}
@@ -118,7 +120,7 @@ def test_folder_in_place_leaves_what_its_link_leads_to(model, tmp_path):
     for name in ("saved_model.pb", "fingerprint.pb"):
         (folder / name).symlink_to(model / name)
     graph.rewrite(folder, folder, graph.clear())
-    assert (tree(folder), tree(model)) == ({"saved_model.pb": NEW}, before)
+    assert (tree(folder), tree(model)) == ({"saved_model.pb": NEW, "fingerprint.pb": KEPT}, before)
 
 
 @posix_only
@@ -221,3 +223,37 @@ def test_folder_is_flushed_after_a_rename(model, monkeypatch):
 def test_empty_destination():
     with pytest.raises(ValueError, match="output is empty"):
         graph.rewrite(OLD, "", graph.clear())
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("links", "shown"),
+    [
+        ({"model/up": ".."}, "model/up: this link leads to a folder that holds it"),
+        ({"model/variables/top": ".."}, "variables/top: this link leads to a folder that holds it"),
+        ({"model/root": "/"}, "model/root: this link leads to a folder that holds it"),
+        ({"model/self": "self"}, "model/self: this link leads into a loop"),
+        ({"model/side": "../side", "side/back": "../model"}, "side/back: this link leads to a folder that"),
+        ({"model/out": "../out"}, "model/out: this link leads to a folder that holds the output"),
+        ({"model/variables/pipe": "../../pipe"}, "variables/pipe: this is a pipe"),
+    ],
+)
+def test_folder_that_cannot_be_copied_is_refused_before_anything_is(
+    model, tmp_path, monkeypatch, links, shown
+):
+    for name in ("side", "out"):
+        (tmp_path / name).mkdir()
+    os.mkfifo(tmp_path / "pipe")
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+    monkeypatch.setattr(os, "mkdir", lambda *arguments: pytest.fail("a copy was begun"))
+    with pytest.raises(ValueError, match=shown):
+        graph.rewrite(model, tmp_path / "out/copy", graph.clear())
+
+
+@posix_only
+def test_two_links_to_one_folder_are_no_loop(model, tmp_path):
+    (model / "assets/weights").symlink_to("../variables")
+    graph.rewrite(model, tmp_path / "copy", graph.clear())
+    assert not (tmp_path / "copy/assets/weights").is_symlink()
+    assert (tmp_path / "copy/assets/weights/data").read_bytes() == b"weights"

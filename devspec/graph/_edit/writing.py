@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from devspec.graph._errors import GraphError, located
 from devspec.graph._notices import Notice
-from devspec.graph._storage import file_names, save
+from devspec.graph._storage import file_names, save, streams
 from devspec.graph._storage.model import Model, Tags, open_model
 from devspec.graph._storage.origin import Source
 from devspec.graph._wire.splice import Splicer
@@ -33,7 +33,7 @@ def opened_for_writing(
     if isinstance(source, str | os.PathLike):
         path = os.fsdecode(source)
         if isinstance(destination, str | os.PathLike):
-            save.refuse_stream_in_place(path, os.fsdecode(destination))
+            streams.refuse_stream_in_place(path, os.fsdecode(destination))
         if file_names.is_archive(path) and os.path.isfile(path):
             raise GraphError(located(path, f"this is {_UNPACK}"))
     elif source is destination:
@@ -68,6 +68,8 @@ def write(model: Model, splicer: Splicer, visitor: Visitor, destination: Any) ->
         model.origin.require_unchanged()
     elif destination is not None:
         return save.save(model.origin, os.fsdecode(destination), write_to, bool(splicer.changes))
+    elif splicer.changes:
+        save.rehearse(model.origin)
     return []
 
 

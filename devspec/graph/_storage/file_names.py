@@ -8,6 +8,7 @@ MODEL_MARKERS = (*MODEL_FILES, "saved_model.cpb")
 """A folder with one of these is a SavedModel, even if devspec cannot read it."""
 BINARY_SUFFIXES = (".pb", ".meta", ".graphdef")
 _GRAPH_SUFFIXES = (*BINARY_SUFFIXES, ".pbtxt")
+STAGING_PREFIX = ".devspec-"
 
 
 def is_archive(path: str) -> bool:
@@ -31,6 +32,10 @@ def is_worth_a_look(path: str) -> bool:
     return may_be_graph(path) or is_archive(path) or is_keras(path)
 
 
+def is_staged(name: str) -> bool:
+    return name.startswith(STAGING_PREFIX)
+
+
 def is_litter(name: str) -> bool:
     """What macOS puts beside a file, or what a rewrite has not finished writing."""
-    return name.startswith(("._", ".devspec-"))
+    return name.startswith("._") or is_staged(name)
