@@ -239,7 +239,10 @@ def _add_report_options(command: argparse.ArgumentParser) -> None:
 def _add_rewrite_options(command: argparse.ArgumentParser) -> None:
     output = command.add_mutually_exclusive_group(required=True)
     output.add_argument(
-        "-o", "--output", metavar="PATH", help="write the result here, or with - to standard output"
+        "-o",
+        "--output",
+        metavar="PATH",
+        help="write the result here, or with - to standard output. With -r, the folder for a mirror",
     )
     output.add_argument("--in-place", action="store_true", help="replace the model")
     output.add_argument("--dry-run", action="store_true", help="list the changes and write nothing")

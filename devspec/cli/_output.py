@@ -20,6 +20,8 @@ _OF_NAMES = ("malformed", "no_device", "remote")
 """The kinds of problem whose message does not name its nodes."""
 _COUNTED = {"colocation": "group", "resource_edge": "group"}
 _MODELS_NAMED = 2
+_SCREENFUL = 24
+"""The most models that get a line each, unless all are asked for."""
 _GITHUB_TEXT = {ord(char): f"%{ord(char):02X}" for char in "%\r\n"}
 _GITHUB_PROPERTY = {ord(char): f"%{ord(char):02X}" for char in "%\r\n:,"}
 
@@ -34,6 +36,7 @@ class Output:
         self.is_aside = self.has_notes_aside = self.fails_on_notes = False
         self._remarks: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
         """By kind and text, the models that each is about."""
+        self._listed: list[str] = []
 
     @property
     def stream(self) -> TextIO:
@@ -81,6 +84,21 @@ class Output:
         yield from itertools.islice(remaining, None if self.is_verbose or self.format != "full" else most)
         if left := sum(1 for _ in remaining):
             self.paragraph(f"... and {counted(left, f'more {noun}')}. --verbose lists all.", "dim", start)
+
+    def list_model(self, line: str) -> None:
+        """The line for one of many models. It waits for `print_models`, which knows how many there are."""
+        if self.is_verbose:
+            self.paragraph(line)
+        else:
+            self._listed.append(line)
+
+    def print_models(self) -> None:
+        lines, self._listed = self._listed, []
+        if len(lines) > _SCREENFUL:
+            self.paragraph(f"{len(lines):,} models are too many to list here. --verbose lists all.", "dim")
+            return
+        for line in lines:
+            self.paragraph(line)
 
     def json(self, model: str, **keys: object) -> None:
         import json  # only some runs need it

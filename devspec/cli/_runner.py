@@ -69,22 +69,31 @@ class _Outcome(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def run(command: Command, work: Work) -> None:
+def run(command: Command, work: Work, mirror: _stores.Mirror | None = None) -> None:
+    """With a `mirror`, `work` writes each model into it, and the other files are copied afterwards."""
     arguments = command.arguments
     if arguments.jobs is not None and arguments.jobs < 1:
         raise ValueError(f"-j must be 1 or more, not {arguments.jobs}")
     _stores.format_words(arguments.format)
-    jobs = _jobs(command)
+    if mirror:
+        jobs = [_Job(path, True, set(arguments.models), error) for path, error, _ in mirror.candidates]
+    else:
+        jobs = _jobs(command)
     without_model = {} if arguments.skip_other_files else dict.fromkeys(arguments.models, True)
     tally: Counter[str] = Counter()
+    skipped = []
     with _signals.unwinding(), contextlib.ExitStack() as stack:
         stack.enter_context(_ending_promptly(command.output))
+        if mirror:  # before the workers, so that it closes once they have ended
+            stack.enter_context(mirror.opened())
         results = _results(command, work, jobs, stack)
         meter = _terminal.Meter(0 if arguments.quiet else len(jobs))
         stack.callback(meter.wipe)
         for job, outcomes in zip(jobs, results, strict=True):
             meter.wipe()
-            if not all(outcome.is_skipped for outcome in outcomes):
+            if all(outcome.is_skipped for outcome in outcomes):
+                skipped.append(job.path)
+            else:
                 without_model |= dict.fromkeys(job.arguments, False)
             command.output.is_many |= len(outcomes) > 1
             for outcome in outcomes:
@@ -93,18 +102,21 @@ def run(command: Command, work: Work) -> None:
                     _report(command, outcome, tally)
             meter.advance()
         meter.wipe()
+        if mirror and len(skipped) < len(jobs):
+            _complete(command, mirror, skipped, tally)
         _summarize(command, tally, [path for path, is_without in without_model.items() if is_without])
 
 
 @contextlib.contextmanager
 def _ending_promptly(output: Output) -> Iterator[None]:
-    """A run that is stopped still warns of what it has done, but waits for no reader."""
+    """A run that is stopped still tells what it has done, but waits for no reader."""
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
         _streams.drop_stalled()
         with contextlib.suppress(_streams.OutputError):  # which must not take the place of the signal
             output.print_warnings()
+            output.print_models()
         raise
 
 
@@ -222,21 +234,48 @@ def _report(command: Command, outcome: _Outcome, tally: Counter[str]) -> None:
         command.take(outcome.model, outcome.result)
 
 
+def _complete(command: Command, mirror: _stores.Mirror, skipped: list[str], tally: Counter[str]) -> None:
+    with _terminal.progress("copying the other files", not command.arguments.quiet):
+        remarks = list(mirror.complete(skipped))
+    for path, remark in remarks:
+        if not isinstance(remark, Exception):
+            command.output.remark(path, "warning", remark.text)
+            continue
+        tally["not copied"] += 1
+        command.raise_status(2)
+        with contextlib.suppress(_streams.OutputClosedError):
+            command.output.error(path, _terminal.describe(remark))
+    tally["skipped"], tally["copied"] = 0, mirror.copied
+
+
+def _other_files(tally: Counter[str]) -> str:
+    """What became of the files that are no models. Each sentence starts with a space."""
+    verbs = {"skipped": "Skipped", "copied": "Copied", "not copied": "Could not copy"}
+    return "".join(
+        f" {verb} {_terminal.counted(tally[key], 'other file')}." for key, verb in verbs.items() if tally[key]
+    )
+
+
 def _summarize(command: Command, tally: Counter[str], without_model: list[str]) -> None:
     output = command.output
-    skipped = f" Skipped {_terminal.counted(tally['skipped'], 'other file')}." if tally["skipped"] else ""
+    others = _other_files(tally)
     is_empty = not tally["read"] + tally["failed"]
-    why = skipped + " Archives and event files are not rewritten." * (command.rewrites and bool(skipped))
+    why = others if is_empty else ""
+    if why and command.rewrites:
+        why += " Archives and event files are not rewritten."
     for path in without_model:
-        _report(command, _Outcome(path, error=f"no model is found in {path}.{why * is_empty}"), tally)
+        _report(command, _Outcome(path, error=f"no model is found in {path}.{why}"), tally)
     if without_model and is_empty:
         output.print_warnings()
         return
+    output.print_models()
     command.finish()
     output.print_remarks()
-    counts = command.counts() + [f"{tally['failed']:,} with errors"] * bool(tally["failed"])
+    counts = command.counts()
+    if tally["failed"]:
+        counts.append(f"{tally['failed']:,} with errors")
     models = _terminal.counted(tally["read"] + tally["failed"], "model")
     # Under JSON, each named model has had its line.
-    if skipped or (output.is_many and (output.format != "json" or command.arguments.recursive)):
-        output.summary(f"{models}: {', '.join(counts)}{command.conditions}.{skipped}", "bold")
+    if others or (output.is_many and (output.format != "json" or command.arguments.recursive)):
+        output.summary(f"{models}: {', '.join(counts)}{command.conditions}.{others}", "bold")
     command.give_advice()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from devspec.graph._errors import GraphError, GraphWarning, NotAGraphError
 from devspec.graph._storage import file_names
 from devspec.graph._storage.identify import format_words
+from devspec.graph._storage.mirror import Mirror
 from devspec.graph._storage.model import is_another_kind, require_a_model
 from devspec.graph._storage.origin import Source
 from devspec.graph._storage.search import Candidate, candidates
@@ -14,6 +15,7 @@ from devspec.graph._storage.streams import is_stream
 
 __all__ = [
     "Candidate",
+    "Mirror",
     "candidates",
     "find",
     "format_words",

@@ -122,7 +122,7 @@ def test_no_model_and_bad_usage(command):
     write({"labels.pbtxt": b"item {}"}, "labels")
     for arguments, shown in [
         (["check", "-r", "labels"], "no model is found in labels. Skipped 1 other file."),
-        (["clear", "-r", "store", "-o", "out"], "-o takes one model"),
+        (["clear", *PATHS[1:3], "-o", "out"], "-o takes one model"),
         (["clear", "-", "--in-place"], "cannot be rewritten in place"),
         (["show", "store", "-j", 0], "-j must be 1 or more"),
         (["show", "store"], "-r"),
@@ -393,3 +393,22 @@ def test_named_file_that_a_search_also_finds_is_told_what_it_is(command, paths):
     assert status == 2
     assert "protobuf text that starts with 'item'" in err
     assert "no model is found" not in err
+
+
+# Long lists
+
+
+@pytest.mark.parametrize("verb", [["show"], ["clear", "--dry-run"]], ids=" ".join)
+def test_past_a_screenful_the_report_is_the_totals_and_what_failed(command, verb):
+    write({f"{number}.pb": PINNED for number in range(24)} | {"bad.pb": b""}, "many")
+    assert command(*verb, "-r", "many")[1].count(".pb: ") == 24
+    write({"24.pb": PINNED}, "many")
+    status, out, err = command(*verb, "-r", "many")
+    assert status == 2
+    assert "bad.pb: the file is empty" in err
+    assert ".pb" not in out
+    assert out.splitlines()[0] == "25 models are too many to list here. --verbose lists all."
+    assert out.splitlines()[-1].startswith("26 models: 25 ")
+    for option in (["--verbose"], ["--output-format", "concise"], ["--json"]):
+        out = command(*verb, "-r", "many", *option)[1]
+        assert [number for number in range(25) if f"{number}.pb" not in out] == []

@@ -2,6 +2,8 @@
 
 import argparse
 import functools
+import os
+import stat
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +12,7 @@ from devspec import graph
 from devspec.cli import _changes, _runner, _streams, _terminal
 from devspec.graph._notices import Kind, Notice, Outcome
 from devspec.graph._rewrite import apply_rule
+from devspec.graph._stores import Mirror
 
 
 def canonicalize(arguments: argparse.Namespace) -> None:
@@ -38,13 +41,30 @@ def _apply(rule: Callable[[str], str], arguments: argparse.Namespace) -> None:
 def run(rewrite: Callable[..., Any], command: "Rewriting") -> None:
     """`rewrite` takes a source, a destination, `format` and `tags`."""
     arguments = command.arguments
-    if arguments.output is not None and command.output.is_many:
-        raise ValueError("-o takes one model. For several, use --in-place.")
     if arguments.in_place and "-" in arguments.models:
         raise ValueError("standard input cannot be rewritten in place. Use -o.")
     rewrite = functools.partial(rewrite, format=arguments.format, tags=arguments.tags)
+    if arguments.output is not None and command.output.is_many:
+        mirror = _mirror_of(arguments)
+        _runner.run(command, functools.partial(_rewrite_into, rewrite, mirror), mirror)
+        return
     destination = _streams.BinaryOutput() if arguments.output == "-" else arguments.output
     _runner.run(command, functools.partial(_rewrite_one, rewrite, destination, arguments.in_place))
+
+
+def _mirror_of(arguments: argparse.Namespace) -> Mirror:
+    store, *more = arguments.models
+    if more or not arguments.recursive:
+        raise ValueError("-o takes one model, or with -r one folder. For several, use --in-place.")
+    if store == "-" or not stat.S_ISDIR(os.stat(store).st_mode):
+        raise ValueError(f"{store}: -r with -o mirrors a folder. For one file, leave out -r.")
+    if arguments.output == "-":
+        raise ValueError("a store cannot be written to standard output. Give -o a new or empty folder.")
+    return Mirror(store, arguments.output)
+
+
+def _rewrite_into(rewrite: Callable[..., Any], mirror: Mirror, source: str) -> Any:
+    return rewrite(source, mirror.path_of(source))
 
 
 def _rewrite_one(rewrite: Callable[..., Any], destination: Any, in_place: bool, source: Any) -> Any:
@@ -99,7 +119,7 @@ class Rewriting(_runner.Command):
         elif output.is_many:
             self._table.add(report)
             if report.changes:
-                output.paragraph(f"{model}: {self._changed} {total}")
+                output.list_model(f"{model}: {self._changed} {total}")
         else:
             self._table.add(report)
             self._table.print(output)

@@ -34,7 +34,10 @@ class _Showing(_runner.Command):
             output.json(model, devices=dict(result.most_common()))
         elif output.is_full:
             self._sum.update(result)
-            output.paragraph(f"{model}: {_totals(result)}", None if output.is_many else "bold")
+            if output.is_many:
+                output.list_model(f"{model}: {_totals(result)}")
+            else:
+                output.paragraph(f"{model}: {_totals(result)}", "bold")
         else:
             output.line(model, "devices", _totals(result))
 
