@@ -12,7 +12,7 @@ import devspec
 from devspec import DeviceSpec, DeviceSpecError, batch, graph, runtime
 from devspec.graph._edit.plan import Plan, write_plans
 from devspec.graph._edit.renaming import Renamer
-from devspec.graph._model import meshes
+from devspec.graph._model import meshes, resource_ops
 from devspec.graph._model.counts import walk_names
 from devspec.graph._model.places import find_places, location_of
 from devspec.graph._model.uses import Use
@@ -86,9 +86,14 @@ def model(format: str, data: bytes) -> None:
     if format == "events":
         return
     assert graph.rewrite_bytes(data, str, format=format, errors="keep") == data
-    output = graph.rewrite_bytes(data, _rule, format=format, errors="keep")
+    try:
+        graph.rewrite_bytes(data, graph.clear(), format=format, errors="keep")
+    except ValueError as error:
+        assert "the rewrite is refused" in str(error)
+    # The splicer is driven directly, since a rewrite refuses the names that need escapes.
     with open_model(data, format) as opened:
         found = find_places(opened, len(data))
+        output = walk_names(opened, lambda sites: Splicer(sites, Renamer(_rule).rename, None)).output()
     expected = [_renamed(place.device, use) for place, use in found]
     assert [place.device for place in graph.locations(output, format=format)] == list(filter(None, expected))
 
@@ -97,7 +102,7 @@ def model(format: str, data: bytes) -> None:
         blocks = list[bytes]()
         splicer = walk_names(opened, lambda sites: Splicer(sites, Renamer(_rule).rename, 0))
         splicer.output(lambda: opened.walk(splicer), blocks.append)
-    assert opened.encoding != "utf-8" or b"".join(blocks) == output
+    assert b"".join(blocks) == output
 
 
 def fast_case(data: bytes) -> None:
@@ -111,8 +116,15 @@ def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
         with open_model(data, format) as opened:
             assert isinstance(opened.reader, BinaryReader)
             opened.reader.has_fast_case = has_fast_case
-            splicer = walk_names(opened, lambda sites: Splicer(sites, Renamer(_rule).rename, None))
-            found: list[object] = [sorted(splicer.counts()), splicer.output()]
+            splicer = walk_names(
+                opened, lambda sites: Splicer(sites, Renamer(_rule).rename, None, None, resource_ops.screen())
+            )
+            assert splicer.screen
+            found: list[object] = [
+                splicer.screen.may_have_namesakes(),
+                sorted(splicer.counts()),
+                splicer.output(),
+            ]
             plans = [Plan(structure) for structure in structures(opened)]
             for table in (plan.table for plan in plans):
                 rows = range(1, len(table))
@@ -122,6 +134,7 @@ def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
                 found += [
                     [table.form(number) for number in range(1, table.form_count)],
                     table.has_repeated_field,
+                    table.resource_attributes(resource_ops.ALL),
                 ]
                 table.set_devices(table.rows(Role.NODE)[::2], _rule("a" * len(table)))
             write_plans(opened, plans, output := io.BytesIO())
@@ -151,7 +164,7 @@ def placement(data: bytes) -> None:
         _assert_mended(data, problems, options)
     try:
         graph.pin(data, pinned := io.BytesIO(), "/gpu:1")
-    except ValueError:  # no node, or an event file
+    except ValueError:  # no node, an event file, or a refusal
         return
     graph.count_devices(pinned.getvalue(), format=_format_of(data))
 

@@ -49,4 +49,5 @@ def default_cache():
 @pytest.fixture(autouse=True)
 def plain_terminal(monkeypatch):
     for name in ("COLUMNS", "FORCE_COLOR", "NO_COLOR"):
-        monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv(name, "")  # readline sets COLUMNS where `os.environ` does not see it
+        monkeypatch.delenv(name)

@@ -41,6 +41,11 @@ class GraphWarning(UserWarning):
     brief = ""
 
 
+def refusal(path: str | None, harm: str) -> ValueError:
+    """The error for a rewrite that would harm a model. `harm` is in whole sentences."""
+    return ValueError(located(path, f"the rewrite is refused, and nothing was written. {harm}"))
+
+
 def located(path: str | None, message: str) -> str:
     return f"{path}: {message}" if path else message
 

@@ -31,6 +31,7 @@ def pin(
 
     `nodes` are `fnmatch` patterns and `ops` are types. A node must match one of each list that is given.
     The nodes that must share its device move with it. A group with no kernel for the new type stays.
+    A pin that would harm the model raises `ValueError`.
 
     >>> pin(b'node { name: "a" op: "NoOp" } node { name: "b" op: "NoOp" }', None, "/gpu:1", nodes=["a*"])
     Report(changes={('', '/device:GPU:1'): 1}, warnings=[])

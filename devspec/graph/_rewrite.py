@@ -81,7 +81,7 @@ def rewrite(
     """Apply `rule` to each device name of a model, and write the result to a path or a binary file.
 
     A path may be `source` itself, and is written atomically. A folder is copied whole, to a path that must be
-    new. With None nothing is written.
+    new. With None nothing is written. A rule that would harm the model raises `ValueError`.
 
     >>> rewrite(b'node { device: "/job:ps" }', None, devspec.graph.clear()).changes
     {('/job:ps', ''): 1}

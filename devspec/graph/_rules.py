@@ -7,7 +7,7 @@ from typing import Any
 from devspec._commands import command
 from devspec._errors import shorten, wrong_type
 from devspec._names import fault_of, fixed_fields, meaning, meaning_or_none
-from devspec._parse import FIELD_NAMES, canonical_name
+from devspec._parse import FIELD_NAMES, DeviceSpec, canonical_name
 from devspec.graph._edit.editor import Editor, Run
 from devspec.graph._notices import Kind, Notice
 
@@ -27,7 +27,7 @@ def canonical(name: str) -> str:
 def clear(*fields: str) -> Callable[[str], str]:
     """A rule that removes the given fields, or the whole name if none are given.
 
-    A whole name is removed even if it is not valid.
+    A whole name is removed even if it is not valid. A virtual device keeps its type and index.
 
     >>> clear("job", "task")("/job:ps/task:1/cpu:0")
     '/device:CPU:0'
@@ -54,7 +54,8 @@ class _Clear(_Editing):
         return Editor([({}, self._unset)])
 
     def __call__(self, name: str) -> str:
-        return "" if len(self._unset) == len(FIELD_NAMES) else self.editor.edit(name, meaning(name))
+        is_whole = len(self._unset) == len(FIELD_NAMES)
+        return self.editor.edit(name, (meaning_or_none(name) or DeviceSpec()) if is_whole else meaning(name))
 
 
 def remap(mapping: Mapping[str, str]) -> Callable[[str], str]:
@@ -94,8 +95,12 @@ class _Remap(_Editing):
 
     @functools.cached_property
     def editor(self) -> Editor:
+        no_fields = dict.fromkeys(FIELD_NAMES)
         return Editor(
-            (entry.pattern if entry.wanted is None else entry.wanted, None if entry.clears else entry.changes)
+            (
+                entry.pattern if entry.wanted is None else entry.wanted,
+                no_fields if entry.clears else entry.changes,
+            )
             for entry in self._entries
         )
 
@@ -108,6 +113,8 @@ class RuleInUse:
 
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
+        self.keeps_meaning = rule is canonical
+        self.is_built_in = self.keeps_meaning or isinstance(rule, _Clear | _Remap)
         self.shortcut: Run | None = None
         if isinstance(rule, _Clear | _Remap):
             self.shortcut = Run(rule.editor)

@@ -142,7 +142,7 @@ def _exact_remaps(repair: Repair) -> Iterator[tuple[str, str]]:
     """Each pattern and replacement with which `remap` does just what the plan does for one diagnostic."""
     structure = repair.plan.structure
     renames = [(each, edit) for each in repair.diagnostics for edit in each.edits if isinstance(edit, Rename)]
-    if not renames or repair.lasting or structure.table.namesakes():
+    if not renames or repair.lasting or structure.resources.sharing_pairs():
         return
     changes, totals = repair.plan.changes(), Counter[str]()
     for (name, _), count in structure.names.uses.items():

@@ -179,7 +179,15 @@ def test_resources_that_only_their_devices_keep_apart_are_not_merged():
     with pytest.raises(graph.PlacementError, match=r'"v0" on .* "v1" on .* the same `shared_name`'):
         graph.fix(model("v", "v"), None, [CPU])
     assert graph.fix(model("v", "w"), None, [CPU]).changes == {("/cpu:1", "/device:CPU:0"): 1}
-    assert "can change what the model computes" in graph.pin(model("v", "v"), None, "/cpu:0").warnings[0]
+
+
+def test_node_that_takes_a_part_of_a_composite_resource_keeps_its_device():
+    def model(job):
+        return text(variable("v", f"{job}/device:COMPOSITE:0"), read("r", "v", f"{job}/cpu:1"))
+
+    assert graph.fix(model("/job:gone"), None, cpus(0, 1)).changes
+    with pytest.raises(graph.PlacementError, match="part of a composite resource"):
+        graph.fix(model("/job:gone"), None, cpus(0))
 
 
 def test_nodes_of_one_resource_move_together():

@@ -65,7 +65,28 @@ def test_compiled_call_moves_with_its_variables():
     compiled = call("c", "f", "v", takes="RESOURCE", _XlaMustCompile="b: true")
     data = text(variable("v"), compiled, function("f", takes="RESOURCE"))
     assert devices(data, "/cpu:1", ["v"]) == dict.fromkeys("vc", "/device:CPU:1")
-    assert "XLA compiles" in graph.pin(data, None, "/cpu:1").warnings[0]
+    assert graph.pin(data, None, "/cpu:1").warnings == []
+
+
+def test_compiled_call_of_a_tf2_model_goes_only_where_python_makes_variables():
+    compiled = call("c", "f", "v", takes="RESOURCE", _XlaMustCompile="b: true")
+    body = function("f", takes="RESOURCE")
+    data = text(
+        "meta_graphs { graph_def {", variable("v"), compiled, body, "} object_graph_def { nodes {} } }"
+    )
+    assert "XLA compiles" in graph.pin(data, None, "/gpu:0").warnings[0]
+    for device in ("/cpu:1", "/job:ps"):
+        with pytest.raises(ValueError, match=r'refused.* XLA compiles the node "c"'):
+            graph.pin(data, None, device)
+
+
+def test_op_with_the_channels_first_is_not_moved_to_a_cpu():
+    def pool(device):
+        return text(op("p", "MaxPool", "", device, T="FLOAT", data_format='s: "NCHW"'))
+
+    with pytest.raises(ValueError, match=r'refused.* node "p".* only with oneDNN'):
+        graph.pin(pool("/gpu:0"), None, "/cpu:0")
+    assert devices(pool("/cpu:1"), "/cpu:0") == {"p": "/device:CPU:0"}
 
 
 @pytest.mark.parametrize("device", ["/gpu:0", "/device:gpu:0"])
@@ -94,7 +115,6 @@ def test_virtual_device_stays_and_so_does_a_node_that_takes_a_part_of_it(device)
     [
         (text(op("a", "Mine")), "/gpu:0", "moved unchecked: 'Mine'"),
         (text(number("a")), "/device:TPU:0", "does not know the kernels for TPU"),
-        (text(op("p", "MaxPool", T="FLOAT", data_format='s: "NCHW"')), "/cpu:0", "NCHW"),
     ],
 )
 def test_what_may_go_wrong_is_said(data, device, warning):

@@ -61,7 +61,8 @@ def test_names_that_are_not_text_or_too_long(name, shown):
 
 def test_rule_that_misbehaves():
     data = node("n", "/device:GPU")
-    assert "'junk', which is no device name" in graph.rewrite(data, None, lambda name: "junk").warnings[0]
+    with pytest.raises(ValueError, match="'junk', which is no device name"):
+        graph.rewrite(data, None, lambda name: "junk")
     with pytest.raises(DeviceSpecError, match="which the rule refuses"):
         graph.rewrite_bytes(data, canonical_name)
     with pytest.raises(TypeError, match="a str from the rule"):
@@ -87,7 +88,18 @@ def test_patterns_that_change_nothing_get_a_warning():
 
 
 @pytest.mark.parametrize("new", ["/job:", "/job:my-job", "/task:-1", "/device:GPU:4294967296"])
-def test_replacement_that_the_runtime_refuses_gets_a_warning(new):
-    (warning,) = graph.rewrite(node("n", "/job:ps"), None, graph.remap({"/job:ps": new})).warnings
-    assert warning.startswith('node "n" now has ')
-    assert warning.endswith("which TensorFlow's runtime calls malformed")
+@pytest.mark.parametrize("old", ["/job:ps", "cuda:1"])
+@pytest.mark.parametrize("errors", ["raise", "keep"])
+def test_replacement_that_the_runtime_calls_malformed_is_refused(old, new, errors):
+    for rule in (graph.remap({old: new}), lambda name: new):
+        with pytest.raises(ValueError, match=r'refused.* node "n".* runtime calls malformed'):
+            graph.rewrite(node("n", old), None, rule, errors=errors)
+
+
+def test_name_that_was_malformed_may_keep_its_fault_but_not_get_another():
+    data = node("n", "/job:my-job/gpu:0")
+    for rule in (graph.canonical, graph.remap({"/gpu:*": "/cpu:0"})):
+        (warning,) = graph.rewrite(data, None, rule).warnings
+        assert warning.endswith("calls malformed, as it does the old name")
+    with pytest.raises(ValueError, match="calls malformed"):
+        graph.rewrite(data, None, graph.remap({"/gpu:*": "/job:your-job"}))

@@ -62,7 +62,9 @@ def test_comment_between_adjacent_strings_stays():
 
 
 def test_what_is_written_is_escaped():
-    output = graph.rewrite_bytes(b'node { device: "gpu" }', lambda name: "/job:\"'\\\né")
+    output = graph.rewrite_bytes(
+        rb"""node { device: "/job:\x22'\\\n\xc3\xa9/gpu:0" }""", graph.clear("device_type")
+    )
     assert output == rb"""node { device: "/job:\"\'\\\012\303\251" }"""
 
 

@@ -171,10 +171,22 @@ def test_fix_for_a_group_that_disputes_every_field_keeps_a_virtual_device(tmp_pa
     }
 
 
-def test_rule_that_does_change_a_virtual_device_gets_a_warning():
-    for rule in (graph.clear(), graph.remap({"/device:COMPOSITE:*": "/cpu:0"})):
-        (warning,) = graph.rewrite(node("n", "/device:COMPOSITE:0"), None, rule).warnings
-        assert "can change what the model computes" in warning
+@pytest.mark.parametrize("virtual", ["/device:COMPOSITE:0", "/device:TPU_REPLICATED_CORE:1"])
+def test_virtual_device_changes_only_under_a_pattern_that_names_its_type(virtual):
+    data = node("n", "/job:w" + virtual)
+    for rule in (graph.clear(), graph.remap({"/job:w": ""}), lambda name: virtual):
+        assert graph.rewrite(data, None, rule) == ({("/job:w" + virtual, virtual): 1}, [])
+    for new in ("", "/cpu:0", virtual + "5"):
+        with pytest.raises(ValueError, match=r"refused.* a virtual device"):
+            graph.rewrite(data, None, lambda name, new=new: new)
+    report = graph.rewrite(data, None, graph.remap({virtual: "/cpu:0"}))
+    assert report.changes == {("/job:w" + virtual, "/job:w/device:CPU:0"): 1}
+    assert "in place of the virtual device" in report.warnings[0]
+
+
+def test_clear_keeps_the_virtual_device_of_nodes_and_arguments():
+    cleared = graph.rewrite_bytes((CASES / "composite_device.pbtxt").read_bytes(), graph.clear())
+    assert graph.count_devices(cleared) == {"/device:COMPOSITE:0": 3}
 
 
 @pytest.fixture
@@ -245,10 +257,13 @@ def test_mesh_keeps_the_fields_that_it_needs(fields):
 
 
 @pytest.mark.parametrize(("new", "fault"), [("/cpu:0", "one device twice"), ("/gpu:1", "several types")])
-def test_broken_mesh_gets_a_warning_and_fails_check(new, fault):
-    data, rule = sharded(*cpus(0, 1)), graph.remap({"/cpu:1": new})
-    assert fault in graph.rewrite(data, None, rule).warnings[0]
-    (problem,) = graph.check(graph.rewrite_bytes(data, rule), ["/cpu:0", "/gpu:1"])
+def test_broken_mesh_is_refused_and_fails_check(new, fault):
+    rule = graph.remap({"/cpu:1": new})
+    with pytest.raises(ValueError, match=f"refused.* DTensor mesh.* {fault}"):
+        graph.rewrite(sharded(*cpus(0, 1)), None, rule)
+    broken = sharded(*map(rule, cpus(0, 1)))
+    assert graph.rewrite_bytes(broken, graph.canonical) == broken
+    (problem,) = graph.check(broken, ["/cpu:0", "/gpu:1"])
     assert (problem.kind, problem.fix, fault in problem.message) == ("malformed", "", True)
 
 

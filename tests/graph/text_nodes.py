@@ -23,7 +23,7 @@ def number(name, device="", **more):
 
 
 def variable(name, device="", **more):
-    return op(name, "VarHandleOp", "", device, dtype="FLOAT", **more)
+    return op(name, "VarHandleOp", "", device, dtype="FLOAT", **{"shared_name": f's: "{name}"'} | more)
 
 
 def read(name, source, device="", **more):

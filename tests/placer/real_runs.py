@@ -108,12 +108,15 @@ def outcome(folder, loader):
 def outcomes(folder, loader):
     """As exported, pinned, and with every node moved to what the machine lacks, before and after `fix`."""
     found = {"exported": folder, "pinned": Path(f"{folder}-{loader}-pinned")}
-    graph.pin(folder, found["pinned"], "/cpu:1" if loader == "session" else "/cpu:0")
+    # Python's loader makes variables on the first CPU, so `pin` takes a compiled call nowhere else.
+    is_free = loader == "session" and folder.name != "compiled"
+    graph.pin(folder, found["pinned"], "/cpu:1" if is_free else "/cpu:0")
     for name, lacking in ("job", "/job:gone"), ("index", "/cpu:7"):
         moved, mended = found[name], found[f"{name} mended"] = [
             Path(f"{folder}-{loader}-{name}{it}") for it in "12"
         ]
-        graph.pin(folder, moved, lacking)
+        graph.pin(folder, f"{moved}-start", "/cpu:0")
+        graph.rewrite(f"{moved}-start", moved, graph.remap({"": lacking}))
         graph.fix(moved, mended, CPUS, loader=loader)
     return {name: outcome(path, loader) for name, path in found.items()}
 

@@ -8,7 +8,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from devspec._native.buffer cimport Buffer, extend, zeroed
-from devspec._native.span cimport Span, bytes_span, decode, equal, is_ascii, literal, span
+from devspec._native.span cimport Span, bytes_span, decode, equal, is_ascii, span
 from devspec._native.table cimport Table, find, number_of
 from devspec._parse cimport (
     FIELD_COUNT, INDEX, TYPE, DeviceSpec, Fields, print_fields, printed_size, scan_plain,
@@ -34,7 +34,7 @@ cdef struct Edit:
     Fields values
     int fields  # a bit for each field that is set or unset
     int32_t key  # the number of its pattern's key, or OPEN for a pattern that is no name
-    bint clears, names_its_type
+    bint names_its_type
 
 
 cdef bint _is_virtual(const Fields* fields) noexcept:
@@ -49,7 +49,7 @@ cdef class Editor:
     """Each of `entries` is a pattern and its changes. An editor never changes, so threads can share it.
 
     A pattern is a dict of fields, or a text that only itself matches. Changes are a dict of fields, in which
-    None unsets one, or else None to clear the name.
+    None unsets one.
     """
 
     cdef Table values, keys
@@ -65,9 +65,9 @@ cdef class Editor:
         choices = set()
         for number, (pattern, changes) in enumerate(entries):
             edit = <Edit*>extend(self.edits, sizeof(Edit))
-            self.owners.append(DeviceSpec(**(changes or {})))
-            edit.values, edit.fields = (<DeviceSpec>self.owners[-1]).fields, _bits(changes or ())
-            edit.clears, edit.names_its_type, edit.key = changes is None, False, OPEN
+            self.owners.append(DeviceSpec(**changes))
+            edit.values, edit.fields = (<DeviceSpec>self.owners[-1]).fields, _bits(changes)
+            edit.names_its_type, edit.key = False, OPEN
             if isinstance(pattern, str):
                 self.texts.setdefault(pattern, number)
             else:
@@ -114,8 +114,6 @@ cdef class Editor:
         cdef const Edit* edit = <Edit*>self.edits.data + number
         cdef int field, changed = edit.fields
         cdef Fields printed
-        if edit.clears:
-            return literal("")
         # A virtual device stands for several real ones, so it keeps its type and index unless it is named.
         if _is_virtual(&fields) and not edit.names_its_type:
             changed &= ~(1 << TYPE | 1 << INDEX)

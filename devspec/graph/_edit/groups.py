@@ -10,10 +10,10 @@ from devspec._runtime import ParsedName, conflicts, overlay, set_fields
 from devspec.graph._diagnose.diagnostic import Diagnostic, Edit, Move, Untie
 from devspec.graph._diagnose.members import Kind, Members, lender
 from devspec.graph._edit.fields import follow, with_fields
-from devspec.graph._edit.shared_resources import sharing_pairs
 from devspec.graph._model.calls import closure
 from devspec.graph._model.places import location_of
-from devspec.graph._model.table import TOP_LEVEL, NodeTable
+from devspec.graph._model.resources import Resources
+from devspec.graph._model.table import TOP_LEVEL
 from devspec.graph._placer.demands import Clash
 from devspec.graph._placer.dry_run import Failure, Node
 from devspec.graph._placer.flat import Flag
@@ -29,12 +29,12 @@ _OF_PLACED_NODES = (Clash.MOVED, Clash.AWAY, Clash.PLATFORM, Clash.AMBIGUOUS)
 class History:
     """What earlier edits have taught, so that later ones do not undo them."""
 
-    def __init__(self, table: NodeTable) -> None:
+    def __init__(self, resources: Resources) -> None:
         self.moved: set[int] = set()
         self.types: dict[int, set[str]] = {}
         """For the row of a resource, the device types that suit all its users in every run."""
         self.sharers: defaultdict[int, list[int]] = defaultdict(list)
-        for row, other in sharing_pairs(table):
+        for row, other in resources.sharing_pairs():
             self.sharers[row].append(other)
             self.sharers[other].append(row)
 

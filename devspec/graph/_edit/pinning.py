@@ -4,14 +4,15 @@ import itertools
 from collections.abc import Callable, Iterator
 from operator import itemgetter
 
-from devspec._names import fields_of, meaning, meaning_or_none
-from devspec._runtime import overlay, set_fields
+from devspec._errors import shorten
+from devspec._names import LOCAL_CPU, fields_of, meaning, meaning_or_none
+from devspec._runtime import conflicts, overlay, set_fields
 from devspec.graph._diagnose.wording import listed
 from devspec.graph._edit.fields import with_fields
 from devspec.graph._edit.objects import move_objects
 from devspec.graph._edit.plan import Plan, checked_length
-from devspec.graph._edit.shared_resources import merged_resource
 from devspec.graph._edit.whole_groups import WholeGroups
+from devspec.graph._errors import refusal
 from devspec.graph._model.places import location_of
 from devspec.graph._notices import Notice
 from devspec.graph._placer.flat import Flag
@@ -28,8 +29,8 @@ _ONLY_COMPILED = (
     "The chosen nodes are in functions that XLA compiles, which ignores their devices. Pin the calls."
 )
 _COMPILED_CALLS = (
-    "A call that XLA compiles has moved with its variables, and runs only on their device. "
-    "`tf.saved_model.load` ignores the devices of variables, so load the model under `tf.device` of that one."
+    "A call that XLA compiles has moved with its variables. `tf.saved_model.load` makes those on the first "
+    "GPU, or without one on the first CPU, so there that must be the new device."
 )
 
 
@@ -77,15 +78,41 @@ class Pinner:
         warnings = [
             self._left_alone(why, list(alike)) for why, alike in itertools.groupby(reasons, itemgetter(0))
         ]
-        warnings += [diagnostic.message for diagnostic in merged_resource(table)]
-        compiled = {
-            whole.groups.root(node) for node, it in whole.bound_calls.items() if it.fate is Fate.COMPILED
-        }
-        if self._fields and compiled & moved:
+        compiled = [
+            whole.flat.row(node)
+            for node, call in whole.bound_calls.items()
+            if call.fate is Fate.COMPILED and whole.groups.root(node) in moved
+        ]
+        # Only Python's loader of a TF2 model takes a variable away from its calls.
+        compiled = compiled if self._fields and self._structure.entries.has_objects else []
+        if harm := next(self._harms([row for alike in kinds for row in alike[:1]], compiled), None):
+            raise refusal(table.reader.content.label, harm)
+        if compiled:
             warnings.append(_COMPILED_CALLS)
         warnings += self._unchecked({self._structure.order.form(alike[0]) for alike in kinds})
         plan.notices += [*move_objects(self._structure), *map(Notice, warnings)]
         return plan
+
+    def _harms(self, moved: list[int], compiled_calls: list[int]) -> Iterator[str]:
+        """Why the pinned model would not run as it did. `moved` has a row for each form and old name."""
+        table = self._table
+        if harm := self._structure.resources.first_harm():
+            yield harm.message
+        first_device = fields_of(LOCAL_CPU) or ANY
+        for row in compiled_calls:
+            if conflicts((fields_of(table.device(row)) or ANY)._replace(type=None), first_device):
+                yield (
+                    f"XLA compiles the {location_of(table, row)}, which runs only on the device of its "
+                    "variables. `tf.saved_model.load` ignores where those are pinned, so the call would fail "
+                    f"on {shorten(table.device(row))}. Load the model under `tf.device` instead."
+                )
+        for row in moved:
+            form, old = self._structure.order.form(row), fields_of(table.saved_device(row)) or ANY
+            if self._type == "CPU" != old.type and form.channels_first() and "BatchNorm" not in form.name:
+                yield (
+                    f"The {location_of(table, row)} ({form.name}) has the channels first "
+                    f"({form.channels_first()}), which a CPU runs only with oneDNN. Leave it out of the pin."
+                )
 
     def _with_heirs(self, chosen: list[int]) -> tuple[list[int], list[int]]:
         """A node inherits the fields that it lacks from its call. One that is tied to others is chosen too.
@@ -150,11 +177,6 @@ class Pinner:
             yield f"devspec does not know the kernels for {self._type}, so they were not checked."
         elif ops := [form.name for form in forms if form.priorities is None and not form.is_function]:
             yield f"Some ops are not in the kernel table, and were moved unchecked: {listed(ops)}."
-        if self._type == "CPU" and (ops := [form.name for form in forms if form.channels_first()]):
-            yield (
-                f"Some ops now run on a CPU with the channels first (NCHW): {listed(ops)}. "
-                "Only builds of TensorFlow with oneDNN can run that."
-            )
 
     def _left_alone(self, why: str, groups: list[tuple[str, int]]) -> str:
         (_, row), count = groups[0], len(groups)

@@ -7,22 +7,27 @@ from typing import Protocol
 
 from devspec import _commands
 from devspec._errors import DeviceSpecError, shorten
-from devspec._names import fault_of, virtual_device
-from devspec._parse import MAX_NAME_LENGTH
+from devspec._names import fault_of, fixed_fields, meaning, meaning_or_none, virtual_device
+from devspec._parse import MAX_NAME_LENGTH, DeviceSpec
 from devspec.graph._edit.editor import Run
 from devspec.graph._edit.writing import require_room
-from devspec.graph._errors import located
-from devspec.graph._model import meshes
+from devspec.graph._errors import located, refusal
+from devspec.graph._model import meshes, resource_ops
+from devspec.graph._model.calls import CallGraph
 from devspec.graph._model.counts import NameCounts, walk_names
 from devspec.graph._model.places import Location, find_places
+from devspec.graph._model.reading import tables
 from devspec.graph._model.uses import USE_OF_ROLE, Use
 from devspec.graph._notices import Changes, Notice, Outcome
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.splice import Splicer
+from devspec.graph._wire.walk import Role
 
 
 class AppliedRule(Protocol):
     shortcut: Run | None
+    keeps_meaning: bool
+    is_built_in: bool
 
     def __call__(self, name: str) -> str: ...
     def idle_parts(self, path: str | None, has_names: bool) -> list[Notice]: ...
@@ -31,12 +36,28 @@ class AppliedRule(Protocol):
 def rename(model: Model, rule: AppliedRule, errors: str, log_limit: int | None) -> tuple[Splicer, Outcome]:
     """A splicer that is ready to write. It counts the changes itself, but for those in meshes."""
     renamer = Renamer(rule)
-    splicer = walk_names(model, lambda sites: Splicer(sites, renamer.rename, log_limit, rule.shortcut))
+
+    def new_splicer(sites: frozenset[int] | None) -> Splicer:
+        screen = None if rule.keeps_meaning else resource_ops.screen()
+        return Splicer(sites, renamer.rename, log_limit, rule.shortcut, screen)
+
+    splicer = walk_names(model, new_splicer)
     splicer.drop_idle_edits()
     require_room(model, splicer)
-    outcome = renamer.report(model, NameCounts(splicer.counts()), errors)
+    outcome = renamer.report(model, NameCounts(splicer.counts()), errors, rule.is_built_in)
+    if splicer.changes and splicer.screen and splicer.screen.may_have_namesakes():
+        _require_same_resources(model, dict(splicer.renames().keys()))
     outcome.notices.extend(rule.idle_parts(model.origin.given, splicer.has_names))
     return splicer, outcome
+
+
+def _require_same_resources(model: Model, new_names: dict[str, str]) -> None:
+    from devspec.graph._model.resources import Resources  # few rewrites need it
+
+    for table in tables(model, wanted_attributes=lambda table, op: []):
+        table.rename(new_names, Role.NODE, None)
+        if harm := Resources(table, CallGraph(table)).first_harm():
+            raise refusal(model.label, harm.message)
 
 
 class Renamer:
@@ -79,8 +100,8 @@ class Renamer:
             return name
         return result
 
-    def report(self, model: Model, counts: NameCounts, errors: str) -> Outcome:
-        """`counts` has what the shortcut did not settle."""
+    def report(self, model: Model, counts: NameCounts, errors: str, is_built_in: bool) -> Outcome:
+        """`counts` has what the shortcut did not settle. Raises for a change that would harm the model."""
         changes: Changes = {}
         notices = []
 
@@ -102,6 +123,11 @@ class Renamer:
             elif result != name:
                 if use is Use.MESH:
                     changes[name, result] = count
+                if harm := _harm(name, result, use, is_built_in):
+                    raise refusal(
+                        model.label,
+                        f"In {place(name, use)}, {shorten(name)} would become {shorten(result)}{harm}",
+                    )
                 if doubt := _doubt(name, result, use):
                     notices.append(Notice(f"{place(name, use)} now has {shorten(result)}, {doubt}"))
             elif self._results[name] != name:
@@ -112,23 +138,54 @@ class Renamer:
                 notices.append(Notice(f"{shorten(name)} is kept in {place(name, use)}: {reason}"))
         for old in counts.meshes:
             new = [self._new_name(name, Use.MESH) for name in old]
-            if new != list(old) and (fault := meshes.fault_of(new)):
+            if (fault := meshes.fault_of(new)) and not meshes.fault_of(old):
                 where = examples()[old[0], Use.MESH]
-                notices.append(Notice(f"the DTensor mesh in {where} now {fault}, so it will not run"))
+                raise refusal(
+                    model.label, f"The DTensor mesh in {where} would not run, since it then {fault}."
+                )
         return Outcome(changes, notices)
 
 
-def _doubt(old: str, new: str, use: Use) -> str | None:
-    """Why a new name may not be what the user wants."""
+def _harm(old: str, new: str, use: Use, is_built_in: bool) -> str | None:
+    """Why a new name is refused, as the end of a sentence."""
     if fault_of(new):
-        return "which is no device name"
-    try:
-        use.parse(new)
-    except DeviceSpecError:
-        return "which TensorFlow's runtime calls malformed"
-    if virtual_device(old) not in (None, virtual_device(new)):
-        return f"in place of the virtual device {shorten(old)}. That can change what the model computes"
+        return ", which is no device name."
+    if _is_malformed(new, use) and not _was_malformed_alike(old, new, use):
+        return ", which TensorFlow's runtime calls malformed."
+    # A built-in rule changes a virtual device only if its pattern names that type.
+    if _loses_virtual_device(old, new) and not is_built_in:
+        return ". It is a virtual device, which stands for several real ones, so keep its type and index."
     return None
+
+
+def _doubt(old: str, new: str, use: Use) -> str | None:
+    """Why a new name that does no harm may still not be what the user wants."""
+    if _is_malformed(new, use):
+        return "which TensorFlow's runtime calls malformed, as it does the old name"
+    if _loses_virtual_device(old, new):
+        return f"in place of the virtual device {shorten(old)}, as the pattern asks"
+    return None
+
+
+def _is_malformed(name: str, use: Use) -> bool:
+    try:
+        use.parse(name)
+    except DeviceSpecError:
+        return True
+    return False
+
+
+def _was_malformed_alike(old: str, new: str, use: Use) -> bool:
+    """Whether the fault of the new name lies only in fields that it has kept from a malformed old one."""
+    before = meaning_or_none(old)
+    if before is None or not _is_malformed(old, use):
+        return False
+    given = dict(fixed_fields(meaning(new)).items() - fixed_fields(before).items())
+    return not _is_malformed(DeviceSpec(**given).to_string(), Use.NODE)
+
+
+def _loses_virtual_device(old: str, new: str) -> bool:
+    return virtual_device(old) not in (None, virtual_device(new))
 
 
 def _explain(fault: DeviceSpecError, name: str, use: Use, place: str, model: Model) -> str:

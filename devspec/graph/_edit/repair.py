@@ -12,13 +12,13 @@ from devspec._errors import shorten
 from devspec._names import fields_of, virtual_device
 from devspec.graph._diagnose.causes import causes
 from devspec.graph._diagnose.diagnostic import Diagnostic, Edit, Gather, Move, Rename, Untie
+from devspec.graph._diagnose.harms import harms_of_edits
 from devspec.graph._diagnose.members import Members
 from devspec.graph._diagnose.names import NameJudge, bad_names
 from devspec.graph._edit.groups import GroupRepair, History
 from devspec.graph._edit.nearest import NameRepair
 from devspec.graph._edit.objects import move_objects
 from devspec.graph._edit.plan import Plan
-from devspec.graph._edit.shared_resources import merged_resource
 from devspec.graph._model.places import location_of
 from devspec.graph._model.table import TOP_LEVEL
 from devspec.graph._notices import Kind, Notice
@@ -28,10 +28,6 @@ from devspec.graph._placer.trial import Trial
 
 _MOST_ROUNDS = 16
 """Of edits to groups. A model that needs more has wishes that undo each other."""
-_NEAR_VIRTUAL = (
-    "The graph has a virtual device, which is kept. A node on a real device may take the part of it that "
-    "lives there, so compare the results of the mended model with those of the old one."
-)
 
 
 class Repair(NamedTuple):
@@ -52,8 +48,6 @@ class Repair(NamedTuple):
         on_the_way = {reason.change[1] for reason in reasons if reason.change and reason.change[1]}
         for reason in reasons:  # one for a name that an earlier edit gave may be for several changes
             yield reason._replace(change=None) if reason.change and reason.change[0] in on_the_way else reason
-        if alike and any(map(virtual_device, self.plan.table.device_names())):
-            yield Notice(_NEAR_VIRTUAL)
         if count := self._variables_kept_on_a_cpu(
             {edit.new for edit, *_ in alike.values() if isinstance(edit, Rename)}
         ):
@@ -125,14 +119,14 @@ class _Repairer:
                 break
         if found and not self._lasting and self._gather(found):
             found = []
-        harms = list(merged_resource(self._structure.table)) if self._known else []
+        harms = list(harms_of_edits(self._structure)) if self._known else []
         if self._known:
             self._plan.notices += move_objects(self._structure)
         return Repair([*self._known.values(), *harms], self._lasting + found + harms, self._plan, self._trial)
 
     @functools.cached_property
     def _history(self) -> History:
-        return History(self._structure.table)
+        return History(self._structure.resources)
 
     def _diagnose_groups(self) -> tuple[list[Diagnostic], list[tuple[Diagnostic, Edit]]]:
         members = Members(self._trial)

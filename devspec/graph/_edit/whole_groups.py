@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from devspec._names import LOCAL_CPU, fields_of
-from devspec.graph._edit.shared_resources import sharing_pairs
 from devspec.graph._model.calls import closure
 from devspec.graph._placer import constraints
 from devspec.graph._placer.functions import Call, Fate, Shape
@@ -48,7 +47,7 @@ class WholeGroups:
         self._variant_takers: defaultdict[int, list[int]] = defaultdict(list)
         constraints.join_edges(self.groups)
         constraints.join_classes(self.groups, False)
-        for first, second in sharing_pairs(structure.table):
+        for first, second in structure.resources.sharing_pairs():
             self.groups.join(self.node_of(first), self.node_of(second), Tie.CLASS, must=False)
         # A string that names an iterator may be fed, so any of these ops may belong with any other.
         by_name = self.flat.having({form for form in structure.forms if "StringHandle" in form.name})

@@ -14,8 +14,8 @@ from devspec.graph._wire.content cimport load, offset_of
 from devspec.graph._wire.walk cimport (
     ALWAYS_DEVICES, ARGUMENT_ATTRIBUTES, ATTRIBUTE, CALLEE, CONSTANT, CONTROL_INPUT, FULL_TYPE, FUNCTION,
     FUNCTION_NAME, GRAPH, GROUP, INPUT, ITERATOR_DEVICE, KEY, MAX_DEPTH, NAME, NODE, OP, OWN_DEVICES, PART,
-    RESOURCE, RESOURCE_NAME, TAG, VARIABLE, Attribute, Field, NodeRun, PlainNode, Role, Visitor,
-    device_offset, to_text,
+    RESOURCE, RESOURCE_OPTION, SHARED_NAME, TAG, VARIABLE, Attribute, Field, NodeRun, PlainNode, Role,
+    Visitor, device_offset, to_text,
 )
 
 cdef enum:
@@ -58,7 +58,7 @@ cdef class _Builder(Visitor):
             | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
         )
         if wanted_attributes is not None:
-            self.roles |= PART | FULL_TYPE | CONTROL_INPUT | RESOURCE_NAME
+            self.roles |= PART | FULL_TYPE | CONTROL_INPUT | SHARED_NAME | RESOURCE_OPTION
 
     cdef int enter(self, const Field* field, Span length, Span body) except -1:
         cdef Node* node
@@ -132,12 +132,17 @@ cdef class _Builder(Visitor):
             self.table.scope_names[self.scope] = to_text(plain)
         elif role == TAG:
             self.table.tags.append(to_text(plain))
-        elif role == RESOURCE_NAME and not plain.size:
+        elif role & (SHARED_NAME | RESOURCE_OPTION) and not plain.size:
             pass
         elif role != GROUP:
             self._add_detail(role, raw, plain, 0)
         elif starts_with(plain, literal("loc:@")):
             self._add_detail(role, raw, span(plain.start + 5, plain.size - 5), NO_NODE)
+        return 0
+
+    cdef int number(self, const Field* field, object value) except -1:
+        if value not in (0, "0", "false", "False", "f"):
+            self._add_detail(field.role, span(self.reader.content.start, 0), literal("true"), 0)
         return 0
 
     cdef int nodes(self, const NodeRun* run) except -1:
@@ -155,6 +160,9 @@ cdef class _Builder(Visitor):
                 self._add_input(run.inputs[part], 0)
             for part in range(attributes, plain.attributes_end):
                 self._keep_small_value(&run.attributes[part])
+                shared_name = run.attributes[part].shared_name
+                if shared_name.size:
+                    self._add_detail(SHARED_NAME, shared_name, shared_name, 0)
             node.form = self._form(node.op, &run.attributes[attributes], plain.attributes_end - attributes)
             add_row(table, &node)
             inputs, attributes = plain.inputs_end, plain.attributes_end

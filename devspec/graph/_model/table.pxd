@@ -5,13 +5,13 @@ from devspec._native.buffer cimport Buffer, extend
 from devspec._native.span cimport Span, span
 from devspec._native.table cimport Table
 from devspec.graph._wire.content cimport Content
-from devspec.graph._wire.walk cimport ARGUMENT, CALLEE, NODE, RESOURCE_NAME, RESULT, Reader, Role
+from devspec.graph._wire.walk cimport ARGUMENT, CALLEE, NODE, RESOURCE_OPTION, RESULT, Reader, Role
 
 cdef enum:
     NO_NODE = 0
     CONTROL_PORT = -1
     MEMBERS = NODE | ARGUMENT | RESULT  # the roles of the rows that make up a scope
-    KEYED = CALLEE | RESOURCE_NAME  # those of the details that know their attribute
+    KEYED = CALLEE | RESOURCE_OPTION  # those of the details that know their attribute
 
 
 cdef struct Node:
@@ -34,7 +34,7 @@ cdef struct Detail:
     Span value
     Py_ssize_t offset  # of the string in the file
     Role role
-    # Of a GROUP, once linked: the node that it names. Of a CALLEE or a RESOURCE_NAME: the number of its
+    # Of a GROUP, once linked: the node that it names. Of a CALLEE or a RESOURCE_OPTION: the number of its
     # attribute in `keys`. Of a CONSTANT: whether `value` must still be decoded.
     int32_t extra
 

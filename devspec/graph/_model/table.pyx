@@ -19,7 +19,7 @@ from devspec.graph._wire.content cimport load
 from devspec.graph._wire.moves cimport Moves
 from devspec.graph._wire.walk cimport (
     ALWAYS_DEVICES, ATTRIBUTE, CALLEE, CONSTANT, DEVICE, GROUP, ITERATOR_DEVICE, NO_ROLE, NODE, OBJECT_DEVICE,
-    RESOURCE, RESOURCE_NAME, RESULT, VARIABLE, Reader, Role, to_text,
+    RESOURCE, RESOURCE_OPTION, RESULT, SHARED_NAME, VARIABLE, Reader, Role, to_text,
 )
 
 from collections import Counter
@@ -319,29 +319,59 @@ cdef class NodeTable:
         """One more than the last row."""
         return node_count(self)
 
-    def namesakes(self):
-        """The lists of rows that have the same `shared_name` and `container`, and are not alone in that."""
-        cdef Py_ssize_t shared_name = find(self.keys, literal("shared_name")), number
-        cdef Table texts = Table(), pairs = Table(copies_keys=True)
-        cdef Buffer first_rows = Buffer()
-        cdef int32_t[2] pair
-        cdef int32_t row
+    def resource_attributes(self, ops):
+        """By row, the attributes that name the resource of each node which has any, or is of one of `ops`."""
+        cdef dict found = {row: {} for row in self.rows_of_ops(ops)}
         cdef Detail* detail = first_detail(self, 1)
-        cdef dict found = {}
-        for row in range(1, node_count(self) if shared_name >= 0 else 0):
-            pair[0] = pair[1] = -1
-            while detail < first_detail(self, row + 1):
-                if detail.role == RESOURCE_NAME:
-                    pair[detail.extra == shared_name] = number_of(texts, detail.value)
+        cdef int32_t number
+        for number in range(1, node_count(self)):
+            while detail < first_detail(self, number + 1):
+                if detail.role == SHARED_NAME:
+                    found.setdefault(number, {})["shared_name"] = to_text(detail.value)
+                elif detail.role == RESOURCE_OPTION:
+                    key = to_text(self.keys.keys[detail.extra])
+                    found.setdefault(number, {})[key] = to_text(detail.value)
                 detail += 1
-            if pair[1] < 0:
-                continue
-            number = number_of(pairs, span(<char*>pair, sizeof(pair)))
-            if number * sizeof(int32_t) == <size_t>first_rows.size:
-                (<int32_t*>extend(first_rows, sizeof(int32_t)))[0] = row
-            else:
-                found.setdefault(number, [(<int32_t*>first_rows.data)[number]]).append(row)
-        return [found[key] for key in sorted(found)]
+        return found
+
+    def users(self, sources):
+        """For each of some rows that has any, the nodes that take one of its outputs."""
+        self.link()
+        cdef Buffer is_source = zeroed(node_count(self))
+        cdef Input* edge = first_input(self, 1)
+        cdef int32_t number
+        cdef dict found = {}
+        for number in sources:
+            self.checked(number)
+            is_source.data[number] = True
+        for number in range(1, node_count(self)):
+            while edge < first_input(self, number + 1):
+                is_data = node_at(self, number).role == NODE and edge.port != CONTROL_PORT
+                if is_data and is_source.data[edge.source]:
+                    found.setdefault(edge.source, []).append(number)
+                edge += 1
+        return found
+
+    def colocations(self):
+        """(row, named row) for each entry of each `_class`."""
+        self.link()
+        cdef Detail* detail = first_detail(self, 1)
+        cdef int32_t number
+        found = []
+        for number in range(1, node_count(self)):
+            while detail < first_detail(self, number + 1):
+                if detail.role == GROUP and detail.extra:
+                    found.append((number, detail.extra))
+                detail += 1
+        return found
+
+    def names_in_use(self, bint saved):
+        """The device names that the rows have: in the file if `saved`, and else now."""
+        cdef Buffer is_used = zeroed(self.devices.count)
+        cdef int32_t number
+        for number in range(1, node_count(self)):
+            is_used.data[self._saved_device(number) if saved else node_at(self, number).device] = True
+        return [name for number, name in enumerate(self.device_names()) if is_used.data[number]]
 
     def device_names(self):
         """By their number."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from devspec.graph._model.calls import CallGraph
 from devspec.graph._model.counts import NameCounts
 from devspec.graph._model.reading import tables
+from devspec.graph._model.resources import Resources
 from devspec.graph._model.sites import find_sites
 from devspec.graph._model.table import NodeTable
 from devspec.graph._placer.entries import Entries
@@ -50,6 +51,10 @@ class Structure:
         self.entries = Entries(table)
         self.is_host_type = functools.cache(functools.partial(is_host_type, table.reader))
         self._made_forms: dict[tuple[str, str, int], int] = {}
+
+    @functools.cached_property
+    def resources(self) -> Resources:
+        return Resources(self.table, self.calls)
 
     def _form(self, number: int) -> Form:
         name, entries = self.table.form(number)

@@ -1,15 +1,15 @@
 """The binary reader's fast case: one loop over a run of plain nodes.
 
-A node is plain if it is small, and if all that a visitor wants of it is its name, op, inputs and device, and
-the keys of its attributes, in the order in which protobuf writes them. Any other node ends the run, and the
-general path then reads it or reports its fault.
+A node is plain if it is small, and if all that a visitor wants of it is its name, op, inputs, device and
+`shared_name`, and the keys of its attributes, in the order in which protobuf writes them. Any other node ends
+the run, and the general path then reads it or reports its fault.
 """
 
 from devspec._native.memory cimport prefetch
 from devspec._native.span cimport Span, span
 from devspec.graph._wire.framing cimport SIZED, Item, after, read_item, sized_tag
 from devspec.graph._wire.walk cimport (
-    MAX_FIELDS, RUN_NODES, RUN_PARTS, Field, NodeRun, PlainNode, Shape, variant_for,
+    MAX_FIELDS, RUN_NODES, RUN_PARTS, SHARED_NAME, Attribute, Field, NodeRun, PlainNode, Shape, variant_for,
 )
 
 from devspec.graph._wire import schema
@@ -23,6 +23,8 @@ cdef unsigned char OP_TAG = sized_tag(schema.NODE.fields["op"].number)
 cdef unsigned char INPUT_TAG = sized_tag(schema.NODE.fields["input"].number)
 cdef unsigned char DEVICE_TAG = sized_tag(schema.NODE.fields["device"].number)
 cdef unsigned char ATTRIBUTE_TAG = sized_tag(schema.NODE.fields["attr"].number)
+cdef unsigned char VALUE_TAG = sized_tag(schema.ATTRIBUTE_ENTRY.fields["value"].number)
+cdef unsigned char STRING_TAG = sized_tag(schema.VALUES["s"].number)
 
 
 cdef const char* read_plain_nodes(
@@ -105,11 +107,24 @@ cdef inline bint _read_attribute(
     cdef const Shape* variant = variant_for(entry, key)
     if not variant:
         return True
-    if node.attributes_end == RUN_PARTS or not _holds_nothing(variant, at, end, depth):
+    if node.attributes_end == RUN_PARTS:
         return False
-    run.attributes[node.attributes_end].key, run.attributes[node.attributes_end].entry = key, body
+    cdef Attribute* attribute = &run.attributes[node.attributes_end]
+    attribute.key, attribute.entry, attribute.shared_name = key, body, _shared_name(variant, at, end)
     node.attributes_end += 1
-    return True
+    return attribute.shared_name.start or _holds_nothing(variant, at, end, depth)
+
+
+cdef inline Span _shared_name(const Shape* variant, const char* at, const char* end) noexcept nogil:
+    """The string that is all the rest of an attribute, if that is a wanted `shared_name`. Else no value."""
+    cdef const Field* value_field = _wanted(variant, VALUE_TAG)
+    cdef const Field* string_field = _wanted(value_field.shape, STRING_TAG) if value_field else NULL
+    cdef Span value, string
+    if string_field and string_field.role == SHARED_NAME and _take(&at, end, VALUE_TAG, &value) and at == end:
+        at = value.start
+        if _take(&at, end, STRING_TAG, &string) and at == end:
+            return string
+    return span(NULL, 0)
 
 
 cdef bint _holds_nothing(const Shape* shape, const char* at, const char* end, int depth) noexcept nogil:

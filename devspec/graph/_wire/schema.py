@@ -105,8 +105,9 @@ ATTRIBUTES: dict[str | None, Message] = {
     "allowed_devices": _strings(Role.ALLOWED_DEVICE),
     "devices": _strings(Role.ITERATOR_DEVICE),
     "value": Message(tensor=Nested(8, Message(string_val=Text(8, Role.CONSTANT)))),
-    "container": Message(s=Text(2, Role.RESOURCE_NAME)),
-    "shared_name": Message(s=Text(2, Role.RESOURCE_NAME)),
+    "shared_name": Message(s=Text(2, Role.SHARED_NAME)),
+    "container": Message(s=Text(2, Role.RESOURCE_OPTION)),
+    "use_node_name_sharing": Message(b=Number(5, Role.RESOURCE_OPTION)),
     "_class": Message(list=Nested(1, Message(s=Text(2, Role.GROUP)))),
     None: Message(func=Nested(10, CALLEE), list=Nested(1, Message(func=Nested(9, CALLEE)))),
 }

@@ -4,6 +4,7 @@ from typing import Self, final, overload
 from typing_extensions import disjoint_base
 
 from devspec.graph._wire.counter import NameCounter
+from devspec.graph._wire.resource_screen import ResourceScreen
 
 @disjoint_base
 class Shortcut: ...
@@ -16,7 +17,10 @@ class Splicer(NameCounter):
         rename: Callable[[str, int], str | None] | None,
         log_limit: int | None,
         shortcut: Shortcut | None = None,
+        screen: ResourceScreen | None = None,
     ) -> Self: ...
+    @property
+    def screen(self) -> ResourceScreen | None: ...
     @property
     def changes(self) -> int: ...
     @property

@@ -41,7 +41,9 @@ cpdef enum Role:
     PART = 1 << 25  # a small message that is kept whole, for `Reader.parse`
     FULL_TYPE = 1 << 26
     CONTROL_INPUT = 1 << 27  # the name of a node that must run before its function is done
-    RESOURCE_NAME = 1 << 28  # a `container` or a `shared_name`
+    # What tells which nodes name one resource
+    SHARED_NAME = 1 << 28
+    RESOURCE_OPTION = 1 << 29  # a `container`, or `use_node_name_sharing`
 
 
 cdef enum:
@@ -82,6 +84,7 @@ cdef struct PlainNode:
 
 cdef struct Attribute:
     Span key, entry
+    Span shared_name  # in a run, the value of that attribute. Any other attribute has none.
 
 
 cdef struct NodeRun:

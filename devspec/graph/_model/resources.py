@@ -1,0 +1,264 @@
+"""Which nodes name one resource, with the devices of the file and with those that a node table has now.
+
+TensorFlow's `ResourceMgr` finds a resource by its device, container and `shared_name`. So nodes that move
+apart no longer share theirs, and nodes that come to one device start to. Either can change the results.
+
+A rewrite has no target, so this does not run the placer. What a node's own name leaves open comes from the
+call of its function, then from the nearest node that must share its device, and last from the machine that
+the graph's names point to.
+"""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from devspec._errors import shorten
+from devspec._names import fields_of
+from devspec._runtime import ParsedName, overlay
+from devspec.graph._model import resource_ops
+from devspec.graph._model.calls import CallGraph, closure
+from devspec.graph._model.places import location_of
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
+from devspec.graph._wire.walk import Role
+
+_ANY = ParsedName()
+_CLIENT_JOBS = ("chief", "master", "worker", "localhost")
+"""The jobs that run a graph by convention. The first that a graph names is taken for its client."""
+_PASS_HANDLES = {f"{ref}{op}" for ref in ("", "Ref") for op in ("Identity", "Enter", "Switch", "Merge")}
+_TAKES_REF = re.compile(r"(Assign|Scatter|Apply|SparseApply|Ref).*|IsVariableInitialized|CountUpTo|.*Assign")
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+
+
+class _Key(NamedTuple):
+    """What a resource is known by on one device. `op` is set where only nodes of that op share it."""
+
+    container: str
+    name: str
+    op: str = ""
+
+
+class Copy(NamedTuple):
+    """A node of a resource as one call runs it, with the fields that it asks for before and after edits."""
+
+    row: int
+    old: ParsedName
+    new: ParsedName
+
+
+class Harm(NamedTuple):
+    """Two nodes whose resources the edits would make one, or whose one resource they would make two."""
+
+    first: int
+    second: int
+    message: str
+
+
+class Resources:
+    """It keeps the colocations that the table has when it is made."""
+
+    def __init__(self, table: NodeTable, calls: CallGraph) -> None:
+        self._table, self._calls = table, calls
+        self._fields = functools.cache(lambda name: fields_of(name) or _ANY)
+        self._attributes = table.resource_attributes(resource_ops.ALL)
+        # Only a SavedModel has tags, and only a SavedModel can go through Python's loader.
+        loaders = (False, True) if table.tags else (False,)
+        self._namesakes = {by_python: self._find_namesakes(by_python) for by_python in loaders}
+        rows = [row for found in self._namesakes.values() for rows in found for row in rows]
+        self._ties = self._find_ties(rows) if rows else {}
+
+    def _find_namesakes(self, by_python: bool) -> list[list[int]]:
+        """The nodes that have one key. A function's node counts alone, since each call runs a copy of it."""
+        rows_by_key = defaultdict(list)
+        for row, attributes in self._attributes.items():
+            if key := _key_of(self._table.op(row), self._table.name(row), attributes, by_python):
+                rows_by_key[key].append(row)
+        return [
+            rows for rows in rows_by_key.values() if len(rows) > 1 or self._table.scope(rows[0]) != TOP_LEVEL
+        ]
+
+    def _find_ties(self, makers: list[int]) -> dict[int, list[int]]:
+        """For each row that bears on the device of these nodes, the rows that take on its fields."""
+        table, calls = self._table, self._calls
+        passers = {*table.rows_of_ops(_PASS_HANDLES), *table.rows(Role.ARGUMENT)}
+        holders = {row for row in makers if table.op(row) not in resource_ops.WITHOUT_HANDLE}
+        users = table.users(passers | holders)
+        arguments = defaultdict(list)
+        for call in calls.callees:
+            # A session has placed the top level before it inlines the calls there.
+            if table.scope(call) == TOP_LEVEL and table.op(call) in _CALLS:
+                continue
+            for argument, (source, _) in calls.passed(call, table.inputs(call)):
+                arguments[source].append(argument)
+
+        def takers(row: int) -> list[int]:
+            found = [user for user in users.get(row, ()) if table.op(user) not in _CALLS]
+            if table.op(row) in resource_ops.REF_VARIABLES:  # other users take only its value
+                return [user for user in found if _TAKES_REF.fullmatch(table.op(user))]
+            return found + arguments.get(row, [])
+
+        tied: defaultdict[int, list[int]] = defaultdict(list)
+        for row, named in table.colocations():
+            tied[row].append(named)
+            tied[named].append(row)
+        for row in closure(holders, lambda row: passers.intersection(takers(row))):
+            tied[row] += takers(row)
+        followers: dict[int, list[int]] = {row: [] for row in closure(makers, tied.__getitem__)}
+        for row in followers:
+            for other in tied[row]:
+                followers[other].append(row)
+        return followers
+
+    def _requests(self, name_of: Callable[[int], str]) -> dict[int, ParsedName]:
+        """The fields of each row's name, with the gaps filled from the nearest rows that it is tied to."""
+        requests = {row: self._fields(name_of(row)) for row in self._ties}
+        pending = sorted(row for row in requests if requests[row] != _ANY)
+        for row in pending:
+            for follower in self._ties[row]:
+                if (merged := overlay(requests[row], requests[follower])) != requests[follower]:
+                    requests[follower] = merged
+                    pending.append(follower)
+        return requests
+
+    def _inherited(self, roots: Iterable[int]) -> dict[int, list[tuple[ParsedName, ParsedName]]]:
+        """For each scope that these run, the old and new fields that each way of calling it hands down."""
+        table, calls = self._table, self._calls
+
+        def callees(
+            state: tuple[int, ParsedName, ParsedName],
+        ) -> Iterator[tuple[int, ParsedName, ParsedName]]:
+            scope, old, new = state
+            for call in calls.calls_in[scope]:
+                inner_old = overlay(old, self._fields(table.saved_device(call)))
+                inner_new = overlay(new, self._fields(table.device(call)))
+                yield from ((callee.scope, inner_old, inner_new) for callee in calls.callees[call])
+
+        found = defaultdict(list)
+        for scope, old, new in closure(((root, _ANY, _ANY) for root in roots), callees):
+            found[scope].append((old, new))
+        return found
+
+    def _copies(self, namesakes: list[list[int]], roots: Iterable[int]) -> Iterator[list[Copy]]:
+        if not namesakes:
+            return
+        table, inherited = self._table, self._inherited(roots)
+        old_ties, new_ties = self._requests(table.saved_device), self._requests(table.device)
+        for rows in namesakes:
+            yield [
+                Copy(
+                    row,
+                    overlay(overlay(old_ties[row], old), self._fields(table.saved_device(row))),
+                    overlay(overlay(new_ties[row], new), self._fields(table.device(row))),
+                )
+                for row in rows
+                for old, new in inherited.get(table.scope(row), ())
+            ]
+
+    def _outermost_functions(self, ignores_top_level: bool) -> set[int]:
+        table = self._table
+        called = {
+            callee.scope
+            for call, callees in self._calls.callees.items()
+            if not (ignores_top_level and table.scope(call) == TOP_LEVEL)
+            for callee in callees
+        }
+        return set(self._calls.scope_of.values()) - called
+
+    def _roots(self, by_python: bool) -> set[int]:
+        """Of a TF2 model, a session runs only the top level, and Python only the functions."""
+        if (TOP_LEVEL, "nodes") not in self._table.parts:
+            return {TOP_LEVEL} | self._outermost_functions(ignores_top_level=False)
+        return self._outermost_functions(ignores_top_level=True) if by_python else {TOP_LEVEL}
+
+    def _default_device(self, names: Iterable[str]) -> ParsedName:
+        """Where a node lands that asks for nothing, on the machine that these names point to."""
+        requests = list(map(self._fields, names))
+        jobs = {request.job for request in requests}
+        job = next((job for job in _CLIENT_JOBS if job in jobs), "localhost")
+        tasks = [(it.replica or 0, it.task or 0) for it in requests if it.job == job]
+        has_gpu = any(request.type == "GPU" for request in requests)
+        return ParsedName(job, *min(tasks, default=(0, 0)), "GPU" if has_gpu else "CPU", 0)
+
+    def _device(self, row: int, request: ParsedName, default: ParsedName) -> ParsedName:
+        if request.job not in (None, default.job):
+            default = default._replace(replica=0, task=0)
+        device, op = overlay(default, request), self._table.op(row)
+        if device.type == "GPU" and op in resource_ops.ALL and op not in resource_ops.ON_GPUS:
+            return device._replace(type="CPU", id=0)
+        return device
+
+    def sharing_pairs(self) -> list[tuple[int, int]]:
+        """Enough pairs of rows to link the nodes of each resource, as the file has them."""
+        if not self._ties:
+            return []
+        default = self._default_device(self._table.names_in_use(saved=True))
+        pairs: dict[tuple[int, int], None] = {}
+        everything = {TOP_LEVEL} | self._outermost_functions(ignores_top_level=False)
+        for namesakes in self._namesakes.values():
+            for copies in self._copies(namesakes, everything):
+                first_on: dict[ParsedName, int] = {}
+                for row, old, _ in copies:
+                    first = first_on.setdefault(self._device(row, old, default), row)
+                    if first != row:
+                        pairs[row, first] = None
+        return list(pairs)
+
+    def first_harm(self) -> Harm | None:
+        """The edited model may run on the machine that its old names point to, or on that of its new ones."""
+        if not self._ties:
+            return None
+        before = self._default_device(self._table.names_in_use(saved=True))
+        after = self._default_device(self._table.names_in_use(saved=False))
+        for by_python, namesakes in self._namesakes.items():
+            for copies in self._copies(namesakes, self._roots(by_python)):
+                for default in dict.fromkeys([after, after._replace(type=before.type)]):
+                    if harm := self._harm_among(copies, before, default):
+                        return harm
+        return None
+
+    def _harm_among(self, copies: list[Copy], before: ParsedName, after: ParsedName) -> Harm | None:
+        first_from: dict[ParsedName, Copy] = {}
+        first_to: dict[ParsedName, Copy] = {}
+        for row, old, new in copies:
+            copy = Copy(row, self._device(row, old, before), self._device(row, new, after))
+            if (other := first_to.setdefault(copy.new, copy)).old != copy.old:
+                outcome = f"are two resources. Both would be on {_shown(copy.new)}, and so become one"
+                return self._harm(other, copy, outcome, "Keep them on different devices.")
+            if (other := first_from.setdefault(copy.old, copy)).new != copy.new:
+                devices = f"{_shown(other.new)} and {_shown(copy.new)}"
+                outcome = f"are one resource. They would be on {devices}, and so become two"
+                return self._harm(other, copy, outcome, "Keep them on one device.")
+        return None
+
+    def _harm(self, first: Copy, second: Copy, outcome: str, advice: str) -> Harm:
+        nodes = " and the ".join(
+            f"{location_of(self._table, it.row)} on {_shown(it.old)}" for it in (first, second)
+        )
+        message = (
+            f"The {nodes} have the same `shared_name`, and {outcome}. "
+            f"That can change what the model computes. {advice}"
+        )
+        return Harm(first.row, second.row, message)
+
+
+def _shown(device: ParsedName) -> str:
+    return shorten(device.to_string().removeprefix("/job:localhost/replica:0/task:0"))
+
+
+def _key_of(op: str, node: str, attributes: dict[str, str], by_python: bool) -> _Key | None:
+    """None for a node whose resource no other node can name.
+
+    Python's loader, in `fix_node_def`, gives every empty `shared_name` the name of its node.
+    """
+    name, container = attributes.get("shared_name", ""), attributes.get("container") or "localhost"
+    shares_by_node = attributes.get("use_node_name_sharing") == "true"
+    if name == resource_ops.ANONYMOUS_NAME or "Nccl" in op:  # NCCL's name only joins the ops of one reduction
+        return None
+    if by_python and op == "HashTableV2" and not shares_by_node:  # it gets a suffix of its own
+        return None
+    if name:
+        return _Key(container, name)
+    if op in resource_ops.TAKE_NODE_NAME or shares_by_node or (by_python and op in resource_ops.ALL):
+        return _Key(container, node)
+    return _Key(container, "", op) if op in resource_ops.TAKE_EMPTY_NAME else None

@@ -1,0 +1,9 @@
+from collections.abc import Collection
+from typing import Self, final
+
+from devspec.graph._wire.walk import Visitor
+
+@final
+class ResourceScreen(Visitor):
+    def __new__(cls, ops: Collection[str], empty_name_ops: Collection[str], anonymous_name: str) -> Self: ...
+    def may_have_namesakes(self) -> bool: ...
