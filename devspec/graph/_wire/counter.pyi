@@ -2,6 +2,7 @@ from typing import Self, final
 
 from typing_extensions import disjoint_base
 
+from devspec.graph._wire.resource_screen import ResourceScreen
 from devspec.graph._wire.walk import Visitor
 
 @final
@@ -12,6 +13,8 @@ class NameCounter(Visitor):
     def __new__(cls, sites: frozenset[int] | None) -> Self: ...
     @property
     def needs_sites(self) -> bool: ...
+    @property
+    def screen(self) -> ResourceScreen | None: ...
     def take_totals(self) -> dict[str, int]: ...
     @property
     def has_names(self) -> bool: ...

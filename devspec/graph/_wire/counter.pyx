@@ -6,9 +6,10 @@ from devspec._native.buffer cimport Buffer, extend
 from devspec._native.span cimport Span, bytes_span, equal, literal, span
 from devspec._native.table cimport Table, number_of
 from devspec.graph._wire.content cimport load, offset_of
+from devspec.graph._wire.resource_screen cimport end_node, start_node, take_string
 from devspec.graph._wire.walk cimport (
-    ALWAYS_DEVICES, CONSTANT, DEVICE, GRAPH, ITERATOR_DEVICE, MESH, NODE, OP, OWN_DEVICES, RESOURCE,
-    RUN_NODES, TAG, VARIABLE, Field, NodeRun, Role, Visitor, to_text,
+    ALWAYS_DEVICES, CONSTANT, DEVICE, FUNCTION, GRAPH, ITERATOR_DEVICE, MESH, NAME, NODE, OP, OWN_DEVICES,
+    RESOURCE, RUN_NODES, SHARED_NAME, TAG, VARIABLE, Field, NodeRun, Role, Visitor, to_text,
 )
 
 
@@ -40,18 +41,32 @@ cdef class NameCounter(Visitor):
     cdef int enter(self, const Field* field, Span length, Span body) except -1:
         if field.role & (NODE | VARIABLE | RESOURCE):
             (<LastDevice*>extend(self.last_devices, sizeof(LastDevice))).number = -1
+            if self.screen is not None:
+                start_node(self.screen)
+        elif field.role == FUNCTION and self.screen is not None:
+            self.screen.is_in_function = True
         return 0
 
     cdef int leave(self, const Field* field, Span body) except -1:
         if field.role & (NODE | VARIABLE | RESOURCE):
             self.last_devices.size -= sizeof(LastDevice)
+        if self.screen is None:
+            return 0
+        if field.role == NODE:
+            end_node(self.screen)
+        elif field.role == FUNCTION:
+            self.screen.is_in_function = False
+        elif field.role == GRAPH:
+            self.screen.graph_number += 1
         return 0
 
     cdef int string(self, const Field* field, Span raw, Span plain) except -1:
         cdef Role role = field.role
-        if role == OP:
-            if equal(plain, literal("RemoteCall")) or not plain.start:
+        if role & (NAME | OP | SHARED_NAME):
+            if role == OP and (equal(plain, literal("RemoteCall")) or not plain.start):
                 self.needs_sites = True
+            if self.screen is not None:
+                take_string(self.screen, self.reader, role, raw, plain)
         elif role & OWN_DEVICES:
             _count_own_device(self, role, raw, plain)
         elif role & ALWAYS_DEVICES:
@@ -71,6 +86,8 @@ cdef class NameCounter(Visitor):
         for at in range(run.count):
             devices[at] = run.nodes[at].raw_device
             self.needs_sites |= equal(run.nodes[at].op, literal("RemoteCall"))
+        if self.screen is not None:
+            self.screen.add_run(run)
         kind.table.number_all(devices, run.count, self.run_devices)
         for at in range(run.count):
             if self.run_devices[at] * sizeof(Spelling) == <size_t>kind.spellings.size:

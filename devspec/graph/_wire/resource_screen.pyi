@@ -1,9 +1,7 @@
 from collections.abc import Collection
 from typing import Self, final
 
-from devspec.graph._wire.walk import Visitor
-
 @final
-class ResourceScreen(Visitor):
+class ResourceScreen:
     def __new__(cls, ops: Collection[str], empty_name_ops: Collection[str], anonymous_name: str) -> Self: ...
     def may_have_namesakes(self) -> bool: ...

@@ -1,7 +1,7 @@
 """Tells, in the splicer's own walk, whether two nodes of a graph may name one resource.
 
 Nearly always none do, and a rewrite then needs no node table. Only a hash of each name is kept. Two names
-with one hash cost a second look, and never a wrong answer.
+with one hash cost a second look, and never a wrong answer. What runs for every node is inline in the `.pxd`.
 """
 
 cimport cython
@@ -11,17 +11,15 @@ from devspec._native.buffer cimport Buffer, extend, zeroed
 from devspec._native.hash cimport hash_span, random_key
 from devspec._native.span cimport Span, bytes_span, equal, literal
 from devspec._native.table cimport Table, find, number_of
-from devspec.graph._wire.walk cimport (
-    FUNCTION, NAME, NODE, OP, SHARED_NAME, Field, NodeRun, PlainNode, Visitor, name_bit,
-)
+from devspec.graph._wire.walk cimport NodeRun, PlainNode, name_bit
 
 
 @cython.final
-cdef class ResourceScreen(Visitor):
+cdef class ResourceScreen:
     """With an empty `shared_name`, `ops` may go by their node's name, and `empty_name_ops` by ""."""
 
     def __cinit__(self, ops, empty_name_ops, str anonymous_name not None):
-        self.roles, self.key, self.hashes = NAME | OP | SHARED_NAME, random_key(), Buffer()
+        self.key, self.hashes = random_key(), Buffer()
         self.ops, self.empty_name_ops = Table(copies_keys=True), len(empty_name_ops)
         self.anonymous_name, self.decoded = anonymous_name.encode(), {}
         for op in [*empty_name_ops, *ops]:
@@ -29,35 +27,7 @@ cdef class ResourceScreen(Visitor):
             number_of(self.ops, bytes_span(spelled))
             self.op_bits[len(spelled) & 31] |= name_bit(bytes_span(spelled))
 
-    cdef int enter(self, const Field* field, Span length, Span body) except -1:
-        if field.role == FUNCTION:
-            self.is_in_function = True
-        elif field.role == NODE:
-            self.name = self.op = self.shared_name = literal("")
-        return 0
-
-    cdef int leave(self, const Field* field, Span body) except -1:
-        if field.role == FUNCTION:
-            self.is_in_function = False
-        elif field.role == NODE and _may_name_one(self, self.op, self.shared_name):
-            self._add_node(self.name, self.op, self.shared_name)
-        return 0
-
-    cdef int string(self, const Field* field, Span raw, Span plain) except -1:
-        if not field.role & (NAME | OP | SHARED_NAME):
-            return 0
-        if not plain.start:
-            self.decoded[field.role] = self.reader.decode(raw)
-            plain = bytes_span(self.decoded[field.role])
-        if field.role == NAME:
-            self.name = plain
-        elif field.role == OP:
-            self.op = plain
-        else:
-            self.shared_name = plain
-        return 0
-
-    cdef int nodes(self, const NodeRun* run) except -1:
+    cdef int add_run(self, const NodeRun* run) except -1:
         cdef const PlainNode* node
         cdef Span shared_name
         cdef int at, attribute = 0
@@ -68,11 +38,11 @@ cdef class ResourceScreen(Visitor):
                 if run.attributes[attribute].shared_name.start:
                     shared_name = run.attributes[attribute].shared_name
                 attribute += 1
-            if _may_name_one(self, node.op, shared_name):
-                self._add_node(node.name, node.op, shared_name)
+            if may_name_one(self, node.op, shared_name):
+                self.add_node(node.name, node.op, shared_name)
         return 0
 
-    cdef int _add_node(self, Span name, Span op, Span shared_name) except -1:
+    cdef int add_node(self, Span name, Span op, Span shared_name) except -1:
         if equal(shared_name, bytes_span(self.anonymous_name)):
             return 0
         if shared_name.size:
@@ -87,7 +57,7 @@ cdef class ResourceScreen(Visitor):
     cdef int _add_name(self, Span name) except -1:
         self.has_one_in_function |= self.is_in_function
         # Each graph of a file has resources of its own.
-        cdef uint64_t hash = hash_span(name, &self.key) + self.reader.graph_count
+        cdef uint64_t hash = hash_span(name, &self.key) + self.graph_number
         (<uint64_t*>extend(self.hashes, sizeof(uint64_t)))[0] = hash
         return 0
 
@@ -107,8 +77,3 @@ cdef class ResourceScreen(Visitor):
                 at = at + 1 if at + 1 < size else 0
             slots[at] = number + 1
         return False
-
-
-cdef inline bint _may_name_one(ResourceScreen screen, Span op, Span shared_name) noexcept:
-    """This rules out nearly every node without a look-up."""
-    return shared_name.size or screen.op_bits[op.size & 31] & name_bit(op)

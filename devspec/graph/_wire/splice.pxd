@@ -5,7 +5,6 @@ from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span
 from devspec.graph._wire.counter cimport NameCounter
 from devspec.graph._wire.output cimport Output
-from devspec.graph._wire.resource_screen cimport ResourceScreen
 from devspec.graph._wire.walk cimport MAX_DEPTH, PlainNode
 
 
@@ -28,7 +27,6 @@ cdef class Shortcut:
 cdef class Splicer(NameCounter):
     cdef object rename
     cdef Shortcut shortcut
-    cdef readonly ResourceScreen screen
     cdef Py_ssize_t log_limit
     cdef Buffer log
     cdef Buffer replacements, texts

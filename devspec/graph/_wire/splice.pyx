@@ -20,7 +20,9 @@ from devspec.graph._wire.counter cimport NameCounter, Spelling, Spellings, spell
 from devspec.graph._wire.output cimport Output, copy_and_replace, copy_up_to
 from devspec.graph._wire.resource_screen cimport ResourceScreen
 from devspec.graph._wire.varint cimport varint_size, write_varint
-from devspec.graph._wire.walk cimport MESH, NAME, OWN_DEVICES, SHARED_NAME, Field, NodeRun, PlainNode, to_text
+from devspec.graph._wire.walk cimport (
+    MESH, NAME, OP, OWN_DEVICES, SHARED_NAME, Field, NodeRun, PlainNode, to_text,
+)
 
 from devspec.graph._errors import GraphError, located
 
@@ -45,7 +47,7 @@ cdef class Splicer(NameCounter):
     """`rename(text, role)` gives a new text or None, for the strings that `shortcut` does not settle.
 
     `log_limit` is in bytes. With None, the output will be returned and not written.
-    A `screen` is shown the first walk too.
+    A `screen` is shown the nodes of the first walk.
     """
 
     def __cinit__(self, sites, rename, log_limit, Shortcut shortcut=None, ResourceScreen screen=None):
@@ -53,15 +55,11 @@ cdef class Splicer(NameCounter):
         self.log_limit = <Py_ssize_t>LOG_FOR_BYTES if log_limit is None else log_limit
         self.log, self.texts, self.large_lengths = Buffer(), Buffer(), {}
         self.replacements = zeroed(sizeof(Replacement))  # the first is NOTHING
-        self.screen = screen
         if screen is not None:
-            self.roles |= screen.roles
+            self.screen, self.roles = screen, self.roles | NAME | OP | SHARED_NAME
 
     cdef int enter(self, const Field* field, Span length, Span body) except -1:
         NameCounter.enter(self, field, length, body)
-        if self.screen is not None:
-            self.screen.reader = self.reader
-            self.screen.enter(field, length, body)
         self.depth += 1
         cdef Frame* frame = &self.frames[self.depth]
         frame.length = length
@@ -78,8 +76,6 @@ cdef class Splicer(NameCounter):
 
     cdef int leave(self, const Field* field, Span body) except -1:
         NameCounter.leave(self, field, body)
-        if self.screen is not None:
-            self.screen.leave(field, body)
         cdef Frame* frame = &self.frames[self.depth]
         cdef Edit* edit
         cdef char length[24]
@@ -106,15 +102,8 @@ cdef class Splicer(NameCounter):
             self.large_lengths[<size_t>frame.length.start] = size
         return 0
 
-    cdef int string(self, const Field* field, Span raw, Span plain) except -1:
-        if self.screen is not None:
-            self.screen.string(field, raw, plain)
-        return 0 if field.role & (NAME | SHARED_NAME) else NameCounter.string(self, field, raw, plain)
-
     cdef int nodes(self, const NodeRun* run) except -1:
         NameCounter.nodes(self, run)
-        if self.screen is not None:
-            self.screen.nodes(run)
         cdef const Spelling* spelling
         cdef const PlainNode* node
         cdef int at
