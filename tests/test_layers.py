@@ -11,8 +11,10 @@ LAYERS = """
     _native  _signals _encodings _suggest _errors _cache_info  _parse  _twins _runtime  _names  _commands
     _v1 scopes device_util _ops setters slim convert testing runtime placer  __init__  tf
     batch._operation batch._lines batch._objects batch._arrow batch._containers batch
-    graph._errors graph._notices graph._wire graph._storage graph._model graph._placer graph._diagnose
-    graph._edit graph._rules graph._inspect graph._rewrite graph._stores graph._problems graph._verdict
+    graph._errors graph._notices graph._wire graph._storage graph._model graph._renaming
+    graph._rules graph._inspect graph._rewrite graph._stores graph._problems
+    graph._dry_run graph._dry_run.setting graph._dry_run.program graph._dry_run.placer graph._dry_run.loaders
+    graph._dry_run.diagnose graph._dry_run.edits graph._dry_run.fix graph._dry_run.pin graph._dry_run.verdict
     graph._check graph._place graph._fix graph._pin graph
     cli __main__
 """.split()  # noqa: SIM905
@@ -41,11 +43,11 @@ def imports_of(text):
 
 
 def layer_of(module):
-    """Each module must be listed, or lie in a listed folder other than `batch` and `graph`."""
+    """Each module must be listed, or lie in a listed folder that is not split into layers."""
     inside = [
         at
         for at, layer in enumerate(LAYERS)
-        if layer not in ("batch", "graph") and module.startswith(f"{layer}.")
+        if layer not in ("batch", "graph", "graph._dry_run") and module.startswith(f"{layer}.")
     ]
     return inside[0] if inside else LAYERS.index(module)
 
@@ -73,7 +75,7 @@ def test_no_imports_go_round_inside_a_layer():
 
 def test_command_uses_only_the_top_of_graph_and_batch():
     used = {other for module in MODULES if module.startswith("cli") for other in IMPORTS[module]}
-    used -= {"batch._lines", "graph._placer.target"}  # the loop of `devspec name`, and the target's type
+    used -= {"batch._lines", "graph._dry_run.setting"}  # the loop of `devspec name`, and the target's type
     assert [other for other in used if re.match(r"batch\.|graph\.\w+\.", other)] == []
 
 

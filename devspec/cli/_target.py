@@ -8,7 +8,7 @@ from devspec._errors import whole_number
 from devspec._names import LOCAL_CPU
 from devspec.cli import _cluster
 from devspec.cli._terminal import counted
-from devspec.graph._placer.target import Setting, Target, address
+from devspec.graph._dry_run.setting import Setting, Target, address
 
 _MOST_GPUS = 4096
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from devspec._names import LOCAL_CPU
-from devspec.graph._edit.repair import repair
+from devspec.graph._dry_run.fix.repair import repair
+from devspec.graph._dry_run.setting import Setting
+from devspec.graph._dry_run.verdict import Verdict, setting_of
 from devspec.graph._inspect import warn_of_unread_parts
-from devspec.graph._placer.target import Setting
 from devspec.graph._problems import Problem, Problems
 from devspec.graph._storage.model import Tags, open_model
 from devspec.graph._storage.origin import Source
-from devspec.graph._verdict import Verdict, setting_of
 
 __all__ = ["Problem", "check", "check_model"]  # stored pickles look for `Problem` here
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 
 from devspec._names import LOCAL_CPU
-from devspec.graph._edit.plan import write_plans
-from devspec.graph._edit.repair import repair
-from devspec.graph._edit.writing import Destination, opened_for_writing
+from devspec.graph._dry_run.edits.plan import write_plans
+from devspec.graph._dry_run.fix.repair import repair
+from devspec.graph._dry_run.setting import Setting
+from devspec.graph._dry_run.verdict import Verdict, setting_of
 from devspec.graph._errors import located
 from devspec.graph._notices import Notice, Outcome
-from devspec.graph._placer.target import Setting
 from devspec.graph._problems import PlacementError
+from devspec.graph._renaming.writing import Destination, opened_for_writing
 from devspec.graph._rewrite import Report, report_of
 from devspec.graph._storage.model import Tags
 from devspec.graph._storage.origin import Source
-from devspec.graph._verdict import Verdict, setting_of
 
 
 def fix(

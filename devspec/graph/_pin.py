@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from devspec._parse import canonical_name
 from devspec._runtime import parse_full_name
-from devspec.graph._edit.choice import Choice
-from devspec.graph._edit.pinning import Pinner
-from devspec.graph._edit.plan import write_plans
-from devspec.graph._edit.writing import Destination, opened_for_writing
+from devspec.graph._dry_run.edits.plan import write_plans
+from devspec.graph._dry_run.pin.choice import Choice
+from devspec.graph._dry_run.pin.pinning import Pinner
+from devspec.graph._dry_run.program.structure import structures
 from devspec.graph._errors import located
 from devspec.graph._notices import Notice, Outcome
-from devspec.graph._placer.structure import structures
+from devspec.graph._renaming.writing import Destination, opened_for_writing
 from devspec.graph._rewrite import Report, report_of
 from devspec.graph._rules import remap
 from devspec.graph._storage.model import Tags

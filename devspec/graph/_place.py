@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from devspec._names import LOCAL_CPU, virtual_device
-from devspec.graph._edit.repair import repair
+from devspec.graph._dry_run.fix.repair import repair
+from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.placer.placed_graph import DryRun, Node
+from devspec.graph._dry_run.setting import Setting
+from devspec.graph._dry_run.verdict import Verdict, setting_of
 from devspec.graph._inspect import warn_of_unread_parts
-from devspec.graph._placer.dry_run import DryRun, Node
-from devspec.graph._placer.target import Setting
-from devspec.graph._placer.trial import Trial
 from devspec.graph._problems import Problem
 from devspec.graph._storage.model import Tags, open_model
 from devspec.graph._storage.origin import Source
-from devspec.graph._verdict import Verdict, setting_of
 
 
 @dataclasses.dataclass

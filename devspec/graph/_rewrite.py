@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple, TypeVar
 
 from devspec._errors import wrong_type
-from devspec.graph._edit import writing
-from devspec.graph._edit.renaming import rename
-from devspec.graph._edit.writing import Destination
 from devspec.graph._notices import Outcome
+from devspec.graph._renaming import writing
+from devspec.graph._renaming.renaming import rename
+from devspec.graph._renaming.writing import Destination
 from devspec.graph._rules import Rule, RuleInUse
 from devspec.graph._storage.model import Tags, open_model
 from devspec.graph._storage.origin import Message, Source

@@ -8,8 +8,8 @@ from devspec._commands import command
 from devspec._errors import shorten, wrong_type
 from devspec._names import fault_of, fixed_fields, meaning, meaning_or_none
 from devspec._parse import FIELD_NAMES, DeviceSpec, canonical_name
-from devspec.graph._edit.editor import Editor, Run
 from devspec.graph._notices import Kind, Notice
+from devspec.graph._renaming.editor import Editor, Run
 
 Rule = Callable[[str], Any]
 """From a name to a name or a spec."""

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devspec import graph
-from devspec.graph._edit import writing
+from devspec.graph._renaming import writing
 from devspec.graph._wire import schema as _schema
 from tests.graph import printers
 from tests.support import SHARED

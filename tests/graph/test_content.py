@@ -10,7 +10,7 @@ import pytest
 from bench.race import growth_mb
 from devspec import graph
 from devspec.graph import GraphError
-from devspec.graph._edit import writing
+from devspec.graph._renaming import writing
 from devspec.graph._storage.model import Model
 from devspec.graph._wire import content
 from tests.graph.wire import attribute, event, field, function, node, saved_model, varint

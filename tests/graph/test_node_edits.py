@@ -3,7 +3,7 @@
 import pytest
 
 from devspec import graph
-from devspec.graph._edit import writing
+from devspec.graph._renaming import writing
 from tests.graph.test_fix import fixed
 from tests.graph.test_pin import pinned
 from tests.graph.wire import attribute, field, node

@@ -228,4 +228,4 @@ def test_plain_rewrite_loads_no_placement():
         "import sys; from devspec import graph; graph.rewrite(b'', None, graph.clear()); print(*sys.modules)"
     )
     loaded = run_python("-c", code).stdout.decode().split()
-    assert ("devspec.graph._rewrite" in loaded, "devspec.graph._placer" in loaded) == (True, False)
+    assert ("devspec.graph._rewrite" in loaded, "devspec.graph._dry_run.program" in loaded) == (True, False)

@@ -7,7 +7,7 @@ from devspec import graph
 from tests.placer.recorded import Case, cases
 from tests.support import PACKAGE
 
-TABLE = PACKAGE / "graph/_placer/kernels.txt"
+TABLE = PACKAGE / "graph/_dry_run/program/kernels.txt"
 
 
 def assert_placed_alike(all_cases):

@@ -11,7 +11,7 @@ from devspec.cli._output import problems_as_json
 from devspec.cli._terminal import counted
 from devspec.graph import _stores
 from devspec.graph._check import check_model
-from devspec.graph._placer.target import Setting
+from devspec.graph._dry_run.setting import Setting
 from devspec.graph._problems import Problems
 
 _MODELS_IN_FULL = 10

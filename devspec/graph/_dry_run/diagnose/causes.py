@@ -1,0 +1,346 @@
+"""Says why a trial failed: which nodes, what holds them back, and what ties them together."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+from typing import NamedTuple
+
+from devspec._errors import shorten
+from devspec._runtime import ParsedName, conflicts, overlay
+from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
+from devspec.graph._dry_run.diagnose.members import Members, lender
+from devspec.graph._dry_run.diagnose.wording import whereabouts
+from devspec.graph._dry_run.loaders.collectives import group_size
+from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.placer.constraints import Clash
+from devspec.graph._dry_run.placer.flat import Flag
+from devspec.graph._dry_run.placer.groups import Tie
+from devspec.graph._dry_run.placer.names import ANY
+from devspec.graph._dry_run.placer.placed_graph import Failure, Node
+from devspec.graph._dry_run.program import kernels
+from devspec.graph._dry_run.program.order import Trait
+from devspec.graph._dry_run.setting import address
+from devspec.graph._model.places import Location, location_of
+from devspec.graph._model.table import TOP_LEVEL
+
+_TIES: dict[int, str] = {
+    Tie.EDGE: "a resource or reference edge",
+    Tie.CLASS: "`_class`",
+    Tie.CALL: "a call that passes a resource",
+}
+_OF_GROUPS = (Clash.NAMES, Clash.TYPES, Clash.UNPLACED)
+_MENDABLE = (*_OF_GROUPS, Clash.MOVED, Clash.AWAY, Clash.PLATFORM, Clash.AMBIGUOUS)
+_LOAD_ON_CPU = (
+    ' Python chooses the devices of variables itself, so load the model under `tf.device("/cpu:0")`.'
+)
+
+
+def causes(trial: Trial, members: Members) -> list[Diagnostic]:
+    """Nodes that have the same ops, types and names fail for the same reason, so they are one diagnostic."""
+    found: dict[Hashable, Diagnostic] = {}
+    for diagnostic in [*_faults_of_import(trial), *_Explainer(trial, members).causes()]:
+        if found.setdefault(diagnostic.likeness, diagnostic) is not diagnostic:
+            found[diagnostic.likeness].absorb(diagnostic)
+    return list(found.values())
+
+
+def _faults_of_import(trial: Trial) -> Iterator[Diagnostic]:
+    structure, scopes = trial.structure, trial.scopes()
+    table = structure.table
+    for row, named in structure.missing_classes() if TOP_LEVEL in scopes else ():
+        place = location_of(table, row)
+        message = (
+            f"The `_class` of the {place} names {shorten(table.name(named))}, "
+            "which is no node, so TensorFlow cannot import the graph."
+        )
+        yield Diagnostic("unknown_colocation", place.device, 1, [place], message, "unknown_colocation")
+    for row in (row for scope, row in structure.order.cycles.items() if scope in scopes):
+        place, form = location_of(table, row), structure.order.form(row)
+        why = "depends on itself, and not through a loop's NextIteration. TensorFlow refuses such a cycle."
+        yield Diagnostic(
+            "cycle", place.device, 1, [place], f"The {place} ({form}) {why}", ("cycle", str(form))
+        )
+
+
+class _Cause(NamedTuple):
+    kind: str
+    nodes: list[Node]
+    """Those that the message is about."""
+    message: str
+
+
+class _Explainer:
+    def __init__(self, trial: Trial, members: Members) -> None:
+        self._trial, self._table, self._target = trial, trial.structure.table, trial.target
+        self._groups = members
+        self._held_on_host = {
+            Node(run, number).root: Node(run, number) for run in trial.runs for number in run.held_on_host
+        }
+        self._distinct: dict[Node, list[Node]] = {}
+
+    def causes(self) -> Iterator[Diagnostic]:
+        """One for each node or group at fault. Rows that fail alike in several runs count once."""
+        seen_groups: set[Hashable] = set()
+        told: set[Hashable] = set()
+        by_rows: dict[Hashable, Diagnostic] = {}
+        for failure in self._trial.single_failures:
+            ends = failure.first, failure.second
+            key = failure.clash, frozenset(end.root for end in ends) if failure.clash in _OF_GROUPS else ends
+            if failure.clash is Clash.MALFORMED or key in seen_groups:
+                continue
+            seen_groups.add(key)
+            kind, nodes, message = self._explain(failure)
+            places = list(map(self._place, nodes))
+            likeness = kind, *(str(node.form) for node in nodes), *(place.device for place in places)
+            device = places[-1 if kind == "colocation" else 0].device
+            found = Diagnostic(kind, device, 1, places, message, likeness)
+            found = by_rows.setdefault((likeness, *(node.row for node in nodes)), found)
+            if likeness not in told:
+                told.add(likeness)
+                found.message += whereabouts(nodes[-1])
+            found.failures += [failure] * (failure.clash in _MENDABLE)
+        return iter(by_rows.values())
+
+    def _explain(self, failure: Failure) -> _Cause:
+        first, second = failure.first, failure.second
+        match failure.clash:
+            case Clash.NO_KERNEL | Clash.NO_KERNEL_ON_ITS_TASK:
+                return _Cause("no_kernel", [first], self._why_no_kernel(first))
+            case Clash.RECURSION:
+                why = "is a recursive call that returns a resource, which TensorFlow cannot place."
+                return _Cause("cycle", [first], f"The {self._node(first)} {why}")
+            case Clash.TYPES:
+                return self._no_common_type(failure)
+            case Clash.NAMES:
+                return self._names_clash(failure)
+            case Clash.UNPLACED:
+                return self._unplaced(first)
+            case Clash.MOVED:
+                return self._moved(first, second)
+            case Clash.AWAY:
+                return self._away(first, second)
+            case Clash.UNCOMPILABLE:
+                return self._uncompilable(second)
+            case Clash.PLATFORM:
+                built = f"was built for {' and '.join(second.form.attributes['platforms'])}"
+                why = f"is a module that {built}, but it would run on {self._device(first)}."
+                return _Cause("no_kernel", [second], f"The {self._describe(second)} {why}")
+            case Clash.COLLECTIVE:
+                return self._collective(first)
+        why = f"{self._asks(first)}, which matches devices of several tasks"
+        return _Cause("no_device", [first], f"A function's result must go to one device, but {why}.")
+
+    def _away(self, user: Node, holder: Node) -> _Cause:
+        start = "XLA compiles the" if user.flags & Flag.CALLS else "TensorFlow runs the"
+        message = (
+            f"{start} {self._describe(user)} on {self._device(user)}, but it takes the "
+            f"{self._describe(holder)}, which is on {self._device(holder)}."
+        )
+        return _Cause("resource_edge", [holder, user], message)
+
+    def _uncompilable(self, node: Node) -> _Cause:
+        what = "a string as an argument or a result" if node.flags & Flag.MADE else f"the {self._node(node)}"
+        message = f"XLA cannot compile {what}. The model must be exported without `jit_compile` there."
+        return _Cause("no_kernel", [node], message)
+
+    def _collective(self, node: Node) -> _Cause:
+        message = (
+            f"The {self._node(node)} waits for a group of {group_size(self._trial, node)} devices, but fewer "
+            f"would join, so the model would hang. Each member needs a device of its own. "
+            f"The target has {self._target.describe()}."
+        )
+        return _Cause("collective", [node], message)
+
+    def _why_no_kernel(self, node: Node) -> str:
+        form = node.form
+        start = f"The {self._node(node)} has no kernel for {' or '.join(sorted(self._target.types))}"
+        start += f" in TensorFlow {kernels.version()}"
+        if form.priorities:
+            other = " or ".join(form.priorities)
+            return f"{start}. It has one for {other}, so the model needs a {other}."
+        if form.near_types:
+            return f"{start}. No CPU or GPU kernel takes these attributes, so the model must be rebuilt."
+        if "TPU" in form.name or form.name.startswith(("Infeed", "Outfeed")):
+            return f"{start}. Only a TPU runs it, so the model needs a TPU."
+        if form.op and form.op.xla_lacks is not None:
+            return f"{start}. Only XLA runs it, so it must be in a function that has `jit_compile`."
+        return f"{start}. It has no kernel anywhere in this release, so the model needs another one."
+
+    def _moved(self, maker: Node, earlier: Node) -> _Cause:
+        on_cpu = min(maker, earlier, key=lambda node: self._target.by_preference[node.position].type or "")
+        other = earlier if on_cpu is maker else maker
+        holder, limit = self._holder(on_cpu, {self._target.by_preference[other.position].type or ""})
+        message = f"The {self._describe(maker)} is filled on {self._device(earlier)}"
+        message += f", but would be used on {self._device(maker)}"
+        if holder == on_cpu:
+            return _Cause("resource_edge", [maker], f"{message}.")
+        return _Cause("no_kernel", [maker, holder], f"{message}, because {limit}.")
+
+    def _no_common_type(self, failure: Failure) -> _Cause:
+        ends = failure.first, failure.second
+        holders = [self._holder(node, _types(other)) for node, other in (ends, ends[::-1])]
+        limits = ", and ".join(limit for _, limit in holders)
+        message = f"No device type suits one group: {self._tie(failure)}, but {limits}."
+        message += "".join(
+            self._why_in_group(node, end) for (node, _), end in zip(holders, ends, strict=True)
+        )
+        if failure.tie == Tie.CLASS:
+            return _Cause("no_kernel", [node for node, _ in holders], message)
+        return _Cause("resource_edge", [node for node, _ in holders], f"{message} The model must be rebuilt.")
+
+    def _names_clash(self, failure: Failure) -> _Cause:
+        ends = failure.first, failure.second
+        askers = [self._asker_against(node, other.demand.requested) for node, other in (ends, ends[::-1])]
+        in_order = sorted(askers, key=lambda node: lender(node).row)
+        asks = " and ".join(map(self._asks, in_order))
+        if failure.tie == Tie.CLASS:
+            return _Cause("colocation", in_order, f"No one device suits these colocated nodes: {asks}.")
+        message = f"No one device suits one group: {asks}, but {self._tie(failure)}."
+        message += "".join(map(self._why_in_group, askers, ends))
+        return _Cause("resource_edge", askers, message + self._python_hint(askers))
+
+    def _unplaced(self, node: Node) -> _Cause:
+        demand, run = node.demand, node.run
+        wanted = address(demand.requested) if run.rules.soft else demand.requested
+        wanted = demand.assigned if demand.assigned.type else wanted
+        if conflicts(run.task, wanted):
+            asker = self._asker_against(node, run.task)
+            rule = f"A function that is not inlined sees only its own task, {run.task.to_string()}"
+            return _Cause("no_device", [asker], f"{rule}, but {self._asks(asker)}.")
+        wanted = overlay(run.task, wanted)
+        return (
+            self._no_kernel_there(node, wanted)
+            if self._target.has(wanted)
+            else self._no_common_device(node, wanted)
+        )
+
+    def _no_common_device(self, node: Node, wanted: ParsedName) -> _Cause:
+        together, askers = ANY, []
+        for member in self._members(node):
+            name = address(self._request(member)) if node.run.rules.soft else self._request(member)
+            if (
+                self._target.has(together)
+                and not conflicts(name, wanted)
+                and overlay(together, name) != together
+            ):
+                together = overlay(together, name)
+                askers.append(member)
+        askers = askers or [node]
+        message = f"No device matches {wanted.to_string()}, which one group asks for: "
+        message += f"{' and '.join(map(self._asks, askers))}.{self._why_in_group(askers[-1], askers[0])}"
+        tie = askers[-1].run.groups.tie(askers[-1].number)[1]
+        kind = "no_device" if len(askers) == 1 else "colocation" if tie == Tie.CLASS else "resource_edge"
+        return _Cause(kind, askers, f"{message} The target has {self._target.describe()}.")
+
+    def _no_kernel_there(self, node: Node, wanted: ParsedName) -> _Cause:
+        there = {
+            name for name in self._target.types if self._target.has(wanted._replace(type=wanted.type or name))
+        }
+        holder, limit = self._holder(node, {wanted.type} if wanted.type else there)
+        asker = self._asker(node, lambda name: name != ANY and name.type == wanted.type, holder)
+        if asker == holder:
+            message = f"{limit}, but it {self._wish(asker)}."
+        else:
+            message = f"{limit}, but {self._asks(asker)}.{self._why_in_group(holder, asker)}"
+        is_free = not node.run.rules.soft and not node.demand.assigned.type
+        if is_free and any(self._target.has(address(wanted)._replace(type=name)) for name in _types(node)):
+            message += " Soft placement would move it."
+        return _Cause(
+            "no_kernel", list(dict.fromkeys([asker, holder])), f"T{message[1:]}{self._python_hint([asker])}"
+        )
+
+    def _python_hint(self, nodes: list[Node]) -> str:
+        return (
+            _LOAD_ON_CPU
+            if any(
+                self._place(node).kind == "variable"
+                or (node.flags & Flag.ASSIGNED and node.form.name == "VarHandleOp")
+                for node in nodes
+            )
+            else ""
+        )
+
+    def _members(self, node: Node) -> list[Node]:
+        """One of each kind, those that hold resources first. Called functions' members count."""
+        root = node.root
+        if root not in self._distinct:
+            found = [
+                kind.first
+                for group in (root, *self._groups.inner[root])
+                for kind in self._groups.kinds[group]
+            ]
+            self._distinct[root] = sorted(found, key=_rank)
+        return self._distinct[root]
+
+    def _holder(self, node: Node, types: Collection[str]) -> tuple[Node, str]:
+        """The member that keeps a node's group from all of `types`, and a clause that says so."""
+        for member in self._members(node):
+            if member.form.priorities and not any(map(member.form.supports, types)):
+                return (
+                    member,
+                    f"the {self._node(member)} has a kernel only for {' and '.join(member.form.priorities)}",
+                )
+        if held := self._held_on_host.get(node.root):
+            return held, f"the {self._node(held)} takes a dataset or strings that only a CPU can hold"
+        return node, f"the group of the {self._node(node)} can run only on {' or '.join(_types(node))}"
+
+    def _asker_against(self, node: Node, other: ParsedName) -> Node:
+        return self._asker(node, lambda name: conflicts(other, name))
+
+    def _asker(
+        self, node: Node, is_at_fault: Callable[[ParsedName], object], likely: Node | None = None
+    ) -> Node:
+        members = self._members(node)
+        if likely and not node.demand.assigned.type:
+            members = [likely, *members]
+        found = (member for member in members if is_at_fault(self._request(member)))
+        return next(found, None) or next((member for member in members if member.device), node)
+
+    def _tie(self, failure: Failure) -> str:
+        first, second = map(self._describe, (failure.first, failure.second))
+        return f"{_TIES[failure.tie]} ties the {first} to the {second}"
+
+    def _why_in_group(self, member: Node, other: Node) -> str:
+        tied_to, tie = member.run.groups.tie(member.number)
+        ends = self._describe(member), self._describe(Node(member.run, tied_to)) if tied_to else ""
+        if member == other or not tied_to or ends[0] == ends[1]:
+            return ""
+        return f" The {ends[0]} is tied to the {ends[1]} by {_TIES[tie]}."
+
+    def _asks(self, node: Node) -> str:
+        return f"the {self._node(lender(node))} {self._wish(node)}"
+
+    def _wish(self, node: Node) -> str:
+        node = lender(node)
+        name, own = self._trial.names.texts[node.device], self._table.device(node.row)
+        if node.flags & Flag.ASSIGNED or (
+            name != own and not node.call() and not self._trial.names.parts(node.device)
+        ):
+            return f"is on {shorten(name)}"
+        if name == own or (self._trial.names.parts(node.device) == [own] and not node.call()):
+            return f"asks for {shorten(self._table.saved_device(node.row))}"
+        return f"asks, with what it inherits, for {shorten(name)}"
+
+    def _place(self, node: Node) -> Location:
+        node = lender(node)
+        return location_of(self._table, self._trial.objects.get(node, node.row))
+
+    def _node(self, node: Node) -> str:
+        is_shown = node.form.name and node not in self._trial.objects
+        return f"{self._describe(node)} ({node.form})" if is_shown else self._describe(node)
+
+    def _describe(self, node: Node) -> str:
+        return str(self._place(node))
+
+    def _device(self, node: Node) -> str:
+        return self._target.names[node.position]
+
+    def _request(self, node: Node) -> ParsedName:
+        return self._trial.names.request(node.device) or ANY
+
+
+def _rank(member: Node) -> tuple[bool, bool]:
+    holds_resource = member.form.traits & Trait.MAKES_RESOURCE or member.flags & Flag.ASSIGNED
+    return not holds_resource, bool(member.flags & Flag.BORROWS)
+
+
+def _types(node: Node) -> list[str]:
+    return [name for name, _ in node.demand.types]

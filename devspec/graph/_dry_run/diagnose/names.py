@@ -1,0 +1,170 @@
+"""Finds the device names that are at fault on their own: those that are malformed, or match no device."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from devspec._errors import DeviceSpecError, shorten
+from devspec._names import TPU_CORE, fields_of
+from devspec._runtime import ParsedName
+from devspec.graph._dry_run.diagnose.diagnostic import EXAMPLES, Diagnostic
+from devspec.graph._dry_run.diagnose.wording import whereabouts
+from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.placer.constraints import Clash
+from devspec.graph._dry_run.placer.names import ANY, has_virtual_type
+from devspec.graph._dry_run.placer.placed_graph import DryRun, Node
+from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._dry_run.setting import Target, address
+from devspec.graph._model import meshes
+from devspec.graph._model.counts import NameCounts
+from devspec.graph._model.places import places_in
+from devspec.graph._model.table import OBJECTS, TOP_LEVEL
+from devspec.graph._model.uses import Use
+
+
+class Fault(NamedTuple):
+    kind: str
+    message: str
+
+
+class NameJudge:
+    def __init__(self, structure: Structure, target: Target) -> None:
+        self.structure, self.target = structure, target
+        self._available = f"The target has {target.describe()}."
+        self.mesh_faults: dict[str, str] = {}
+        for mesh in structure.names.meshes:
+            incomplete = [name for name in mesh if not meshes.can_hold(name)]
+            self.mesh_faults |= dict.fromkeys(incomplete, "lacks a job, task, type or index")
+            if fault := meshes.fault_of(mesh):
+                self.mesh_faults[mesh[0]] = fault
+
+    def fault(self, name: str, use: Use, soft: bool) -> Fault | None:
+        if use is Use.UNREAD:
+            return None
+        try:
+            wanted = use.parse(name)
+        except DeviceSpecError as error:
+            return Fault("malformed", str(error))
+        if use is Use.MESH and (fault := self.mesh_faults.get(name)):
+            return Fault("malformed", f"A DTensor mesh that has {shorten(name)} {fault}, so it cannot run.")
+        if wanted.type == TPU_CORE and not self.target.has(ParsedName(type="TPU")):
+            need = "is a core of a TPU, so the model needs a TPU."
+            return Fault("no_device", f"{shorten(name)} {need} {self._available}")
+        if self.target.has(address(wanted) if self.is_movable(wanted, use, soft) else wanted):
+            return None
+        if use.is_placement:
+            hint = " Soft placement would move it." if self.target.has(address(wanted)) else ""
+            return Fault("no_device", f"No device matches {shorten(name)}. {self._available}{hint}")
+        user, need = "A remote call or an attribute", ""
+        if use is Use.MESH:
+            user, need = "A DTensor mesh", " A mesh needs a device of its own for each of its names."
+        return Fault("remote", f"{user} names {shorten(name)}, which is not there.{need} {self._available}")
+
+    def is_virtual(self, wanted: ParsedName) -> bool:
+        return has_virtual_type(wanted, bool(self.structure.names.meshes))
+
+    def is_movable(self, wanted: ParsedName, use: Use, soft: bool) -> bool:
+        """Whether only the job, replica and task must be there. Soft placement moves no remote call."""
+        return self.is_virtual(wanted) or (soft and use.is_placement)
+
+
+class _Charge(NamedTuple):
+    """A name fails for these uses in these scopes. `node` is one that it makes fail."""
+
+    name: str
+    fault: Fault
+    uses: frozenset[Use]
+    scopes: frozenset[int]
+    node: Node | None = None
+
+
+_PLACEMENTS = frozenset({Use.NODE, Use.OBJECT})
+
+
+def bad_names(trial: Trial, judge: NameJudge) -> list[Diagnostic]:
+    """Nodes and objects that have one name for one reason are one diagnostic."""
+    charges: defaultdict[tuple[str, Fault], list[_Charge]] = defaultdict(list)
+    for charge in (*_of_failures(trial, judge), *_of_python(trial, judge), *_of_other_uses(trial, judge)):
+        if not trial.names.is_ignored(charge.name):
+            charges[charge.name, charge.fault].append(charge)
+    by_scopes = defaultdict(list)
+    for first, *others in charges.values():
+        uses = first.uses.union(*(other.uses for other in others))
+        scopes = first.scopes.union(*{other.scopes for other in others})
+        by_scopes[scopes].append(first._replace(uses=uses))
+    found = [each for scopes, alike in by_scopes.items() for each in _counted(trial.structure, scopes, alike)]
+    return sorted(found, key=lambda diagnostic: (diagnostic.device, diagnostic.kind))
+
+
+def _counted(structure: Structure, scopes: frozenset[int], charges: list[_Charge]) -> Iterator[Diagnostic]:
+    if not scopes.isdisjoint({TOP_LEVEL, OBJECTS}):
+        scopes |= _scopes_that_make_resources(structure)
+    counts, places = NameCounts(structure.table.counts(structure.sites, scopes)).uses, defaultdict(list)
+    wanted = {charge.name for charge in charges}
+    for place, use in places_in(structure.table, structure.sites, EXAMPLES, wanted, scopes):
+        places[place.device].append((place, use))
+    for name, fault, uses, _, node in charges:
+        examples = [place for place, use in places[name] if use in uses][:EXAMPLES]
+        uses = frozenset(use for use in uses if counts[name, use])
+        message = fault.message + (whereabouts(node) if node else "")
+        if count := sum(counts[name, use] for use in uses):
+            yield Diagnostic(
+                fault.kind, name, count, examples, message, (name, fault), uses=uses, scopes=scopes
+            )
+
+
+def _scopes_that_make_resources(structure: Structure) -> set[int]:
+    """A model says in three places where a resource lives, and these must go on agreeing."""
+    entries, calls = structure.entries, structure.calls
+    names = entries.filling_functions() + [
+        name for it in entries.resources() for name in entries.creators(it)
+    ]
+    return {
+        TOP_LEVEL,
+        OBJECTS,
+        *calls.reached_from(calls.scope_of[name] for name in names if name in calls.scope_of),
+    }
+
+
+def _of_failures(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
+    """The names that the failed groups ask for."""
+    failed: defaultdict[DryRun, list[int]] = defaultdict(list)
+    for failure in trial.failures:
+        if failure.clash in (Clash.MALFORMED, Clash.NAMES, Clash.TYPES, Clash.UNPLACED):
+            for node in (failure.first, failure.second):
+                failed[node.run].append(node.number)
+            failed[failure.first.run] += failure.alike
+    for run in [run for run in failed if run.passages]:
+        roots = set(map(run.groups.root, failed[run]))
+        for passage in run.passages:
+            if run.groups.root(passage.outer) in roots:
+                failed[passage.inner.run].append(passage.inner.number)
+    for run, numbers in failed.items():
+        scopes = frozenset(run.flat.scopes)
+        for device, number in run.groups.devices_in(numbers).items():
+            for name in trial.names.parts(device):
+                if fault := judge.fault(name, Use.NODE, run.rules.soft):
+                    yield _Charge(name, fault, _PLACEMENTS, scopes, Node(run, number))
+
+
+def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
+    for name in trial.unreadable_names:
+        if fault := judge.fault(name, Use.OBJECT, soft=True):
+            yield _Charge(name, fault, _PLACEMENTS, frozenset(trial.imported_scopes))
+    for name in map(trial.structure.table.device, trial.refused_objects):
+        filled = f"No device matches {shorten(name)} once Python has filled its gaps from the client's CPU."
+        fault = judge.fault(name, Use.OBJECT, trial.setting.given_soft is not False) or Fault(
+            "no_device", filled
+        )
+        yield _Charge(name, fault, _PLACEMENTS, frozenset({OBJECTS}))
+
+
+def _of_other_uses(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
+    """Meshes and virtual devices count wherever they are, and a remote device wherever code may run."""
+    structure = trial.structure
+    everywhere = frozenset({OBJECTS, *range(len(structure.table.scope_names))})
+    reached = frozenset(trial.reached_scopes())
+    for name, use in NameCounts(structure.table.counts(structure.sites)).uses:
+        is_special = use is Use.MESH or judge.is_virtual(fields_of(name) or ANY)
+        if (is_special or use is Use.REMOTE) and (fault := judge.fault(name, use, trial.setting.soft)):
+            yield _Charge(name, fault, frozenset({use}), everywhere if is_special else reached)

@@ -1,0 +1,36 @@
+"""Words that several messages share."""
+
+from collections.abc import Iterable
+
+from devspec._errors import shorten
+from devspec.graph._dry_run.placer.placed_graph import Node
+from devspec.graph._dry_run.program.entries import Entry
+
+_LISTED = 5
+_LONGEST_PATH = 300
+_ENTRIES = {
+    "graph": "the top-level graph",
+    "restore": "the restore op",
+    "init": "the init op",
+    "load": "what Python runs while it loads",
+}
+
+
+def listed(names: Iterable[str]) -> str:
+    distinct = sorted(set(names))
+    more = f" and {len(distinct) - _LISTED:,} more" if len(distinct) > _LISTED else ""
+    return ", ".join(map(shorten, distinct[:_LISTED])) + more
+
+
+def entry_name(entry: Entry) -> str:
+    return _ENTRIES.get(entry.kind) or f"the {entry.kind} {shorten(entry.name)}"
+
+
+def whereabouts(node: Node) -> str:
+    """A sentence on how a node is reached, unless it is simply one of the top-level graph."""
+    if node.run.entry.kind == "graph" and not node.call() and not node.run.caller:
+        return ""
+    path = node.path()
+    if len(path) > _LONGEST_PATH:
+        path = f"{path[: _LONGEST_PATH // 2]}...{path[-_LONGEST_PATH // 2 :]}"
+    return f' In {entry_name(node.run.entry)}, this is at "{path}".'

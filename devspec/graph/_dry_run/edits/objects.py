@@ -1,0 +1,88 @@
+"""Lets the variables and resources of the object graph follow the nodes that make them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from devspec._errors import shorten
+from devspec.graph._dry_run.edits.fields import follow
+from devspec.graph._dry_run.program.order import Trait
+from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
+from devspec.graph._notices import Notice
+from devspec.graph._wire.walk import Role
+
+
+def move_objects(structure: Structure) -> list[Notice]:
+    """An object that has been moved itself stays as it is. Returns warnings on those that cannot follow."""
+    table, warnings = structure.table, dict[str, None]()
+    for rows, makers in _makers(structure):
+        moves = {(table.saved_device(row), table.device(row)) for row in makers}
+        if all(before == after for before, after in moves):
+            continue
+        by_name = defaultdict(list)
+        for row in rows:
+            if table.device(row) == table.saved_device(row):
+                by_name[table.device(row)].append(row)
+        for old, alike in by_name.items():
+            own = [move for move in moves if move[0] == old] or moves
+            new, *others = {old if before == after else follow(old, before, after) for before, after in own}
+            if not others:
+                table.set_devices(alike, new)
+            elif table.role(rows[0]) == Role.VARIABLE:
+                name, kept = shorten(table.name(rows[0])), "They keep their devices in the object graph."
+                warnings[
+                    f"Several variables are named {name}, and their nodes do not all move alike. {kept}"
+                ] = None
+    return list(map(Notice, warnings))
+
+
+def _makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
+    """The rows of some objects, with those of the nodes that may be theirs."""
+    table, entries, calls = structure.table, structure.entries, structure.calls
+    for resource in entries.resources() if table.rows(Role.RESOURCE) else ():
+        scopes = calls.reached_from(
+            calls.scope_of[it] for it in entries.creators(resource) if it in calls.scope_of
+        )
+        rows = [row for scope in scopes for row in table.members(scope, Role.NODE)]
+        if table.saved_device(resource.row):
+            yield (
+                [resource.row],
+                [row for row in rows if structure.order.form(row).traits & Trait.MAKES_RESOURCE],
+            )
+    variables = table.rows(Role.VARIABLE)
+    handles = {
+        row
+        for row in table.rows_of_ops({"VarHandleOp"} if variables else ())
+        if table.scope(row) == TOP_LEVEL
+    }
+    if any(table.device(row) != table.saved_device(row) for row in handles):
+        captured = dict(_captured_handles(structure, handles))
+        yield from (([variable], [handle]) for variable, handle in captured.items())
+        others = [row for row in variables if row not in captured]
+        yield from _by_name(table, others, sorted(handles.difference(captured.values())))
+
+
+def _captured_handles(structure: Structure, handles: set[int]) -> Iterator[tuple[int, int]]:
+    """A top-level call of a concrete function passes it the handles of the objects that it captures."""
+    table, entries, calls = structure.table, structure.entries, structure.calls
+    for call in calls.calls_in[TOP_LEVEL]:
+        numbers = entries.captures.get(table.scope_names[calls.callees[call][0].scope], [])
+        for number, (source, _) in zip(reversed(numbers), reversed(table.inputs(call)), strict=False):
+            if source in handles and table.role(row := entries.object(number).row) == Role.VARIABLE:
+                yield row, source
+
+
+def _by_name(
+    table: NodeTable, variables: list[int], handles: list[int]
+) -> Iterator[tuple[list[int], list[int]]]:
+    """Where names are the same but for case, later handles get a number."""
+    found: defaultdict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    counts = Counter(table.name(row).lower() for row in table.rows(Role.VARIABLE))
+    for row in variables:
+        found[table.name(row).lower()][0].append(row)
+    for row in handles:
+        name = table.name(row).lower()
+        stem = re.sub(r"_\d+\Z", "", name)
+        found[stem if name not in counts and counts[stem] > 1 else name][1].append(row)
+    return filter(all, found.values())

@@ -1,0 +1,91 @@
+"""The edits that are planned for one graph. They are made in its node table, so a new dry run sees them."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable
+
+from devspec._errors import shorten
+from devspec._names import virtual_device
+from devspec._parse import MAX_NAME_LENGTH
+from devspec.graph._dry_run.diagnose.diagnostic import Edit, Gather, Move, Rename, Untie
+from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._model import meshes
+from devspec.graph._model.uses import USE_OF_ROLE, Use
+from devspec.graph._notices import Notice, Outcome
+from devspec.graph._renaming.writing import Destination, log_limit, require_room, write
+from devspec.graph._storage.model import Model
+from devspec.graph._wire.moves import Moves
+from devspec.graph._wire.node_edits import NodeEditor
+from devspec.graph._wire.walk import Role
+
+_ROWS_OF_USE = {Use.NODE: Role.NODE, Use.OBJECT: Role.VARIABLE | Role.RESOURCE}
+"""The uses for which a name is the device of a row itself."""
+
+
+class Plan:
+    def __init__(self, structure: Structure) -> None:
+        self.structure, self.table = structure, structure.table
+        self.notices: list[Notice] = []
+        self.untied: list[int] = []
+        """The offsets of the entries that have been taken out of `_class`."""
+        self._changes: Counter[tuple[str, str]] = Counter()
+
+    def apply(self, edits: Iterable[Edit]) -> None:
+        renames: defaultdict[tuple[Use, frozenset[int]], dict[str, str]] = defaultdict(dict)
+        for edit in edits:
+            match edit:
+                case Rename(old, new, uses, scopes):
+                    for use in uses:
+                        renames[use, scopes][old] = new
+                case Move(rows, _, new):
+                    self.table.set_devices(rows, checked_length(new))
+                case Gather(new):
+                    placed = (
+                        set(range(len(self.table.scope_names))) - self.structure.functions.compiled_scopes
+                    )
+                    self.table.rename(dict.fromkeys(self.table.device_names(), new), Role.NODE, placed)
+                case Untie(row, named):
+                    for offset, other in self.table.remove_classes(row, set(named)):
+                        self.untied.append(offset)
+                        self._changes[f"loc:@{self.table.name(other)}", ""] += 1
+        for (use, scopes), new_names in renames.items():
+            if use in _ROWS_OF_USE:
+                self.table.rename(new_names, _ROWS_OF_USE[use], scopes)
+            if use not in _ROWS_OF_USE or any(map(virtual_device, new_names)):
+                self._rename_strings(new_names, use, scopes)
+
+    def _rename_strings(self, new_names: dict[str, str], use: Use, scopes: Container[int]) -> None:
+        for _, text, role, offset in self.table.places(self.structure.sites, sys.maxsize, new_names, scopes):
+            pairs = [(name, new_names[name]) for name in use.names_in(text) if name in new_names]
+            if pairs and USE_OF_ROLE[role] is use and role not in (Role.DEVICE, Role.OBJECT_DEVICE):
+                self.table.new_texts[offset] = (
+                    meshes.renamed(text, new_names.get) if use is Use.MESH else pairs[0][1]
+                )
+                self._changes.update(pairs)
+
+    def changes(self) -> Counter[tuple[str, str]]:
+        return self._changes + self.table.changes()
+
+
+def checked_length(name: str) -> str:
+    if len(name) > MAX_NAME_LENGTH:
+        limit = f"over the limit of {MAX_NAME_LENGTH:,} characters"
+        raise ValueError(f"a node would get the device name {shorten(name)}, which is {limit}.")
+    return name
+
+
+def write_plans(model: Model, plans: list[Plan], destination: Destination) -> Outcome:
+    moves, edits = Moves(), dict[int, str | None]()
+    for plan in plans:
+        edits |= dict.fromkeys(plan.untied) | plan.table.new_texts
+        plan.table.add_moves(moves)
+    editor = NodeEditor(moves, edits, model.is_text, log_limit(destination))
+    model.walk(editor)
+    require_room(model, editor.splicer)
+    changes = dict(sum((plan.changes() for plan in plans), Counter()))
+    notices = list(dict.fromkeys(notice for plan in plans for notice in plan.notices))
+    return Outcome(
+        changes,
+        notices + write(model, editor.splicer, editor, destination),
+        sum(len(p.untied) for p in plans),
+    )

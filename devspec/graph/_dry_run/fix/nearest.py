@@ -1,0 +1,97 @@
+"""Finds the name that should take the place of one at fault."""
+
+import functools
+from typing import Any
+
+from devspec._names import fault_of, fields_of
+from devspec._runtime import ParsedName, matches, overlay, parse_or_none
+from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic, Edit, Rename
+from devspec.graph._dry_run.diagnose.names import NameJudge
+from devspec.graph._dry_run.placer.names import ANY
+from devspec.graph._dry_run.setting import Setting, Target, address
+from devspec.graph._model.uses import Use
+
+
+class NameRepair:
+    def __init__(self, judge: NameJudge, setting: Setting) -> None:
+        self._judge, self._target, self._soft, self._unpin = judge, judge.target, setting.soft, setting.unpin
+
+    def edits_for(self, diagnostic: Diagnostic) -> list[Edit]:
+        """None, if no name would be better."""
+        old, uses = diagnostic.device, diagnostic.uses
+        moved = self._mesh_moves.get(parse_or_none(old) or ANY)
+        if moved is None and Use.MESH in uses:
+            return []
+        new = moved.to_string() if moved else self._new_name(old, max(uses))
+        if any(self._judge.fault(new, use, self._soft) for use in uses):
+            return []
+        why = "TensorFlow calls it malformed" if diagnostic.kind == "malformed" else "the target lacks it"
+        return [Rename(old, new, uses, diagnostic.scopes, why)]
+
+    def _new_name(self, old: str, use: Use) -> str:
+        fault = fault_of(old)
+        wanted = fields_of(old) or fields_of((fault and fault.suggestion) or "") or ANY
+        is_virtual = self._judge.is_virtual(wanted)
+        if self._unpin and use.is_placement and not is_virtual:
+            return ""
+        if is_virtual or (parse_or_none(old) and self._judge.is_movable(wanted, use, self._soft)):
+            new = overlay(wanted, _nearest(self._target, address(wanted)))
+        else:
+            new = _nearest(self._target, wanted)
+        if new == parse_or_none(old) and not is_virtual:  # it fails where soft placement does not apply
+            new = _nearest(self._target, wanted) if not self._target.has(wanted) else ANY
+        if new.id is not None and new.type is None:
+            new = new._replace(type="*")
+        return new.to_string() or ("" if use.is_placement else self._target.client.to_string())
+
+    @functools.cached_property
+    def _mesh_moves(self) -> dict[ParsedName, ParsedName]:
+        """A device for each missing one of a DTensor mesh or of the collectives, where the target has enough.
+
+        Both hang if they have one device twice, and DTensor refuses a mesh that has two types.
+        """
+        target, judge = self._target, self._judge
+        meshes = [
+            list(map(Use.MESH.parse, mesh))
+            for mesh in judge.structure.names.meshes
+            if judge.mesh_faults.keys().isdisjoint(mesh) and all(map(parse_or_none, mesh))
+        ]
+        table = judge.structure.table
+        collectives = {form.name for form in judge.structure.forms if form.name.startswith("Collective")}
+        members = dict.fromkeys(
+            parse_or_none(table.saved_device(row)) for row in table.rows_of_ops(collectives)
+        )
+        if len(members) > 1:
+            meshes.append([name for name in members if name])
+        moves: dict[ParsedName, ParsedName] = {}
+        for mesh in sorted(meshes, key=len, reverse=True):
+            if not (missing := [name for name in mesh if name not in moves and not target.has(name)]):
+                continue
+            neighbours = {
+                moves.get(name, name) for other in meshes if set(missing) & set(other) for name in other
+            }
+            taken, wanted_type = list(filter(target.has, neighbours)), _nearest(target, missing[0]).type
+            free = [
+                device
+                for device in target.devices
+                if device.type == wanted_type and not any(matches(name, device) for name in taken)
+            ]
+            if len(free) < len(missing):
+                continue
+            for name in missing:
+                near = _nearest(target, name)
+                moves[name] = min(
+                    free, key=lambda it: (not matches(near, it), not matches(address(near), it))
+                )
+                free.remove(moves[name])
+        return moves
+
+
+def _nearest(target: Target, wanted: ParsedName) -> ParsedName:
+    """`wanted` with as little changed as lets a device match. A missing type gives way to the CPU."""
+    found = ANY
+    for field in ("type", "job", "replica", "task", "id"):
+        if (value := getattr(wanted, field)) is not None:
+            choices: list[Any] = [value, "CPU" if field == "type" else getattr(target.first(found), field)]
+            found = next(name for choice in choices if target.has(name := found._replace(**{field: choice})))
+    return found

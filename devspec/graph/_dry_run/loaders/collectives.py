@@ -1,0 +1,60 @@
+"""A collective op waits until its whole group has joined, so the target must be able to fill that group."""
+
+from collections import defaultdict
+
+from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.placer.constraints import Clash
+from devspec.graph._dry_run.placer.placed_graph import Node
+from devspec.graph._dry_run.program.messages import read_integer
+from devspec.graph._dry_run.program.order import Trait
+from devspec.graph._dry_run.setting import address
+
+_AFTER_THE_DATA = {"group_size": 1, "group_key": 2}
+_INPUTS = {
+    **dict.fromkeys(("CollectiveReduceV2", "CollectiveGatherV2", "CollectiveBcastSendV2"), _AFTER_THE_DATA),
+    **dict.fromkeys(("CollectiveAllToAllV2", "CollectiveReduceScatterV2"), _AFTER_THE_DATA),
+    "CollectiveBcastRecvV2": {"group_size": 0, "group_key": 1},
+    "CollectiveInitializeCommunicator": {"group_size": 2, "group_key": 0},
+}
+
+
+def check_collectives(trial: Trial, nodes: list[Node]) -> None:
+    """A group is filled by the devices that the model's own ops are on, and by programs in other tasks."""
+    groups = defaultdict(list)
+    for node in nodes:
+        if node.position >= 0:
+            groups[group_size(trial, node), _setting(trial, node, "group_key")].append(node)
+    for (size, _), members in groups.items():
+        if size and size > most_members(trial, members):
+            for member in members:
+                trial.fail(Clash.COLLECTIVE, member)
+
+
+def most_members(trial: Trial, members: list[Node]) -> int:
+    devices = trial.target.by_preference
+    used = {devices[member.position] for member in members}
+    types, tasks = {device.type for device in used}, set(map(address, used))
+    return len(used) + sum(device.type in types and address(device) not in tasks for device in devices)
+
+
+def group_size(trial: Trial, node: Node) -> int | None:
+    return _setting(trial, node, "group_size")
+
+
+def _setting(trial: Trial, node: Node, name: str) -> int | None:
+    """None unless it is an attribute or a constant."""
+    written = "".join(node.form.attributes.get(name, ()))
+    if written.isdecimal():
+        return int(written[:19])
+    sources, at, seen = node.inputs(), _INPUTS.get(node.form.name, {}).get(name), set()
+    if at is None or at >= len(sources):
+        return None
+    node = sources[at][0]
+    while (
+        node.form.traits & Trait.FORWARDS and node.inputs() and node not in seen and node.form.name != "Merge"
+    ):
+        seen.add(node)
+        node = node.inputs()[0][0]
+    table = trial.structure.table
+    value = table.small_value(node.row) if node.form.name == "Const" else None
+    return read_integer(table.reader, value) if value else None

@@ -1,0 +1,188 @@
+"""Gives the fields of one device name to chosen nodes, and to all that must move with them."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+
+from devspec._errors import shorten
+from devspec._names import LOCAL_CPU, fields_of, meaning, meaning_or_none
+from devspec._runtime import conflicts, overlay, set_fields
+from devspec.graph._dry_run.diagnose.wording import listed
+from devspec.graph._dry_run.edits.fields import with_fields
+from devspec.graph._dry_run.edits.objects import move_objects
+from devspec.graph._dry_run.edits.plan import Plan, checked_length
+from devspec.graph._dry_run.edits.whole_groups import WholeGroups
+from devspec.graph._dry_run.placer.flat import Flag
+from devspec.graph._dry_run.placer.groups import Tie
+from devspec.graph._dry_run.placer.names import ANY
+from devspec.graph._dry_run.program.forms import Form
+from devspec.graph._dry_run.program.functions import Fate
+from devspec.graph._dry_run.program.kernels import KNOWN_TYPES
+from devspec.graph._dry_run.program.order import Trait
+from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._errors import refusal
+from devspec.graph._model.places import location_of
+from devspec.graph._notices import Notice
+from devspec.graph._wire.walk import Role
+
+_ONLY_COMPILED = (
+    "The chosen nodes are in functions that XLA compiles, which ignores their devices. Pin the calls."
+)
+_COMPILED_CALLS = (
+    "A call that XLA compiles has moved with its variables. `tf.saved_model.load` makes those on the first "
+    "GPU, or without one on the first CPU, so there that must be the new device."
+)
+
+
+class Pinner:
+    """`rule` gives a name the fields of `device`."""
+
+    def __init__(self, structure: Structure, device: str, rule: Callable[[str], str]) -> None:
+        self._structure, self._table, self._whole = structure, structure.table, WholeGroups(structure)
+        self._type, self._fields = meaning(device).device_type, set_fields(fields_of(device) or ANY)
+        self._rule = rule
+        whole, root = self._whole, self._whole.groups.root
+        self._held: dict[int, tuple[str, int]] = {}
+        """By the root of each group that must stay: why, and the row of a node that shows it."""
+        for why, rows in whole.fixed_rows():
+            for row in rows:
+                self._held.setdefault(root(whole.node_of(row)), (why, row))
+        holders = whole.holders(self._type) if self._type in KNOWN_TYPES else {}
+        self._unable = set(map(root, holders)) - self._held.keys()
+        """The roots of those that cannot run on the new type."""
+        for node in sorted(holders, key=lambda it: (whole.flat.flags(it) & Flag.MADE, it)):
+            self._held.setdefault(root(node), (f"no {self._type} kernel", whole.flat.row(holders[node])))
+
+    def pin(self, rows: list[int]) -> Plan:
+        table, whole, plan = self._table, self._whole, Plan(self._structure)
+        chosen, heirs = self._with_heirs(list(map(whole.node_of, rows)))
+        moved = set(map(whole.groups.root, chosen))
+        held = moved.intersection(self._held)
+        moved -= held
+        kinds = whole.groups.rows_by_kind(moved)
+        # TensorFlow ignores a name in compiled code, except that Grappler may fuse ops on a CPU into one
+        # that XLA refuses.
+        if self._fields and (inside := self._structure.functions.compiled_scopes):
+            kinds = [
+                kept for alike in kinds if (kept := [it for it in alike if table.scope(it) not in inside])
+            ]
+            if moved and not kinds:
+                plan.notices.append(Notice(_ONLY_COMPILED))
+        for alike in kinds:
+            old = table.device(alike[0])  # nothing is kept of a name that means nothing
+            table.set_devices(
+                alike, checked_length(self._rule(old if meaning_or_none(old) is not None else ""))
+            )
+        self._shield([node for node in heirs if whole.groups.root(node) not in moved])
+        reasons = sorted(self._held[root] for root in held)
+        warnings = [
+            self._left_alone(why, list(alike)) for why, alike in itertools.groupby(reasons, itemgetter(0))
+        ]
+        compiled = [
+            whole.flat.row(node)
+            for node, call in whole.bound_calls.items()
+            if call.fate is Fate.COMPILED and whole.groups.root(node) in moved
+        ]
+        # Only Python's loader of a TF2 model takes a variable away from its calls.
+        compiled = compiled if self._fields and self._structure.entries.has_objects else []
+        if harm := next(self._harms([row for alike in kinds for row in alike[:1]], compiled), None):
+            raise refusal(table.reader.content.label, harm)
+        if compiled:
+            warnings.append(_COMPILED_CALLS)
+        warnings += self._unchecked({self._structure.order.form(alike[0]) for alike in kinds})
+        plan.notices += [*move_objects(self._structure), *map(Notice, warnings)]
+        return plan
+
+    def _harms(self, moved: list[int], compiled_calls: list[int]) -> Iterator[str]:
+        """Why the pinned model would not run as it did. `moved` has a row for each form and old name."""
+        table = self._table
+        if harm := self._structure.resources.first_harm():
+            yield harm.message
+        first_device = fields_of(LOCAL_CPU) or ANY
+        for row in compiled_calls:
+            if conflicts((fields_of(table.device(row)) or ANY)._replace(type=None), first_device):
+                yield (
+                    f"XLA compiles the {location_of(table, row)}, which runs only on the device of its "
+                    "variables. `tf.saved_model.load` ignores where those are pinned, so the call would fail "
+                    f"on {shorten(table.device(row))}. Load the model under `tf.device` instead."
+                )
+        for row in moved:
+            form, old = self._structure.order.form(row), fields_of(table.saved_device(row)) or ANY
+            if self._type == "CPU" != old.type and form.channels_first() and "BatchNorm" not in form.name:
+                yield (
+                    f"The {location_of(table, row)} ({form.name}) has the channels first "
+                    f"({form.channels_first()}), which a CPU runs only with oneDNN. Leave it out of the pin."
+                )
+
+    def _with_heirs(self, chosen: list[int]) -> tuple[list[int], list[int]]:
+        """A node inherits the fields that it lacks from its call. One that is tied to others is chosen too.
+
+        Returns the chosen nodes, and all that inherit a new field.
+        """
+        whole, table, root = self._whole, self._table, self._whole.groups.root
+        lacking = {
+            name
+            for name in table.device_names()
+            if not self._fields.keys() <= set_fields(fields_of(name) or ANY).keys()
+        }
+        calls: dict[int, list[int]] = {}
+        for node in whole.calls:
+            if root(node) not in self._held:
+                calls.setdefault(root(node), []).append(node)
+        pending = [call for node in (chosen if calls else ()) for call in calls.pop(root(node), ())]
+        heirs, scopes = [], set(self._structure.functions.compiled_scopes)
+        for call in pending:
+            for scope in {function.scope for function in whole.calls[call].functions} - scopes:
+                scopes.add(scope)
+                new = [
+                    whole.node_of(it) for it in table.members(scope, Role.NODE) if table.device(it) in lacking
+                ]
+                tied = list(filter(self._is_tied, new))
+                heirs += new
+                chosen += tied
+                pending += [node for node in new if node in whole.calls]
+                pending += [other for node in tied for other in calls.pop(root(node), ())]
+        return chosen, heirs
+
+    def _is_tied(self, node: int) -> bool:
+        """By more than a resource that it takes, which it would follow whatever it asks for."""
+        whole = self._whole
+        is_maker = whole.flat.form(node).traits & Trait.MAKES_RESOURCE
+        return bool(is_maker) or node in whole.bound_calls or whole.groups.tie(node)[1] == Tie.CLASS
+
+    def _shield(self, left_behind: list[int]) -> None:
+        """Writes out the fields that a node must not inherit: its group's, or the index of its own type."""
+        table, flat, groups = self._table, self._whole.flat, self._whole.groups
+        wishes = dict.fromkeys(self._unable.intersection(map(groups.root, left_behind)), ANY)
+        for root, kinds in groups.kinds(wishes).items():
+            makers = [first for first, *_ in kinds if flat.form(first).traits & Trait.MAKES_RESOURCE]
+            for member in makers or [first for first, *_ in kinds]:
+                wishes[root] = overlay(wishes[root], fields_of(table.device(flat.row(member))) or ANY)
+        other_type = ANY._replace(type="GPU" if self._type == "CPU" else "CPU")
+        for node in left_behind:
+            row, root = flat.row(node), groups.root(node)
+            own = fields_of(table.device(row))
+            if own is None or (root in self._held and root not in self._unable):
+                continue
+            new = overlay(overlay(other_type, wishes[root]), own) if root in wishes else own
+            if new.type not in (None, self._type) and new.id is None:
+                new = new._replace(id=0)
+            fields = {field: value for field, value in set_fields(new).items() if field in self._fields}
+            table.set_devices([row], with_fields(table.device(row), fields))
+
+    def _unchecked(self, forms: set[Form]) -> Iterator[str]:
+        if self._type in (None, "*") or not forms:
+            return
+        if self._type not in KNOWN_TYPES:
+            yield f"devspec does not know the kernels for {self._type}, so they were not checked."
+        elif ops := [form.name for form in forms if form.priorities is None and not form.is_function]:
+            yield f"Some ops are not in the kernel table, and were moved unchecked: {listed(ops)}."
+
+    def _left_alone(self, why: str, groups: list[tuple[str, int]]) -> str:
+        (_, row), count = groups[0], len(groups)
+        example = f"the {location_of(self._table, row)} ({self._structure.order.form(row)})"
+        if count == 1:
+            return f"1 group was left as it is, because it has {why}: that of {example}."
+        return (
+            f"{count:,} groups were left as they are, because each has {why}. The first is that of {example}."
+        )

@@ -1,0 +1,29 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from devspec._native.buffer cimport Buffer
+from devspec.graph._dry_run.placer.cache cimport PairCache
+from devspec.graph._dry_run.placer.flat cimport Flat
+from devspec.graph._dry_run.placer.groups cimport Groups
+
+
+cdef struct Place:
+    int32_t of_node, of_group
+
+
+@cython.final
+cdef class Assignment:
+    cdef readonly list unplaced
+    cdef Groups groups
+    cdef Flat flat
+    cdef PairCache choose
+    cdef Buffer memory
+    cdef Place* places
+
+    cpdef int32_t position(self, int32_t node) except -2
+    cdef Buffer _computing_nodes(self)
+    cdef Buffer _outermost_nodes(self)
+    cdef int _place(self, int32_t node, int32_t preferred) except -1
+    cdef int32_t _device_of_input(self, int32_t node, const int32_t* only_users) except? -2
+    cdef int _find_only_users(self, int32_t* users) except -1
+    cdef int _find_devices_of_users(self, int32_t* devices) except -1

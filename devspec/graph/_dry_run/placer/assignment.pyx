@@ -1,0 +1,185 @@
+"""Gives each group a device. The first of its members to be placed decides for all."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
+
+from devspec._native.buffer cimport Buffer, zeroed
+from devspec._native.table cimport Table
+from devspec.graph._model.table cimport CONTROL_PORT, name_of, node_at, node_count
+from devspec.graph._dry_run.placer.cache cimport PairCache, ask
+from devspec.graph._dry_run.placer.flat cimport (
+    ABSENT, ASSIGNED, EXPANDED, MADE, Edge, FlatNode, edges_end, first_edge, flat_node, is_present, size_of,
+    traits_of,
+)
+from devspec.graph._dry_run.placer.groups cimport Groups, member_at, root_of
+from devspec.graph._dry_run.program.order cimport GENERATOR, IDENTITY, METADATA
+from devspec.graph._wire.walk cimport to_text
+
+from collections import Counter
+
+# Here a device is its position in the target plus one.
+cdef enum:
+    NOT_YET = 0
+    NOWHERE = -1
+    SEVERAL = -2147483647
+
+
+@cython.final
+cdef class Assignment:
+    """`unplaced` has a node of each group that no device suits.
+
+    `choose` gives the position for a demand and a preferred position.
+    Nodes that have been assigned come first. Generators come last, so that they can join their consumers.
+    """
+
+    def __cinit__(self, Groups groups not None, PairCache choose not None):
+        self.groups, self.flat, self.unplaced = groups, groups.flat, []
+        self.choose = choose
+        cdef int32_t node, count = size_of(self.flat)
+        self.memory = zeroed(count * sizeof(Place))
+        self.places = <Place*>self.memory.data
+        cdef Buffer memory = zeroed(count * sizeof(int32_t))
+        cdef int32_t* of_users = <int32_t*>memory.data
+        for node in range(count):
+            if flat_node(self.flat, node).flags & (ASSIGNED | ABSENT) == ASSIGNED:
+                self._place(node, NOT_YET)
+        self._find_only_users(of_users)
+        for node in range(count):
+            if is_present(self.flat, node) and not traits_of(self.flat, node) & GENERATOR:
+                self._place(node, self._device_of_input(node, of_users))
+        self._find_devices_of_users(<int32_t*>memset(of_users, 0, memory.size))
+        for node in range(count):
+            if is_present(self.flat, node) and traits_of(self.flat, node) & GENERATOR:
+                self._place(node, of_users[node])
+
+    cdef inline int _place(self, int32_t node, int32_t preferred) except -1:
+        cdef int32_t position, root = root_of(self.groups, node)
+        if self.places[root].of_group == NOT_YET:
+            position = ask(self.choose, member_at(self.groups, root).demand, max(preferred, 0) - 1).value
+            self.places[root].of_group = NOWHERE if position < 0 else position + 1
+            if position < 0:
+                self.unplaced.append(node)
+        self.places[node].of_node = self.places[root].of_group
+        return 0
+
+    cdef inline int32_t _device_of_input(self, int32_t node, const int32_t* only_users) except? -2:
+        """A Shape prefers its input's device. So does an Identity between two nodes that ask for the same."""
+        cdef int traits = traits_of(self.flat, node)
+        cdef FlatNode* it = flat_node(self.flat, node)
+        if not it.edge_count or not traits & (METADATA | IDENTITY):
+            return NOT_YET
+        cdef int32_t source = first_edge(self.flat, node).source
+        cdef FlatNode* user
+        if traits & IDENTITY:
+            if it.edge_count != 1 or it.device or only_users[node] == SEVERAL:
+                return NOT_YET
+            user = flat_node(self.flat, abs(only_users[node]))
+            if _request(user) != _request(flat_node(self.flat, source)):
+                return NOT_YET
+        return self.places[source].of_node
+
+    cdef int _find_only_users(self, int32_t* users) except -1:
+        """The end of each node's only edge, or SEVERAL. It is negative for control edges, which repeat."""
+        cdef int32_t node, user
+        cdef Edge* edge
+        for node in range(size_of(self.flat)):
+            edge = first_edge(self.flat, node)
+            while edge < edges_end(self.flat, node) and is_present(self.flat, node):
+                user = -node if edge.port == CONTROL_PORT else node
+                is_only = not users[edge.source] or users[edge.source] == user < 0
+                users[edge.source] = user if is_only else SEVERAL
+                edge += 1
+        return 0
+
+    cdef int _find_devices_of_users(self, int32_t* devices) except -1:
+        """The device that all of each node's consumers are on, or SEVERAL."""
+        cdef int32_t node, device
+        cdef Edge* edge
+        for node in range(size_of(self.flat)):
+            edge, device = first_edge(self.flat, node), self.places[node].of_node or SEVERAL
+            while edge < edges_end(self.flat, node) and is_present(self.flat, node):
+                devices[edge.source] = device if devices[edge.source] in (NOT_YET, device) else SEVERAL
+                edge += 1
+        return 0
+
+    cpdef int32_t position(self, int32_t node) except -2:
+        """That of a node's device in the target, or -1 if it has none."""
+        self.flat.checked(node)
+        return max(self.places[node].of_node, 0) - 1
+
+    def displaced(self, PairCache is_elsewhere not None):
+        """The rows of the nodes for which `is_elsewhere(own device of the row, position)` holds."""
+        cdef int32_t node, own
+        cdef FlatNode* it
+        rows = set()
+        for node in range(size_of(self.flat)):
+            it = flat_node(self.flat, node)
+            own = node_at(self.flat.table, it.row).device
+            if own and self.places[node].of_node > 0 and not it.flags & (MADE | EXPANDED):
+                if ask(is_elsewhere, own, self.places[node].of_node - 1).value:
+                    rows.add(it.row)
+        return rows
+
+    def listing(self, list devices not None, bint is_inlined):
+        """The device of each placed node by its path, and their ops as a list.
+
+        It has either the nodes that compute once all is inlined, or those of the outermost scope
+        in the order of the file.
+        """
+        cdef dict placed = {}, prefixes = {}
+        cdef Table op_table = self.flat.table.ops
+        cdef list ops = [], op_names = [to_text(op_table.keys[at]) for at in range(op_table.count)]
+        cdef int32_t node, call = 0
+        cdef str prefix = ""
+        cdef FlatNode* it
+        cdef Buffer nodes = self._computing_nodes() if is_inlined else self._outermost_nodes()
+        for node in (<int32_t*>nodes.data)[:nodes.size // sizeof(int32_t)]:
+            it = flat_node(self.flat, node)
+            if self.places[node].of_node <= 0:
+                continue
+            if it.call != call:
+                call, prefix = it.call, self.flat.prefix(it.call, prefixes)
+            name = to_text(name_of(self.flat.table, it.row))
+            placed[prefix + name if call else name] = devices[self.places[node].of_node - 1]
+            if len(placed) > len(ops):
+                ops.append(op_names[node_at(self.flat.table, it.row).op])
+        return placed, ops
+
+    cdef Buffer _computing_nodes(self):
+        cdef Buffer nodes = zeroed(size_of(self.flat) * sizeof(int32_t))
+        cdef int32_t node
+        for node in range(size_of(self.flat)):
+            if not flat_node(self.flat, node).flags & (MADE | EXPANDED):
+                (<int32_t*>nodes.data)[node] = node
+        return nodes
+
+    cdef Buffer _outermost_nodes(self):
+        cdef Buffer by_row = zeroed(node_count(self.flat.table) * sizeof(int32_t))
+        cdef FlatNode* it
+        cdef int32_t node
+        for node in range(size_of(self.flat)):
+            it = flat_node(self.flat, node)
+            if not it.call and not it.flags & (MADE | ABSENT):
+                (<int32_t*>by_row.data)[it.row] = node
+        return by_row
+
+    def crossings(self, list devices not None):
+        """The number of data edges from each device to each other one."""
+        cdef int32_t node, source, user
+        cdef Edge* edge
+        cdef dict counts = {}
+        for node in range(size_of(self.flat)):
+            edge, user = first_edge(self.flat, node), self.places[node].of_node
+            while edge < edges_end(self.flat, node) and user > 0:
+                source = self.places[edge.source].of_node
+                if source != user and source > 0 and edge.port != CONTROL_PORT:
+                    pair = <int64_t>source << 32 | user
+                    counts[pair] = counts.get(pair, 0) + 1
+                edge += 1
+        names = ["", *devices]
+        return Counter({(names[pair >> 32], names[pair & 0xFFFFFFFF]): n for pair, n in counts.items()})
+
+
+cdef inline int32_t _request(const FlatNode* node) noexcept:
+    return 0 if node.flags & ASSIGNED else node.device

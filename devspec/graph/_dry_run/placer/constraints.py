@@ -1,0 +1,235 @@
+"""What a group of nodes asks of its device, and the rules by which two such demands become one."""
+
+import enum
+from typing import NamedTuple
+
+from devspec._runtime import ParsedName, conflicts, matches, overlay
+from devspec.graph._dry_run.placer.cache import PairCache
+from devspec.graph._dry_run.placer.names import ANY, Names
+from devspec.graph._dry_run.program.forms import Form
+from devspec.graph._dry_run.program.kernels import KNOWN_TYPES
+from devspec.graph._dry_run.program.order import Trait
+from devspec.graph._dry_run.setting import Target, address
+
+Types = tuple[tuple[str, int], ...]
+"""Device types, each with the priority of its kernel, the most preferred first."""
+
+
+class Clash(enum.IntEnum):
+    NONE = 0
+    MALFORMED = 1
+    NO_KERNEL = 2
+    """For any device type of the target."""
+    NAMES = 3
+    TYPES = 4
+    UNPLACED = 5
+    CYCLE = 6
+    RECURSION = 7
+    NO_KERNEL_ON_ITS_TASK = 8
+    """The client's placer trusts a request for another task, which then fails to make the kernel."""
+    MOVED = 9
+    """A resource is on another device than the one that holds its value."""
+    AWAY = 10
+    """An op is not on the device of a resource that it takes."""
+    UNCOMPILABLE = 11
+    PLATFORM = 12
+    COLLECTIVE = 13
+    AMBIGUOUS = 14
+    """The name that a function's result is pinned by matches devices of several tasks."""
+
+
+class Hardware(enum.IntEnum):
+    """What the type in a group's names stands for. Two groups together have the greater."""
+
+    OPEN = 0
+    REAL = 1
+    VIRTUAL = 2
+
+
+class Demand(NamedTuple):
+    requested: ParsedName
+    resource: ParsedName
+    """What the nodes that make its resources request. Soft placement never overrides this."""
+    assigned: ParsedName
+    """The device that one of its nodes already has."""
+    types: Types
+    hardware: Hardware
+
+
+class Rules:
+    """The native loops know a demand by its number in `demands`.
+
+    With `is_settled`, the requests are devices that the nodes already have.
+    """
+
+    def __init__(
+        self, target: Target, soft: bool, names: Names, forms: list[Form], is_settled: bool = False
+    ) -> None:
+        self.target, self.soft, self.names = target, soft, names
+        self._forms, self._is_settled = forms, is_settled
+        self._all_types = _ranked(dict.fromkeys(target.types, 0))
+        self.demands = [Demand(ANY, ANY, ANY, self._all_types, Hardware.OPEN)]
+        self._numbers = {self.demands[0]: 0}
+        self.start, self.join = PairCache(self._start), PairCache(self._join)
+        self.across_edge, self.on_host = PairCache(self._across_edge), PairCache(self._on_host)
+
+    def _number(self, demand: Demand) -> int:
+        if demand not in self._numbers:
+            self._numbers[demand] = len(self.demands)
+            self.demands.append(demand)
+        return self._numbers[demand]
+
+    def request(self, device: int) -> ParsedName | None:
+        return self.names.request(device)
+
+    def _start(self, device: int, form_number: int) -> tuple[int, Clash]:
+        """The demand of one node. After a clash it is left open, so that other causes are still found.
+
+        A device that is assigned comes as the complement of its number.
+        """
+        is_assigned, device, form = (
+            device < 0 or self._is_settled,
+            max(device, ~device),
+            self._forms[form_number],
+        )
+        named = self.names.request(device)
+        clash = Clash.MALFORMED if named is None else Clash.NONE
+        named = named or ANY
+        types = self._supported_types(form)
+        is_remote = bool(conflicts(address(named), self.target.client))
+        if not types and is_remote and form.near_types.isdisjoint(self.target.types):
+            types = ((named.type, 0),) if named.type else self._all_types
+            clash = Clash.NO_KERNEL_ON_ITS_TASK
+        elif not types:
+            types, clash = self._all_types, Clash.NO_KERNEL
+        hardware = (
+            Hardware.REAL
+            if named.type
+            else Hardware.VIRTUAL
+            if self.names.is_virtual(device)
+            else Hardware.OPEN
+        )
+        requested = self.request(device) or ANY
+        resource = requested if form.traits & Trait.MAKES_RESOURCE else ANY
+        return self._number(
+            Demand(requested, resource, requested if is_assigned else ANY, types, hardware)
+        ), clash
+
+    def _supported_types(self, form: Form) -> Types:
+        if form.priorities is None:
+            return self._all_types
+        return _ranked({name: form.priorities[name] for name in self.target.types if name in form.priorities})
+
+    def _merged_names(self, first: Demand, second: Demand) -> Demand | None:
+        assigned = _merged(first.assigned, second.assigned, soft=False)
+        resource = _merged(first.resource, second.resource, soft=False)
+        requested = _merged(first.requested, second.requested, self.soft)
+        if assigned is None or resource is None or requested is None:
+            return None
+        return first._replace(requested=requested, resource=resource, assigned=assigned)
+
+    def _join(self, root: int, other: int) -> tuple[int, Clash]:
+        first, second = self.demands[root], self.demands[other]
+        joined = self._merged_names(first, second)
+        if joined is None:
+            return root, Clash.NAMES
+        types = _common(first.types, second.types)
+        joined = joined._replace(
+            requested=overlay(overlay(joined.requested, joined.assigned), joined.resource),
+            types=types or first.types,
+            hardware=max(first.hardware, second.hardware),
+        )
+        return self._number(joined), Clash.NONE if types else Clash.TYPES
+
+    def _across_edge(self, source: int, user: int) -> int:
+        """The consumer's demand as it must be for the join, or -1 if the edge joins nothing."""
+        producer, consumer = self.demands[source], self.demands[user]
+        if (producer.hardware, consumer.hardware) == (Hardware.VIRTUAL, Hardware.REAL):
+            return -1  # it picks one part of a composite device
+        is_hopeless = conflicts(producer.resource, consumer.resource) or conflicts(
+            producer.assigned, consumer.assigned
+        )
+        if is_hopeless or not conflicts(producer.requested, consumer.requested):
+            return user
+        requested = overlay(overlay(producer.requested, consumer.assigned), consumer.resource)
+        return self._number(consumer._replace(requested=requested))
+
+    def limit(self, outer: int, inner: int) -> tuple[int, Clash]:
+        """For a group that gives a call's argument or takes its result. Types never clash here."""
+        first, second = self.demands[outer], self.demands[inner]
+        limited = self._merged_names(first, second)
+        if limited is None:
+            return outer, Clash.NAMES
+        types = _common(first.types, second.types) or first.types
+        return self._number(limited._replace(types=types)), Clash.NONE
+
+    def _on_host(self, number: int, _: int) -> int:
+        demand = self.demands[number]
+        types = tuple(pair for pair in demand.types if pair[0] == "CPU") or demand.types
+        return self._number(demand._replace(types=types))
+
+    def chooser(self, caller: int = -1, task: ParsedName = ANY) -> PairCache:
+        """Gives a position in `target.by_preference` for a demand and a preferred position, or else -1.
+
+        The `caller`'s device comes before the others. Only the devices of `task` are seen.
+        """
+        return PairCache(
+            lambda number, preferred: self._choose(self.demands[number], preferred, caller, task)
+        )
+
+    def position_for(self, wanted: ParsedName, form: Form) -> int:
+        """That of an op which Python runs on its own."""
+        return self._choose(Demand(wanted, ANY, ANY, self._supported_types(form), Hardware.OPEN), -1, -1, ANY)
+
+    def _choose(self, demand: Demand, preferred: int, caller: int, task: ParsedName) -> int:
+        types = [name for name, _ in demand.types]
+        for request in self._requests(demand):
+            wanted = overlay(task, request)
+            typed = (wanted._replace(type=name) for name in types if wanted.type in (None, name))
+            best = next((found for name in typed if (found := self.target.best(name)) is not None), None)
+            if best is not None and not conflicts(task, request):
+                devices = {at: self.target.by_preference[at] for at in (preferred, caller) if at >= 0}
+                fitting = (
+                    at for at, device in devices.items() if device.type in types and matches(wanted, device)
+                )
+                return next(fitting, best)
+        return -1
+
+    def _requests(self, demand: Demand) -> list[ParsedName]:
+        """Soft placement forgets the type and index that no resource needs, and then those too."""
+        requested, resource = demand.requested, demand.resource
+        if demand.assigned.type is not None:
+            return [demand.assigned]
+        if not self.soft:
+            return [requested]
+        kept = requested._replace(
+            type=None if resource.type is None else requested.type,
+            id=None if resource.id is None else requested.id,
+        )
+        return [requested, kept, address(requested)]
+
+
+def _merged(first: ParsedName, second: ParsedName, soft: bool) -> ParsedName | None:
+    disputed, merged = set(conflicts(first, second)), overlay(first, second)
+    if not disputed:
+        return merged
+    if not soft or disputed - {"type", "id"}:
+        return None
+    return address(merged) if "type" in disputed else merged._replace(id=None)
+
+
+def _ranked(priorities: dict[str, int]) -> Types:
+    def rank(name: str) -> tuple[int, int, str]:
+        return -priorities[name], KNOWN_TYPES.index(name) if name in KNOWN_TYPES else len(KNOWN_TYPES), name
+
+    return tuple((name, priorities[name]) for name in sorted(priorities, key=rank))
+
+
+def _common(first: Types, second: Types) -> Types:
+    """Priorities count if only one side has any, or if both rank the types alike."""
+    shared = dict(first).keys() & dict(second).keys()
+    sides = [tuple(pair for pair in side if pair[0] in shared) for side in (first, second)]
+    ranking = [side for side in sides if any(priority for _, priority in side)]
+    if len({tuple(name for name, _ in side) for side in ranking}) == 1:
+        return ranking[0]
+    return _ranked(dict.fromkeys(shared, 0))

@@ -1,0 +1,117 @@
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+
+from devspec._native.buffer cimport Buffer, extend
+from devspec.graph._model.table cimport NodeTable
+from devspec.graph._dry_run.program.order cimport Traits
+
+
+cpdef enum Flag:
+    MADE = 1 << 0  # the file has no such node. It has the row and the call of the node that it was made for.
+    BORROWS = 1 << 1  # its device is that of its first input, whatever its row has
+    ASSIGNED = 1 << 2  # its device is settled, and no mere request
+    EXPANDED = 1 << 3  # a call that has been inlined or lowered. What is left of it is a NoOp.
+    NAMELESS = 1 << 4  # it is not in the class of its own name
+    ABSENT = 1 << 5  # it is not placed, but a `_class` or a path may name it
+    CALLS = 1 << 6  # it names functions
+
+
+cdef struct FlatNode:
+    int32_t row
+    int32_t call  # the node that it was inlined for, or NO_NODE
+    int32_t form, device
+    int32_t first_edge, edge_count
+    uint8_t flags
+
+
+cdef struct Edge:
+    int32_t source, port
+
+
+cdef struct ClassEntry:
+    int32_t node, named
+
+
+@cython.final
+cdef class Flat:
+    cdef readonly NodeTable table
+    cdef readonly list forms
+    cdef readonly list calls  # the nodes that call functions and have not been expanded, in order
+    cdef dict outputs  # for each expanded call, the range of the nodes that give its outputs
+    cdef readonly set scopes  # those that it has nodes of
+    cdef readonly dict labels  # of the call that is made for a branch, a condition or a body
+    cdef Buffer _nodes, _edges, _classes
+
+    cdef FlatNode* checked(self, int32_t node) except NULL
+    cdef str prefix(self, int32_t call, dict known)
+
+
+cdef inline int32_t size_of(Flat flat) noexcept:
+    """Node 0 is absent, and stands for none."""
+    return flat._nodes.size // sizeof(FlatNode)
+
+
+cdef inline FlatNode* flat_node(Flat flat, int32_t node) noexcept:
+    return <FlatNode*>flat._nodes.data + node
+
+
+cdef inline bint is_present(Flat flat, int32_t node) noexcept:
+    return not flat_node(flat, node).flags & ABSENT
+
+
+cdef inline Edge* first_edge(Flat flat, int32_t node) noexcept:
+    return <Edge*>flat._edges.data + flat_node(flat, node).first_edge
+
+
+cdef inline Edge* edges_end(Flat flat, int32_t node) noexcept:
+    return first_edge(flat, node) + flat_node(flat, node).edge_count
+
+
+cdef inline ClassEntry* first_class(Flat flat) noexcept:
+    """The entries are in the order of their nodes."""
+    return <ClassEntry*>flat._classes.data
+
+
+cdef inline ClassEntry* classes_end(Flat flat) noexcept:
+    return <ClassEntry*>(flat._classes.data + flat._classes.size)
+
+
+cdef inline ClassEntry* classes_of(Flat flat, int32_t node) noexcept:
+    """The first entry of that node or of a later one."""
+    cdef ClassEntry* low = first_class(flat)
+    cdef ClassEntry* high = classes_end(flat)
+    while low < high:
+        if low[(high - low) // 2].node < node:
+            low += (high - low) // 2 + 1
+        else:
+            high = low + (high - low) // 2
+    return low
+
+
+cdef inline int traits_of(Flat flat, int32_t node) except -1:
+    return (<Traits>flat.forms[flat_node(flat, node).form]).traits
+
+
+cdef inline int32_t add_node(
+    Flat flat, int32_t row, int32_t call, int32_t form, int32_t device, uint8_t flags
+) except -1:
+    cdef FlatNode* node = <FlatNode*>extend(flat._nodes, sizeof(FlatNode))
+    node.row, node.call, node.form, node.device, node.flags = row, call, form, device, flags
+    node.first_edge, node.edge_count = flat._edges.size // sizeof(Edge), 0
+    return size_of(flat) - 1
+
+
+cdef inline int add_edge(Flat flat, int32_t node, int32_t source, int32_t port) except -1:
+    """The node's edges must be the last that were added."""
+    if flat._edges.size // sizeof(Edge) >= 1 << 30:
+        raise MemoryError
+    cdef Edge* edge = <Edge*>extend(flat._edges, sizeof(Edge))
+    edge.source, edge.port = source, port
+    flat_node(flat, node).edge_count += 1
+    return 0
+
+
+cdef inline int add_class(Flat flat, int32_t node, int32_t named) except -1:
+    cdef ClassEntry* entry = <ClassEntry*>extend(flat._classes, sizeof(ClassEntry))
+    entry.node, entry.named = node, named
+    return 0

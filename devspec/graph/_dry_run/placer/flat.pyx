@@ -1,0 +1,150 @@
+"""A flat graph: what TensorFlow's placer sees once functions have been inlined.
+
+A node points to its row in the node table, and copies no string. Nodes are numbered in the order in which
+TensorFlow makes them. `inlining` builds the graph.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t
+
+from devspec._native.buffer cimport Buffer, zeroed
+from devspec.graph._model.table cimport CONTROL_PORT, NO_NODE, NodeTable, name_of
+from devspec.graph._dry_run.program.order cimport STATEFUL
+from devspec.graph._wire.walk cimport to_text
+
+
+@cython.final
+cdef class Flat:
+    """`forms` has a `Traits` for each number that a node's form can have."""
+
+    def __cinit__(self, NodeTable table not None, list forms not None):
+        self.table, self.forms, self.calls, self.scopes, self.labels = table, forms, [], set(), {}
+        self.outputs = {}
+        self._nodes, self._edges, self._classes = Buffer(), Buffer(), Buffer()
+        add_node(self, NO_NODE, NO_NODE, 0, 0, ABSENT)
+
+    cdef FlatNode* checked(self, int32_t node) except NULL:
+        if not 0 <= node < size_of(self):
+            raise IndexError(f"the flat graph has no node {node}")
+        return flat_node(self, node)
+
+    def __len__(self):
+        return size_of(self)
+
+    def row(self, int32_t node):
+        return self.checked(node).row
+
+    def call(self, int32_t node):
+        return self.checked(node).call
+
+    def form(self, int32_t node):
+        return self.forms[self.checked(node).form]
+
+    def device(self, int32_t node):
+        return self.checked(node).device
+
+    def flags(self, int32_t node):
+        return self.checked(node).flags
+
+    def inputs(self, int32_t node):
+        """The source and port of each data input. One that is fed, or names no node, comes from node 0."""
+        cdef int32_t at, count = self.checked(node).edge_count
+        cdef Edge* first = first_edge(self, node)
+        return [(first[at].source, first[at].port) for at in range(count) if first[at].port != CONTROL_PORT]
+
+    def change(self, int32_t node, int32_t device, int flags, int32_t form=0):
+        """Without a `form`, the node keeps its own."""
+        cdef FlatNode* changed = self.checked(node)
+        changed.form, changed.device, changed.flags = form or changed.form, device, flags
+
+    def path(self, int32_t node):
+        """The name that inlining gives a node, without TensorFlow's counters."""
+        return self.prefix(self.checked(node).call, {}) + to_text(name_of(self.table, self.checked(node).row))
+
+    cdef str prefix(self, int32_t call, dict known):
+        """What the names in an inlined call start with. `known` keeps the answers."""
+        cdef int32_t outer = call
+        cdef list parts = []
+        while outer and outer not in known:
+            label = self.labels.get(outer)
+            parts.append(f"{label}/" if label else "")
+            parts.append(to_text(name_of(self.table, flat_node(self, outer).row)) + "/")
+            outer = flat_node(self, outer).call
+        known[call] = known.get(outer, "") + "".join(reversed(parts))
+        return known[call]
+
+    def having(self, forms):
+        """The nodes that have one of these forms."""
+        if not forms:
+            return []
+        cdef int32_t node
+        found = []
+        for node in range(size_of(self)):
+            if is_present(self, node) and self.forms[flat_node(self, node).form] in forms:
+                found.append(node)
+        return found
+
+    def with_trait(self, int trait):
+        cdef int32_t node
+        return [
+            node for node in range(size_of(self)) if is_present(self, node) and traits_of(self, node) & trait
+        ]
+
+    def outermost(self, rows):
+        """A dict from each of these rows to its node, among those that were not inlined."""
+        cdef int32_t node
+        cdef FlatNode* it
+        found = {}
+        for node in range(1, size_of(self) if rows else 0):
+            it = flat_node(self, node)
+            if it.call:
+                break
+            if not it.flags & (MADE | ABSENT) and it.row in rows:
+                found[it.row] = node
+        return found
+
+    def users(self, sources):
+        """For each of some nodes: the consumer, the position of its input and the port, of each data edge."""
+        cdef dict found = {source: [] for source in sources}
+        cdef int32_t node, at
+        cdef Edge* first
+        for node in range(size_of(self) if found else 0):
+            first = first_edge(self, node)
+            for at in range(flat_node(self, node).edge_count if is_present(self, node) else 0):
+                if first[at].port != CONTROL_PORT and first[at].source in found:
+                    found[first[at].source].append((node, at, first[at].port))
+        return found
+
+    def live(self, list results=None):
+        """A flag for each node that is stateful, or that such a node or one of `results` needs.
+
+        Without `results`, those are all the nodes that were not inlined.
+        """
+        cdef Buffer marks = zeroed(size_of(self))
+        cdef int32_t node
+        cdef Edge* edge
+        cdef list pending = [node for node in results or () if self.checked(node)]
+        for node in range(size_of(self)):
+            if not is_present(self, node):
+                continue
+            if traits_of(self, node) & STATEFUL or (results is None and not flat_node(self, node).call):
+                pending.append(node)
+        while pending:
+            node = pending.pop()
+            if not marks.data[node]:
+                marks.data[node], edge = True, first_edge(self, node)
+                while edge < edges_end(self, node):
+                    pending.append(edge.source)
+                    edge += 1
+        return marks.data[:marks.size]
+
+    def keep(self, bytes wanted not None):
+        """Make the other nodes absent. Returns whether there were any."""
+        cdef int32_t node
+        cdef bint has_removed = False
+        for node in range(size_of(self)):
+            if is_present(self, node) and not wanted[node]:
+                flat_node(self, node).flags |= ABSENT
+                has_removed = True
+        self.calls = [node for node in self.calls if is_present(self, node)]
+        return has_removed

@@ -1,0 +1,45 @@
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+
+from devspec._native.buffer cimport Buffer
+from devspec.graph._dry_run.placer.cache cimport PairCache
+from devspec.graph._dry_run.placer.flat cimport Flat
+
+
+# Why two nodes are in one group.
+cpdef enum Tie:
+    NO_TIE
+    EDGE
+    CLASS
+    CALL
+
+
+cdef struct Member:
+    int32_t parent  # NO_NODE in a root
+    int32_t demand  # only that of a root counts
+    int32_t tied_to  # the first node that this one was joined with, for messages
+    uint8_t rank, tie
+
+
+@cython.final
+cdef class Groups:
+    cdef readonly Flat flat
+    cdef readonly object rules
+    cdef readonly list failures
+    cdef PairCache _join, _across_edge
+    cdef Buffer _members
+
+    cpdef int32_t join(self, int32_t first, int32_t second, Tie tie, bint must=*, int32_t named=*) except -1
+    cpdef int join_across_edge(self, int32_t source, int32_t user, Tie tie) except -1
+    cdef Buffer _marks(self, nodes)
+
+
+cdef inline Member* member_at(Groups groups, int32_t node) noexcept:
+    return <Member*>groups._members.data + node
+
+
+cdef inline int32_t root_of(Groups groups, int32_t node) noexcept:
+    """Union by rank keeps every path under 32 steps."""
+    while member_at(groups, node).parent:
+        node = member_at(groups, node).parent
+    return node

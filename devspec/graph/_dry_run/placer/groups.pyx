@@ -1,0 +1,161 @@
+"""The groups of nodes that must share a device: union-find over a flat graph.
+
+`rules` numbers what a group can demand, and says whether two groups can be joined.
+When a required join fails, it is added to `failures` and the groups stay apart, so that the run goes on.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t
+
+from devspec._native.buffer cimport Buffer, zeroed
+from devspec._native.span cimport span
+from devspec._native.table cimport Table, number_of
+from devspec.graph._model.table cimport NO_NODE, node_at
+from devspec.graph._dry_run.placer.cache cimport Answer, PairCache, ask
+from devspec.graph._dry_run.placer.flat cimport ASSIGNED, MADE, Flat, FlatNode, flat_node, is_present, size_of
+
+from array import array
+
+
+cdef struct Kind:
+    int32_t root, form, device, own_device, flags
+
+
+@cython.final
+cdef class Groups:
+    """Each node starts in a group of its own. The flat graph must not grow any more."""
+
+    def __cinit__(self, Flat flat not None, rules):
+        self.flat, self.rules, self.failures = flat, rules, []
+        self._join, self._across_edge = <PairCache?>rules.join, <PairCache?>rules.across_edge
+        self._members = zeroed(size_of(flat) * sizeof(Member))
+        cdef PairCache start = <PairCache?>rules.start
+        cdef FlatNode* it
+        cdef Answer* answer
+        cdef int32_t node
+        for node in range(size_of(flat)):
+            if is_present(flat, node):
+                it = flat_node(flat, node)
+                answer = ask(start, ~it.device if it.flags & ASSIGNED else it.device, it.form)
+                member_at(self, node).demand = answer.value
+                if answer.clash:
+                    self.failures.append((answer.clash, <int>NO_TIE, node, node, NO_NODE))
+
+    def root(self, int32_t node):
+        self.flat.checked(node)
+        return root_of(self, node)
+
+    def demand(self, int32_t node):
+        """That of its group."""
+        return member_at(self, self.root(node)).demand
+
+    def set_demand(self, int32_t node, int32_t demand):
+        member_at(self, self.root(node)).demand = demand
+
+    def tie(self, int32_t node):
+        """The first node that this one was joined with, and why."""
+        self.flat.checked(node)
+        return member_at(self, node).tied_to, member_at(self, node).tie
+
+    cpdef int32_t join(
+        self, int32_t first, int32_t second, Tie tie, bint must=True, int32_t named=0
+    ) except -1:
+        """`named` is the node whose class they are joined in."""
+        self.flat.checked(first)
+        self.flat.checked(second)
+        cdef int32_t root = root_of(self, first), other = root_of(self, second)
+        if root == other:
+            return 0
+        if member_at(self, root).rank < member_at(self, other).rank:
+            root, other = other, root
+        cdef Answer* answer = ask(self._join, member_at(self, root).demand, member_at(self, other).demand)
+        if answer.clash and must:
+            self.failures.append((answer.clash, <int>tie, first, second, named))
+        else:
+            # As in TensorFlow, the names stay merged if only the types clash.
+            member_at(self, root).demand = answer.value
+        if not answer.clash:
+            member_at(self, other).parent = root
+            member_at(self, root).rank += member_at(self, root).rank == member_at(self, other).rank
+            _note_tie(member_at(self, first), second, tie)
+            _note_tie(member_at(self, second), first, tie)
+        return 0
+
+    cpdef int join_across_edge(self, int32_t source, int32_t user, Tie tie) except -1:
+        self.flat.checked(source)
+        self.flat.checked(user)
+        cdef Member* producer = member_at(self, root_of(self, source))
+        cdef Member* consumer = member_at(self, root_of(self, user))
+        cdef int32_t demand
+        if producer != consumer:
+            demand = ask(self._across_edge, producer.demand, consumer.demand).value
+            if demand >= 0:
+                consumer.demand = demand
+                self.join(source, user, tie)
+        return 0
+
+    cdef Buffer _marks(self, nodes):
+        """A flag for the root of each of these nodes."""
+        cdef Buffer marks = zeroed(size_of(self.flat))
+        cdef int32_t node
+        for node in nodes:
+            self.flat.checked(node)
+            marks.data[root_of(self, node)] = True
+        return marks
+
+    def devices_in(self, nodes):
+        """The devices that are asked for in the groups of these nodes, each with the first node that does."""
+        cdef Buffer is_wanted = self._marks(nodes)
+        cdef int32_t node, last = 0
+        cdef dict found = {}
+        for node in range(size_of(self.flat)):
+            if flat_node(self.flat, node).device != last and is_wanted.data[root_of(self, node)]:
+                last = flat_node(self.flat, node).device
+                found.setdefault(last, node)
+        return found
+
+    def kinds(self, nodes):
+        """The members of the groups of these nodes, by root. Members that are alike are one array."""
+        cdef Buffer is_wanted = self._marks(nodes)
+        cdef Table numbers = Table(copies_keys=True)
+        cdef list arrays = []
+        cdef dict found = {}
+        cdef FlatNode* it
+        cdef Kind kind
+        cdef int32_t node
+        cdef Py_ssize_t number
+        for node in range(size_of(self.flat)):
+            if is_present(self.flat, node) and is_wanted.data[root_of(self, node)]:
+                it = flat_node(self.flat, node)
+                own_device = node_at(self.flat.table, it.row).device
+                kind = Kind(root_of(self, node), it.form, it.device, own_device, it.flags)
+                number = number_of(numbers, span(<char*>&kind, sizeof(Kind)))
+                if number == len(arrays):
+                    arrays.append(array("i"))
+                    found.setdefault(kind.root, []).append(arrays[number])
+                arrays[number].append(node)
+        return found
+
+    def rows_by_kind(self, nodes):
+        """The rows of the file's nodes in the groups of these nodes, as a list for each form and device."""
+        cdef Buffer is_wanted = self._marks(nodes)
+        cdef Table numbers = Table(copies_keys=True)
+        cdef list found = []
+        cdef FlatNode* it
+        cdef int32_t node
+        cdef int32_t[2] kind
+        cdef Py_ssize_t number
+        for node in range(size_of(self.flat)):
+            it = flat_node(self.flat, node)
+            if is_present(self.flat, node) and not it.flags & MADE and is_wanted.data[root_of(self, node)]:
+                kind[0], kind[1] = it.form, node_at(self.flat.table, it.row).device
+                number = number_of(numbers, span(<char*>kind, sizeof(kind)))
+                if number == len(found):
+                    found.append([])
+                (<list>found[number]).append(it.row)
+        return found
+
+
+cdef inline void _note_tie(Member* member, int32_t other, Tie tie) noexcept:
+    if not member.tied_to:
+        member.tied_to, member.tie = other, tie

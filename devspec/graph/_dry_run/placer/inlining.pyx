@@ -1,0 +1,377 @@
+"""Builds a flat graph: copies a scope, and then inlines its calls and lowers its If, Case and While.
+
+As in TensorFlow, calls are expanded breadth first, from a queue. An edge out of a call is only pointed at the
+node that gives that output when it is next read, so no node needs a list of its users.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+
+from devspec._native.span cimport span
+from devspec._native.table cimport Table, find, number_of
+from devspec.graph._model.table cimport (
+    CONTROL_PORT, NO_NODE, Detail, Input, NodeTable, first_detail, first_input, first_member, name_of,
+    node_at,
+)
+from devspec.graph._dry_run.placer.assignment cimport Assignment
+from devspec.graph._dry_run.placer.cache cimport PairCache, ask
+from devspec.graph._dry_run.placer.flat cimport (
+    ABSENT, ASSIGNED, BORROWS, CALLS, EXPANDED, MADE, NAMELESS, ClassEntry, Edge, Flat, FlatNode, add_class,
+    add_edge, add_node, classes_end, classes_of, edges_end, first_class, first_edge, flat_node, size_of,
+)
+from devspec.graph._dry_run.program.order cimport FUNCTION, Order, Traits, numbers_of
+from devspec.graph._wire.walk cimport CALLEE, GROUP, NODE, to_text
+
+from collections import deque
+
+from devspec.graph._dry_run.program.functions import Shape
+
+
+@cython.final
+cdef class Inliner:
+    """With `by_python`, functions are as Python's importer leaves them, and inlined as for an eager call.
+
+    Otherwise they are inlined as Grappler does it for a session.
+    """
+
+    cdef readonly Flat flat
+    cdef NodeTable table
+    cdef Order order
+    cdef object functions, made_form, queue
+    cdef PairCache merge, respell, full_name
+    cdef bint by_python
+    cdef dict class_devices  # by row, in the scope that is being copied
+
+    def __cinit__(self, structure, names, bint by_python):
+        self.order, self.functions, self.made_form = structure.order, structure.functions, structure.made_form
+        self.merge, self.respell, self.full_name = names.merge, names.respell, names.full_name
+        self.table, self.by_python = self.order.table, by_python
+        self.flat, self.queue = Flat(self.table, structure.forms), deque()
+
+    def add_scope(self, int32_t scope, int32_t only_device=0):
+        """Add a scope as it is, with its arguments and results. `only_device` overrides every name."""
+        cdef int32_t* rows = self.order.sorted_rows(scope)
+        cdef int32_t at, count = first_member(self.table, scope + 1) - first_member(self.table, scope)
+        for at in range(count):
+            numbers_of(self.order)[rows[at]] = size_of(self.flat) + at
+        self._begin(scope)
+        self.flat._nodes.reserve(self.flat._nodes.size + count * sizeof(FlatNode))
+        for at in range(count):
+            self._copy(rows[at], NO_NODE, only_device, only_device != 0)
+
+    def node_of(self, int32_t row):
+        """Of a row that `add_scope` has added. Inlining its scope, here or elsewhere, outdates the answer."""
+        if not row:
+            return NO_NODE
+        self.table.checked(row)
+        return numbers_of(self.order)[row]
+
+    def add_part(self, Flat whole not None, list targets, fed, Assignment placed):
+        """Begin with the nodes of another flat graph that `targets` need, or for None with all of them.
+
+        `fed` has (node, port) pairs. If `whole` has been `placed`, each node now asks for its device in full.
+        """
+        cdef dict part = None if targets is None else _part_of(whole, targets, fed)
+        cdef list nodes = list(range(1, size_of(whole))) if part is None else sorted(part)
+        cdef dict numbers = {old: new for new, old in enumerate([NO_NODE, *nodes])}
+        cdef FlatNode it
+        cdef int32_t old, node
+        cdef Edge* edge
+        cdef ClassEntry* entry
+        self.flat.scopes.update(whole.scopes)
+        for old in nodes:
+            it = flat_node(whole, old)[0]
+            if part is not None and not part[old]:
+                add_node(self.flat, it.row, numbers.get(it.call, NO_NODE), 0, 0, it.flags & MADE | ABSENT)
+            else:
+                if placed is not None and not it.flags & ASSIGNED:
+                    it.device = ask(self.full_name, placed.position(old), 0).value
+                node = add_node(self.flat, it.row, numbers[it.call], it.form, it.device, it.flags)
+                edge = first_edge(whole, old)
+                while edge < edges_end(whole, old):
+                    is_fed = fed and (edge.source, edge.port) in fed
+                    add_edge(self.flat, node, NO_NODE if is_fed else numbers[edge.source], edge.port)
+                    edge += 1
+                entry = classes_of(whole, old)
+                while entry < classes_end(whole) and entry.node == old:
+                    add_class(self.flat, node, numbers[entry.named])
+                    entry += 1
+                if it.flags & CALLS and not it.flags & (EXPANDED | ABSENT):
+                    self.queue.append((node, None))
+            if old in whole.labels:
+                self.flat.labels[numbers[old]] = whole.labels[old]
+
+    def expand(self, fates):
+        """Expand the calls that have one of `fates`, and those that this brings in. Says whether any was."""
+        cdef int32_t node, size = size_of(self.flat)
+        self.functions.require_room([flat_node(self.flat, node).row for node, _ in self.queue], fates)
+        while self.queue:
+            node, function = self.queue.popleft()
+            if function is not None:
+                self._inline_call(node, function, False)
+                continue
+            call = self.functions.call(flat_node(self.flat, node).row)
+            if call.fate not in fates:
+                self.flat.calls.append(node)
+            elif call.shape is Shape.WHILE:
+                self._lower_loop(node, call)
+            elif call.shape is Shape.COND or call.shape is Shape.CASE:
+                self._lower_branches(node, call)
+            else:
+                self._inline_call(node, call.functions[0], call.shape is Shape.FUNCTION_OP)
+                flat_node(self.flat, node).flags |= 0 if self.by_python else NAMELESS
+        cdef Edge* edge = <Edge*>self.flat._edges.data
+        while edge < <Edge*>(self.flat._edges.data + self.flat._edges.size):
+            _forward(self.flat, edge)
+            edge += 1
+        self._name_strangers()
+        return size_of(self.flat) > size
+
+    cdef int _begin(self, int32_t scope) except -1:
+        self.flat.scopes.add(scope)
+        self.class_devices = {}
+        return 0
+
+    cdef int _copy(self, int32_t row, int32_t call, int32_t outer, bint is_forced) except -1:
+        """`outer` is the device of the call. A class that names no node is kept as minus its row."""
+        cdef int32_t device = outer if is_forced else self._own_device(row)
+        if outer and device != outer:
+            device = ask(self.merge, outer, device).value
+        cdef int32_t form = node_at(self.table, row).form
+        cdef uint8_t flags = 0 if node_at(self.table, row).role == NODE else MADE
+        cdef int32_t node = add_node(self.flat, row, call, form, device, flags)
+        cdef Input* edge = first_input(self.table, row)
+        while edge < first_input(self.table, row + 1):
+            add_edge(self.flat, node, numbers_of(self.order)[edge.source], self._port(edge))
+            edge += 1
+        cdef bint is_call = (<Traits>self.flat.forms[form]).traits & FUNCTION
+        cdef Detail* detail = first_detail(self.table, row)
+        while detail < first_detail(self.table, row + 1):
+            is_call |= detail.role == CALLEE
+            if detail.role == GROUP:
+                add_class(self.flat, node, numbers_of(self.order)[detail.extra] or -detail.extra)
+            detail += 1
+        if is_call:
+            flat_node(self.flat, node).flags |= CALLS
+            self.queue.append((node, None))
+        return 0
+
+    cdef inline int32_t _own_device(self, int32_t row) except -1:
+        """For Python, a node with `_class` takes the device of the first named node that has one."""
+        cdef int32_t device = node_at(self.table, row).device
+        if not self.by_python:
+            return device
+        if _has_class(self.table, row):
+            device = 0
+            for named in self.table.classes(row):
+                own = 0 if _has_class(self.table, named) else node_at(self.table, named).device
+                device = device or self.class_devices.get(named, own)
+            self.class_devices[row] = device
+        return device and ask(self.respell, device, 0).value
+
+    cdef inline int32_t _port(self, const Input* edge) except? -2:
+        """Inside a function, an input names one of its source's outputs, and counts from there."""
+        cdef int32_t form = node_at(self.table, edge.source).form
+        if not edge.text or not (<Traits>self.flat.forms[form]).traits & FUNCTION:
+            return edge.port
+        cdef const char* end = edge.text
+        while end[0] != c":":
+            end += 1
+        return self.functions.port(edge.source, to_text(span(edge.text, end - edge.text)))
+
+    cdef int _inline_call(self, int32_t call, function, bint is_forced) except -1:
+        """The body comes first, then an Identity for each argument, and then one for each result."""
+        cdef int32_t scope = function.scope, outer = flat_node(self.flat, call).device
+        cdef int32_t* rows = self.order.sorted_rows(scope)
+        cdef int32_t* numbers = numbers_of(self.order)
+        cdef int32_t row, node = size_of(self.flat)
+        cdef int32_t count = first_member(self.table, scope + 1) - first_member(self.table, scope)
+        for row in rows[:count]:
+            numbers[row] = node if node_at(self.table, row).role == NODE else NO_NODE
+            node += node_at(self.table, row).role == NODE
+        for row in function.arguments:
+            numbers[row] = node
+            node += 1
+        self._begin(scope)
+        for row in rows[:count]:
+            if node_at(self.table, row).role == NODE:
+                self._copy(row, call, outer, is_forced)
+        for dtype, edge in zip(function.argument_types, self._inputs(call)):
+            if is_forced:
+                self._make(call, "Identity", dtype, [edge])
+            else:
+                self._tie(self._borrow(call, "Identity", dtype, [edge], 0), edge)
+        cdef int32_t first_output = size_of(self.flat)
+        for dtype, row in zip(function.result_types, function.results):
+            edge = self._source_of(row)
+            node = self._make(call, "Identity", dtype, [edge])
+            if not is_forced:
+                flat_node(self.flat, node).device = 0
+                self._tie(node, edge)
+        waits = [self._source_of(row) for row in function.controls]
+        return self._end(call, first_output, len(function.results), waits)
+
+    cdef tuple _source_of(self, int32_t result):
+        if not result or first_input(self.table, result) == first_input(self.table, result + 1):
+            return NO_NODE, 0
+        cdef Input* edge = first_input(self.table, result)
+        return numbers_of(self.order)[edge.source], self._port(edge)
+
+    cdef int _lower_branches(self, int32_t op, call) except -1:
+        """Each input passes a gate, and each output is a Merge of what the branches give."""
+        choice, *inputs = self._inputs(op)
+        gates, switch = [], "Switch" if call.shape is Shape.COND else "_SwitchN"
+        for dtype, edge in zip(call.functions[0].argument_types, inputs):
+            gate = self._borrow(op, switch, dtype, [edge, choice], 0)
+            if flat_node(self.flat, edge[0]).flags & ASSIGNED:
+                flat_node(self.flat, gate).device = 0
+            if call.shape is Shape.COND:
+                self._tie(gate, edge)
+            gates.append((gate, 0))
+        branches = [self._branch(op, label, it, gates) for label, it in zip(call.labels, call.functions)]
+        cdef int32_t first_output = size_of(self.flat)
+        for port, dtype in enumerate(call.functions[0].result_types):
+            self._make(op, "Merge", dtype, [(branch, port) for branch in branches])
+        waits = [choice, *[(branch, CONTROL_PORT) for branch in branches]]
+        return self._end(op, first_output, size_of(self.flat) - first_output, waits)
+
+    cdef int _lower_loop(self, int32_t op, call) except -1:
+        """A loop variable's nodes take the device of its first value. An unchanged resource has no Merge."""
+        condition, body = call.functions
+        dtypes, inputs = body.argument_types, self._inputs(op)
+        changing = [at for at in range(len(dtypes)) if at not in body.unchanged_resources]
+        values = [(self._borrow(op, "Enter", it, [edge], ASSIGNED), 0) for it, edge in zip(dtypes, inputs)]
+        merges = {}
+        for at in changing:
+            merges[at] = self._borrow(op, "Merge", dtypes[at], [values[at], (NO_NODE, 0)], ASSIGNED)
+            values[at] = merges[at], 0
+        test = self._make(op, "LoopCond", "bool", [(self._branch(op, "cond", condition, values), 0)])
+        for at in changing:
+            values[at] = self._borrow(op, "Switch", dtypes[at], [values[at], (test, 0)], ASSIGNED), 0
+        turn = self._branch(op, "body", body, values)
+        cdef int32_t again, first_output = size_of(self.flat)
+        for dtype, edge in zip(dtypes, values):
+            self._borrow(op, "Exit", dtype, [edge], ASSIGNED)
+        for at in changing:
+            again = self._borrow(op, "NextIteration", dtypes[at], [values[at]], ASSIGNED)
+            first_edge(self.flat, again)[0] = Edge(turn, at)
+            first_edge(self.flat, merges[at])[1] = Edge(again, 0)
+        return self._end(op, first_output, len(dtypes), [(test, CONTROL_PORT), (turn, CONTROL_PORT)])
+
+    cdef int32_t _branch(self, int32_t op, str label, function, list edges) except -1:
+        cdef int32_t node = self._make(op, "NoOp", "", edges)
+        self.flat.labels[node] = label
+        self.queue.append((node, function))
+        return node
+
+    cdef list _inputs(self, int32_t node):
+        cdef Edge* edge = first_edge(self.flat, node)
+        while edge < edges_end(self.flat, node):
+            _forward(self.flat, edge)
+            edge += 1
+        return self.flat.inputs(node)
+
+    cdef int32_t _make(self, int32_t call, str op, str dtype, list edges) except -1:
+        """A node that asks for the device of the call that it is made for."""
+        cdef FlatNode like = flat_node(self.flat, call)[0]
+        form = self.made_form(op, dtype, len(edges) if op == "Merge" else 1)
+        cdef int32_t node = add_node(self.flat, like.row, like.call, form, like.device, MADE)
+        for source, port in edges:
+            add_edge(self.flat, node, source, port)
+        return node
+
+    cdef int32_t _borrow(self, int32_t call, str op, str dtype, list edges, uint8_t kept_flags) except -1:
+        """One that asks for the device of its first input."""
+        cdef int32_t node = self._make(call, op, dtype, edges)
+        cdef FlatNode* source = flat_node(self.flat, first_edge(self.flat, node).source)
+        flat_node(self.flat, node).device = source.device
+        flat_node(self.flat, node).flags |= BORROWS | source.flags & kept_flags
+        return node
+
+    cdef inline int _tie(self, int32_t node, tuple edge) except -1:
+        return add_class(self.flat, node, edge[0]) if edge[0] else 0
+
+    cdef int _end(self, int32_t call, int32_t first_output, int32_t output_count, list waits) except -1:
+        """Turn a call into a NoOp, which stands for all the control edges that TensorFlow makes round it."""
+        cdef int32_t form = self.made_form("NoOp", "", 1)
+        cdef Edge* edge = first_edge(self.flat, call)
+        while edge < edges_end(self.flat, call):
+            if edge.port == CONTROL_PORT:
+                waits.append((edge.source, edge.port))
+            edge += 1
+        cdef FlatNode* node = flat_node(self.flat, call)
+        node.form, self.flat.outputs[call] = form, range(first_output, first_output + output_count)
+        node.first_edge, node.edge_count = self.flat._edges.size // sizeof(Edge), 0
+        node.flags |= EXPANDED
+        for source, port in waits:
+            add_edge(self.flat, call, source, port)
+        return 0
+
+    cdef int _name_strangers(self) except -1:
+        """A `_class` name that its scope lacks gets no prefix. It may be an outer node's, or join copies."""
+        cdef Table names = Table()
+        cdef ClassEntry* entry = first_class(self.flat)
+        cdef int32_t node
+        cdef Py_ssize_t number
+        cdef dict nodes = {}
+        while entry < classes_end(self.flat):
+            if entry.named < 0:
+                number_of(names, name_of(self.table, -entry.named))
+            entry += 1
+        for node in range(1, size_of(self.flat) if names.count else 0):
+            if not flat_node(self.flat, node).call and not flat_node(self.flat, node).flags & MADE:
+                nodes.setdefault(find(names, name_of(self.table, flat_node(self.flat, node).row)), node)
+        entry = first_class(self.flat)
+        while entry < classes_end(self.flat):
+            if entry.named < 0:
+                number = find(names, name_of(self.table, -entry.named))
+                if number not in nodes:
+                    nodes[number] = add_node(self.flat, -entry.named, NO_NODE, 0, 0, ABSENT)
+                entry.named = nodes[number]
+            entry += 1
+        return 0
+
+
+cdef dict _part_of(Flat whole, list targets, fed):
+    """True for each node that is needed, and False for one that is only named by a path or a class."""
+    cdef dict part = {}
+    cdef list pending = []
+    cdef int32_t node
+    cdef Edge* edge
+    cdef ClassEntry* entry
+    for node in targets:
+        whole.checked(node)
+        pending += [node, *whole.outputs.get(node, ())]
+    while pending:
+        node = pending.pop()
+        if node and node not in part:
+            part[node] = True
+            edge = first_edge(whole, node)
+            while edge < edges_end(whole, node):
+                if not (fed and (edge.source, edge.port) in fed):
+                    pending.append(edge.source)
+                edge += 1
+    for node in list(part):
+        entry = classes_of(whole, node)
+        while entry < classes_end(whole) and entry.node == node:
+            part.setdefault(entry.named, False)
+            entry += 1
+    for node in list(part):
+        while flat_node(whole, node).call and flat_node(whole, node).call not in part:
+            node = flat_node(whole, node).call
+            part[node] = False
+    return part
+
+
+cdef inline int _forward(Flat flat, Edge* edge) except -1:
+    if flat_node(flat, edge.source).flags & EXPANDED and edge.port != CONTROL_PORT:
+        outputs = flat.outputs.get(edge.source, ())
+        edge.source, edge.port = outputs[edge.port] if edge.port < len(outputs) else NO_NODE, 0
+    return 0
+
+
+cdef inline bint _has_class(NodeTable table, int32_t row) noexcept:
+    cdef Detail* detail = first_detail(table, row)
+    while detail < first_detail(table, row + 1) and detail.role != GROUP:
+        detail += 1
+    return detail < first_detail(table, row + 1)

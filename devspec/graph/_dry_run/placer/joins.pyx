@@ -1,0 +1,180 @@
+"""What ties the nodes of a flat graph together. The functions are in the order in which they must run."""
+
+from cpython.bytes cimport PyBytes_AS_STRING
+from libc.stdint cimport int32_t
+
+from devspec._native.buffer cimport Buffer, zeroed
+from devspec.graph._model.table cimport CONTROL_PORT, Detail, first_detail
+from devspec.graph._dry_run.placer.cache cimport PairCache, ask
+from devspec.graph._dry_run.placer.flat cimport (
+    EXPANDED, MADE, NAMELESS, ClassEntry, Edge, Flat, classes_end, edges_end, first_class, first_edge,
+    flat_node, is_present, size_of, traits_of,
+)
+from devspec.graph._dry_run.placer.groups cimport CLASS, EDGE, Groups, Member, member_at, root_of
+from devspec.graph._dry_run.program.order cimport (
+    DATASET, EXEMPT, FORWARDS, HOST_LIST, HOST_OUTPUT, INSPECTED, OTHER_LIST, TAKES_VARIANT, VALUE, VARIANT,
+    Traits,
+)
+from devspec.graph._wire.content cimport load
+from devspec.graph._wire.walk cimport FULL_TYPE
+
+cdef enum:
+    ANY_LIST = HOST_LIST | OTHER_LIST
+
+
+cdef inline bytes _inputs(Flat flat, int32_t node):
+    return (<Traits>flat.forms[flat_node(flat, node).form]).inputs
+
+
+cdef inline int _carried(Flat flat, int32_t node, const Edge* edge) except -1:
+    """What an input of `node` carries. One that comes from no node carries nothing that matters."""
+    cdef Py_ssize_t at = edge - first_edge(flat, node)
+    cdef bytes inputs = _inputs(flat, node)
+    if at >= len(inputs) or edge.port == CONTROL_PORT or not is_present(flat, edge.source):
+        return VALUE
+    return PyBytes_AS_STRING(inputs)[at]
+
+
+def join_edges(Groups groups not None):
+    """Join the ends of each edge that carries a ref, a resource or a dataset. Back edges come last."""
+    cdef Flat flat = groups.flat
+    cdef Edge* edge
+    cdef int32_t node
+    cdef bint takes_back_edges
+    for takes_back_edges in (False, True):
+        for node in range(size_of(flat)):
+            if not is_present(flat, node) or not len(_inputs(flat, node)):
+                continue
+            edge = first_edge(flat, node)
+            while edge < edges_end(flat, node):
+                if (edge.source > node) == takes_back_edges and _ties(flat, node, edge):
+                    groups.join_across_edge(edge.source, node, EDGE)
+                edge += 1
+
+
+cdef inline bint _ties(Flat flat, int32_t node, const Edge* edge) except -1:
+    cdef int carried = _carried(flat, node, edge)
+    if carried == VALUE or (traits_of(flat, node) | traits_of(flat, edge.source)) & INSPECTED:
+        return False
+    if carried == VARIANT:
+        return traits_of(flat, node) & traits_of(flat, edge.source) & DATASET != 0
+    return not traits_of(flat, node) & EXEMPT
+
+
+def join_classes(Groups groups not None, bint soft):
+    """Each node joins the class of each name in its `_class`, and then that of its own name."""
+    cdef Flat flat = groups.flat
+    if first_class(flat) == classes_end(flat):
+        return
+    cdef Buffer memory = zeroed(size_of(flat) * sizeof(int32_t))
+    cdef int32_t* first_in_class = <int32_t*>memory.data
+    cdef ClassEntry* entry = first_class(flat)
+    cdef int32_t node
+    for node in range(size_of(flat)):
+        while entry < classes_end(flat) and entry.node == node:
+            if is_present(flat, node) and not flat_node(flat, node).flags & EXPANDED:
+                _join_class(groups, node, entry.named, first_in_class, soft)
+            entry += 1
+        if is_present(flat, node) and not flat_node(flat, node).flags & NAMELESS:
+            _join_class(groups, node, node, first_in_class, soft)
+
+
+cdef inline int _join_class(Groups groups, int32_t node, int32_t named, int32_t* first, bint soft) except -1:
+    if first[named]:
+        return groups.join(node, first[named], CLASS, not soft, named)
+    first[named] = node
+    return 0
+
+
+def keep_on_host(Groups groups not None, is_host_type):
+    """Shrink to the CPU each group that takes a variant which only the host can hold.
+
+    `is_host_type` judges the body of an `experimental_type`. Returns the nodes that made a group shrink.
+    """
+    cdef Flat flat = groups.flat
+    cdef PairCache on_host = <PairCache?>groups.rules.on_host
+    cdef list takers = flat.with_trait(TAKES_VARIANT), held = []
+    cdef dict lists = _lists_upstream(flat, takers) if takers and flat.with_trait(HOST_LIST) else {}
+    cdef Member* root
+    cdef int32_t demand
+    for taker in takers:
+        root = member_at(groups, root_of(groups, taker))
+        demand = ask(on_host, root.demand, 0).value
+        if demand != root.demand and (
+            _forwards_host_output(flat, taker, is_host_type) or _takes_host_list(flat, taker, lists)
+        ):
+            root.demand = demand
+            held.append(taker)
+    return held
+
+
+cdef bint _forwards_host_output(Flat flat, int32_t node, is_host_type) except -1:
+    cdef Edge* edge = first_edge(flat, node)
+    while edge < edges_end(flat, node) and traits_of(flat, node) & FORWARDS:
+        if edge.source and _has_host_output(flat, edge.source, is_host_type):
+            return True
+        edge += 1
+    return False
+
+
+cdef bint _has_host_output(Flat flat, int32_t node, is_host_type) except -1:
+    cdef int32_t row = flat_node(flat, node).row
+    cdef Detail* detail = first_detail(flat.table, row)
+    while detail < first_detail(flat.table, row + 1) and not flat_node(flat, node).flags & (MADE | EXPANDED):
+        if detail.role == FULL_TYPE:
+            load(flat.table.content, detail.value)
+            return is_host_type(detail.value.start[:detail.value.size])
+        detail += 1
+    return traits_of(flat, node) & HOST_OUTPUT != 0
+
+
+cdef list _variant_sources(Flat flat, int32_t node):
+    cdef Edge* first = first_edge(flat, node)
+    cdef Py_ssize_t at, count = flat_node(flat, node).edge_count
+    return [first[at].source for at in range(count) if _carried(flat, node, first + at) == VARIANT]
+
+
+cdef dict _lists_upstream(Flat flat, list takers):
+    """For each node, the kinds of list that are nearest to it along variant edges."""
+    cdef dict lists = {}, users = {}
+    cdef list pending = []
+    for node in takers:
+        for source in [node] if traits_of(flat, node) & ANY_LIST else _variant_sources(flat, node):
+            users.setdefault(source, []).append(node)
+            if traits_of(flat, source) & ANY_LIST:
+                pending.append((node, traits_of(flat, source) & ANY_LIST))
+    while pending:
+        node, kind = pending.pop()
+        if not lists.get(node, 0) & kind:
+            lists[node] = lists.get(node, 0) | kind
+            pending += [(user, kind) for user in users.get(node, ())]
+    return lists
+
+
+cdef bint _takes_host_list(Flat flat, int32_t node, dict lists) except -1:
+    """Where both kinds are upstream, this settles the entry in `lists`. A node follows its only source."""
+    cdef list chain = []
+    while lists.get(node) == ANY_LIST:
+        chain.append(node)
+        sources = _variant_sources(flat, node)
+        if len(sources) == 1:
+            node = sources[0]
+        else:
+            lists[node] = _last_list_met(flat, node)
+    lists.update(dict.fromkeys(chain, lists.get(node)))
+    return lists.get(node) == HOST_LIST
+
+
+cdef int _last_list_met(Flat flat, int32_t node) except -1:
+    """TensorFlow searches depth first, and takes no new edge once it has met a list."""
+    cdef list stack = [node]
+    cdef set seen = set()
+    cdef int found = 0
+    while stack:
+        node = stack.pop()
+        if node not in seen:
+            seen.add(node)
+            found = traits_of(flat, node) & ANY_LIST or found
+            if not found:
+                stack += [source for source in _variant_sources(flat, node) if source not in seen]
+    return found

@@ -1,0 +1,101 @@
+"""The device names of flat graphs, by number: those of the file, and those that inlining makes of them."""
+
+from collections.abc import Container
+
+from devspec._names import VIRTUAL_TYPES, virtual_device
+from devspec._parse import canonical_name
+from devspec._runtime import ParsedName, overlay, parse_or_none
+from devspec.graph._dry_run.placer.cache import PairCache
+from devspec.graph._dry_run.setting import Target, address
+
+ANY = ParsedName()
+
+
+class Names:
+    """`texts` starts with the table's names. Those in `ignored` ask for nothing."""
+
+    def __init__(self, texts: list[str], target: Target, has_meshes: bool, ignored: Container[str]) -> None:
+        self.texts, self._target, self._has_meshes, self._ignored = list(texts), target, has_meshes, ignored
+        self._numbers: dict[tuple[str, tuple[int, ...]], int] = {}
+        self._parts: dict[int, tuple[int, ...]] = {}
+
+    @property
+    def merge(self) -> PairCache:
+        """Of the name of a call and that of a node in its function."""
+        return PairCache(self._merge)
+
+    @property
+    def respell(self) -> PairCache:
+        """Of a name as Python writes it out again."""
+        return PairCache(lambda number, _: self._respell(number))
+
+    @property
+    def full_name(self) -> PairCache:
+        """Of a position in the target."""
+        return PairCache(lambda position, _: self.of_position(position))
+
+    def of_position(self, position: int) -> int:
+        return 0 if position < 0 else self._new(self._target.names[position], ())
+
+    def _new(self, text: str, parts: tuple[int, ...]) -> int:
+        """A name has a number for each way in which it came about, so that `parts` can tell."""
+        key = text, parts
+        if key not in self._numbers:
+            self._numbers[key] = len(self.texts)
+            self._parts[len(self.texts)] = parts
+            self.texts.append(text)
+        return self._numbers[key]
+
+    def parts(self, number: int) -> list[str]:
+        """The names in the file that this one was made of."""
+        return [self.texts[part] for part in self._parts_of(number)]
+
+    def _parts_of(self, number: int) -> tuple[int, ...]:
+        return self._parts.get(number, (number,) if number else ())
+
+    def is_ignored(self, text: str) -> bool:
+        return text in self._ignored
+
+    def _parsed(self, number: int) -> ParsedName | None:
+        is_ignored = number not in self._parts and self.texts[number] in self._ignored
+        return ANY if is_ignored else parse_or_none(self.texts[number])
+
+    def request(self, number: int) -> ParsedName | None:
+        """What a name asks of the target's real devices. None if it is malformed."""
+        wanted = self._parsed(number)
+        return address(wanted) if wanted and has_virtual_type(wanted, self._has_meshes) else wanted
+
+    def is_virtual(self, number: int) -> bool:
+        return bool(virtual_device(self.texts[number]))
+
+    def _merge(self, outer: int, own: int) -> int:
+        call, node = self._parsed(outer), self._parsed(own)
+        if node == ANY or call is None:
+            return own if node is None else outer
+        if node is None or (merged := overlay(call, node)) == node:
+            return own
+        # Only a name that gives a field is a part, so that a name has a few parts at any depth.
+        parts, given = [], ANY
+        for part in (*self._parts_of(own), *self._parts_of(outer)):
+            if (more := overlay(self._parsed(part) or ANY, given)) != given:
+                parts.append(part)
+                given = more
+        return self._new(merged.to_string(), tuple(parts))
+
+    def _respell(self, number: int) -> int:
+        text = self.texts[number]
+        respelled = None if text in self._ignored else python_spelling(text)
+        return number if respelled in (None, text) else self._new(respelled or "", (number,))
+
+
+def python_spelling(text: str) -> str | None:
+    """None if `tf.DeviceSpec` refuses the name."""
+    try:
+        return canonical_name(text)
+    except ValueError:
+        return None
+
+
+def has_virtual_type(wanted: ParsedName, has_meshes: bool) -> bool:
+    # DTensor registers the type CUSTOM for the ops that it spreads over a mesh.
+    return wanted.type in VIRTUAL_TYPES or (wanted.type == "CUSTOM" and has_meshes)

@@ -1,0 +1,149 @@
+"""What a meta graph says can be run: its signatures, its restore and init ops, and its objects' functions."""
+
+import functools
+import re
+from typing import NamedTuple
+
+from devspec.graph._dry_run.program.messages import Fields, enum_name, integers, last, parse
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
+from devspec.graph._wire import schema
+from devspec.graph._wire.walk import Plan, Role
+
+_PLANS = {name: Plan(message, None) for name, message in schema.PARTS.items()}
+_INIT, _TRAIN = "__saved_model_init_op", "__saved_model_train_op"
+_TENSOR = re.compile(r"\^?(.*?)(?::([0-9]{1,9}))?", re.DOTALL)
+
+Tensor = tuple[str, int]
+
+
+class Entry(NamedTuple):
+    """Something that a loader or its user runs."""
+
+    kind: str
+    """"graph", "restore", "init", "load", "signature" or "function"."""
+    name: str = ""
+
+
+class Run(NamedTuple):
+    """The tensors that a run of the top-level graph is given, and those that it must work out."""
+
+    feeds: list[Tensor]
+    fetches: list[Tensor]
+
+
+class SavedObject(NamedTuple):
+    row: int
+    """That of a variable or a resource in the node table, or else 0."""
+    dtype: str
+    children: dict[str, int]
+    functions: list[str]
+    """Its concrete functions, if it is a function."""
+    checkpoint_functions: list[int]
+    """The objects that save and restore it."""
+
+
+class Entries:
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        definitions = self._keyed("signature_def")
+        self.signatures = {
+            name: Run(_tensors(definitions[name], "inputs"), _tensors(definitions[name], "outputs"))
+            for name in sorted(definitions.keys() - {_INIT, _TRAIN})
+        }
+        self.loading: dict[Entry, Run] = {}
+        """What a session's loader runs before any signature."""
+        for saver in self._parts("saver_def")[-1:]:
+            if restore_op := last(saver, "restore_op_name", ""):
+                filename = _tensor(last(saver, "filename_tensor_name", ""))
+                self.loading[Entry("restore")] = Run([filename], [_tensor(restore_op)])
+        if init_ops := _tensors(definitions.get(_INIT, {}), "outputs") or self._init_collection():
+            self.loading[Entry("init")] = Run([], init_ops)
+        self.has_objects = (TOP_LEVEL, "nodes") in table.parts
+
+    def _parts(self, name: str) -> list[Fields]:
+        bodies = self._table.parts.get((TOP_LEVEL, name), ())
+        return [parse(self._table.reader, body, _PLANS[name], f"an entry of {name}") for body in bodies]
+
+    def _keyed(self, name: str) -> dict[str, Fields]:
+        return {last(entry, "key", ""): last(entry, "value", {}) for entry in self._parts(name)}
+
+    def _init_collection(self) -> list[Tensor]:
+        collections = self._keyed("collection_def")
+        found = next((collections[name] for name in schema.INIT_COLLECTIONS if name in collections), {})
+        return list(map(_tensor, last(found, "node_list", {}).get("value", ())))
+
+    @functools.cached_property
+    def objects(self) -> list[SavedObject]:
+        return list(map(_saved_object, self._table.object_rows, self._parts("nodes")))
+
+    @functools.cached_property
+    def captures(self) -> dict[str, list[int]]:
+        """The objects that each concrete function takes as its last arguments."""
+        return {
+            name: integers(saved, "bound_inputs") for name, saved in self._keyed("concrete_functions").items()
+        }
+
+    def object(self, number: int) -> SavedObject:
+        return self.objects[number] if 0 <= number < len(self.objects) else SavedObject(0, "", {}, [], [])
+
+    def child(self, parent: SavedObject, name: str) -> SavedObject:
+        return self.object(parent.children.get(name, -1))
+
+    def resources(self) -> list[SavedObject]:
+        return [saved for saved in self.objects if saved.row and self._table.role(saved.row) == Role.RESOURCE]
+
+    def creators(self, resource: SavedObject) -> list[str]:
+        """The function that makes a resource, if it has one."""
+        return self.child(resource, "_create_resource").functions[:1]
+
+    def filling_functions(self) -> list[str]:
+        """Those that Python's loader runs once it has made the resources."""
+        found = [self.child(resource, "_initialize") for resource in self.resources()]
+        found += [self.object(number) for saved in self.objects for number in saved.checkpoint_functions]
+        return [name for saved in found for name in saved.functions[:1]]
+
+    def callable_functions(self) -> dict[Entry, str]:
+        """The concrete function of each signature. Without signatures, those of the root's own functions."""
+        root = self.object(0)
+        signatures = self.child(root, "signatures")
+        kind, holder = ("signature", signatures) if signatures.children else ("function", root)
+        return {
+            Entry(kind, f"{name}#{at + 1}" if at else name): function
+            for name in sorted(holder.children)
+            for at, function in enumerate(self.child(holder, name).functions)
+        }
+
+
+def _tensor(name: str) -> Tensor:
+    node, port = _TENSOR.fullmatch(name).groups()  # type: ignore[union-attr]
+    return node, int(port or 0)
+
+
+def _tensors(signature: Fields, side: str) -> list[Tensor]:
+    """A sparse or a composite tensor is made of several."""
+    infos, names = [last(entry, "value", {}) for entry in signature.get(side, ())], []
+    for info in infos:
+        names += info.get("name", ())
+        names += [name for field in last(info, "coo_sparse", {}).values() for name in field]
+        infos += last(info, "composite_tensor", {}).get("components", ())
+    return [_tensor(name) for name in names if name]
+
+
+def _saved_object(row: int, fields: Fields) -> SavedObject:
+    children = {
+        last(child, "local_name", ""): [0, *integers(child, "node_id")][-1]
+        for child in fields.get("children", ())
+    }
+    functions = [
+        *last(fields, "function", {}).get("concrete_functions", ()),
+        *last(fields, "bare_concrete_function", {}).get("concrete_function_name", ()),
+    ]
+    saveables = [last(entry, "value", {}) for entry in fields.get("saveable_objects", ())]
+    savers = [
+        n
+        for saveable in saveables
+        for name in ("save_function", "restore_function")
+        for n in integers(saveable, name)
+    ]
+    dtype = enum_name("dtypes", last(last(fields, "variable", {}), "dtype", 0))
+    return SavedObject(row, dtype, children, functions, savers)

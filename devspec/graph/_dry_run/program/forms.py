@@ -1,0 +1,153 @@
+"""What an op and its attributes mean to the placer: what the inputs carry, and where there are kernels."""
+
+import re
+
+from devspec.graph._dry_run.program.kernels import KNOWN_TYPES, Argument, Attributes, Kernel, Op
+from devspec.graph._dry_run.program.order import Carries, Trait, Traits
+
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_CONTROL_FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration")
+_OPS_WITH_TRAIT = {
+    Trait.MERGE: {"Merge", "RefMerge", "_XlaMerge"},
+    Trait.NEXT_ITERATION: {"NextIteration", "RefNextIteration"},
+    Trait.METADATA: {"Shape", "Size", "Rank"},
+    Trait.IDENTITY: {"Identity", "RefIdentity"},
+    Trait.FORWARDS: {
+        *(prefix + op for op in ("Identity", *_CONTROL_FLOW) for prefix in ("", "Ref")),
+        *("_SwitchN", "_XlaMerge", "_Retval", "_DeviceRetval", "SymbolicGradient", *CALLS),
+    },
+}
+_LIST_OP = re.compile(
+    "EmptyTensorList|TensorList(Reserve|FromTensor|Split|Scatter(V2|IntoExistingList)?|PushBack(Batch)?"
+    "|PopBack|Stack|Concat(V2|Lists)?|[GS]etItem|Gather)"
+)
+_DATASET_OP = re.compile(r".*Dataset(V\d+)?|DatasetFromGraph")
+_IMAGE_OP = re.compile(r"(?!_Mkl).*(Conv(?!ert)|Pool|FusedBatchNorm).*")
+_CARRIES = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
+_CALL_MARKS = ("_lower_using_switch_merge", "_XlaMustCompile", "_xla_compile_id", "_tpu_replicate")
+_MARKED_OP = re.compile("(Stateful)?PartitionedCall|(Stateless)?(If|Case|While)")
+_PLATFORMS = {"CPU": {"CPU"}, "GPU": {"CUDA", "ROCM"}}
+
+
+def attributes_of(name: str, op: Op | None) -> list[str]:
+    """Those that a `Form` of this op reads. An unknown op may be a function."""
+    names = [*op.attributes(), *op.host_if_string, "_kernel"] if op else []
+    if op is None or _MARKED_OP.fullmatch(name):
+        names += _CALL_MARKS
+    if _LIST_OP.fullmatch(name):
+        names.append("element_dtype")
+    if _IMAGE_OP.fullmatch(name):
+        names.append("data_format")
+    if name == "XlaCallModule":
+        names += ["platforms", "disabled_checks"]
+    if name.startswith("Collective"):
+        names += ["group_size", "group_key"]
+    return list(dict.fromkeys(names))
+
+
+class Form(Traits):
+    """Without an `op`, nothing is known but its name. No node has more inputs than `most_inputs`."""
+
+    def __init__(
+        self,
+        name: str,
+        op: Op | None = None,
+        given: Attributes | None = None,
+        most_inputs: int = 0,
+        is_function: bool = False,
+    ) -> None:
+        self.name, self.op, self.is_function = name, op, is_function
+        self.attributes = (op.defaults if op else {}) | (given or {})
+        self.priorities: dict[str, int] | None = None
+        """Of the device types that have a kernel for it. None if that is not known."""
+        self.near_types: set[str] = set()
+        """The device types that have a kernel for the op, if perhaps not for these attributes."""
+        traits: int = sum(trait for trait, ops in _OPS_WITH_TRAIT.items() if name in ops)
+        if is_function:
+            traits |= Trait.FUNCTION
+        if op is None or op.is_stateful or op.kernels is None:
+            traits |= Trait.STATEFUL
+        if op is None:
+            super().__init__(b"", traits)
+            return
+        inputs, outputs = (self._carried(side, most_inputs + 2) for side in (op.inputs, op.outputs))
+        super().__init__(inputs.rstrip(bytes([Carries.VALUE])), traits | self._traits(op, inputs, outputs))
+        if op.kernels is not None:
+            self._find_kernels(op.kernels)
+
+    def _carried(self, arguments: list[Argument], most: int) -> bytes:
+        carried = bytearray()
+        for dtype, repeats, is_ref, _ in arguments:
+            dtypes = self.attributes.get(dtype[1:], ("",)) if dtype.startswith("$") else (dtype,)
+            count = "".join(self.attributes.get(repeats, ()))
+            kinds = [
+                Carries.REF if is_ref or name.endswith("_ref") else _CARRIES.get(name, Carries.VALUE)
+                for name in dtypes
+            ]
+            carried += bytes(kinds) * (min(int(count), most) if re.fullmatch("[0-9]{1,19}", count) else 1)
+        return bytes(carried)
+
+    def _traits(self, op: Op, inputs: bytes, outputs: bytes) -> int:
+        is_source = not inputs and len(outputs) == 1
+        element = self.attributes.get("element_dtype", ()) if _LIST_OP.fullmatch(op.name) else ()
+        is_host_list = element in (("string",), ("resource",))
+        holds_strings = any("string" in self.attributes.get(name, ()) for name in op.host_if_string)
+        traits = {
+            Trait.EXEMPT: op.is_exempt,
+            Trait.DATASET: outputs == bytes([Carries.VARIANT]) and _DATASET_OP.fullmatch(op.name),
+            Trait.INSPECTED: op.name in CALLS and Carries.HANDLE in outputs,
+            Trait.GENERATOR: is_source and outputs[0] != Carries.REF,
+            Trait.MAKES_RESOURCE: is_source and outputs[0] in (Carries.REF, Carries.HANDLE),
+            Trait.FORWARDS: self.is_function,
+            Trait.TAKES_VARIANT: Carries.VARIANT in inputs,
+            Trait.HOST_OUTPUT: op.has_host_output or holds_strings,
+            Trait.HOST_LIST: is_host_list,
+            Trait.OTHER_LIST: not is_host_list and element not in ((), ("variant",)),
+        }
+        return sum(trait for trait, holds in traits.items() if holds)
+
+    def _find_kernels(self, kernels: list[Kernel]) -> None:
+        """A device type falls back on the DEFAULT kernels if none of its own fits."""
+        label = "".join(self.attributes.get("_kernel", ()))
+        self.priorities = {}
+        for device_type in KNOWN_TYPES:
+            for owner in (device_type, "DEFAULT"):
+                near = [kernel for kernel in kernels if (kernel.device_type, kernel.label) == (owner, label)]
+                if near:
+                    self.near_types.add(device_type)
+                if fitting := [kernel.priority for kernel in near if self._fits(kernel)]:
+                    self.priorities[device_type] = max(fitting)
+                    break
+
+    def _fits(self, kernel: Kernel) -> bool:
+        allowed = kernel.allowed
+        return all(value in allowed[name] for name in allowed for value in self.attributes.get(name, ()))
+
+    def supports(self, device_type: str) -> bool:
+        return self.priorities is None or device_type in self.priorities
+
+    def is_built_for(self, device_type: str) -> bool:
+        """An XlaCallModule runs only on the platforms that it names."""
+        platforms = self.attributes.get("platforms", ())
+        is_checked = platforms and "platform" not in self.attributes.get("disabled_checks", ())
+        return not is_checked or not _PLATFORMS.get(device_type, {device_type}).isdisjoint(platforms)
+
+    def runs_on(self, device_type: str) -> bool:
+        return self.supports(device_type) and self.is_built_for(device_type)
+
+    def missing_attributes(self) -> list[str]:
+        return [name for name in self.op.attributes() if name not in self.attributes] if self.op else []
+
+    def channels_first(self) -> str | None:
+        """The data format of a convolution, pooling or batch norm, if that has the channels first."""
+        data_format = "".join(self.attributes.get("data_format", ()))
+        return data_format if data_format.startswith("NC") and _IMAGE_OP.fullmatch(self.name) else None
+
+    def __str__(self) -> str:
+        """The op with the attributes that its kernels depend on, as in `Cast, DstT=float, SrcT=string`."""
+        arguments = self.op.inputs + self.op.outputs if self.op else []
+        counts = {argument.repeats for argument in arguments}
+        names = [name for name in self.op.attributes() if name not in counts] if self.op else []
+        values = [(name, self.attributes.get(name, ())) for name in [*names, "_kernel"]]
+        shown = [f"{name}={'/'.join(dict.fromkeys(words))}" for name, words in values if words]
+        return ", ".join([self.name, *shown])

@@ -1,0 +1,234 @@
+"""What becomes of each call: whether TensorFlow inlines its function, compiles it, or runs it on its own."""
+
+import enum
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from devspec.graph._dry_run.program.forms import CALLS, Form
+from devspec.graph._dry_run.program.kernels import Attributes, Op
+from devspec.graph._dry_run.program.messages import read_attributes, read_op
+from devspec.graph._dry_run.program.nesting import Nested, finish
+from devspec.graph._errors import GraphError, located
+from devspec.graph._model.calls import CallGraph, closure
+from devspec.graph._model.table import NodeTable
+from devspec.graph._wire.walk import Role
+
+MOST_INLINED_NODES = 5_000_000
+_TRUE = ("true",)
+_RUN_ELSEWHERE = frozenset({"RemoteCall", "XlaLaunch", "XlaLaunchV2", "_XlaCompile", "XlaCallModule"})
+
+
+class Fate(enum.Enum):
+    LOWERED = 1
+    """An If, Case or While that becomes Switch and Merge nodes round its inlined functions."""
+    INLINED = 2
+    NOT_INLINED = 3
+    """It is placed as one node, and its function is placed when it first runs."""
+    ONE_DEVICE = 4
+    """An If, Case or While that runs its functions wholly on its own device."""
+    OWN_ENTRY = 5
+    """Another op that runs functions, such as that of a dataset. It places each one when it starts."""
+    COMPILED = 6
+    UNFOLLOWED = 7
+
+
+class Shape(enum.Enum):
+    CALL = 1
+    FUNCTION_OP = 2
+    """The node's op is the name of a function."""
+    COND = 3
+    CASE = 4
+    WHILE = 5
+    OTHER = 6
+
+
+_SHAPES = {
+    **dict.fromkeys(CALLS, Shape.CALL),
+    **dict.fromkeys(("If", "StatelessIf"), Shape.COND),
+    **dict.fromkeys(("Case", "StatelessCase"), Shape.CASE),
+    **dict.fromkeys(("While", "StatelessWhile"), Shape.WHILE),
+}
+_KEYS = {Shape.CALL: ["f"], Shape.COND: ["then_branch", "else_branch"], Shape.WHILE: ["cond", "body"]}
+"""The attributes that name the functions, in the order in which they are expanded."""
+Fates = frozenset[Fate]
+
+
+class Function(NamedTuple):
+    """Arguments, results and controls are rows. A result that the function does not give is row 0."""
+
+    scope: int
+    signature: Op
+    attributes: Attributes
+    arguments: list[int]
+    results: list[int]
+    controls: list[int]
+    argument_types: list[str]
+    result_types: list[str]
+    unchanged_resources: set[int]
+    """The positions of the resource arguments that it returns as they are."""
+
+    def is_marked(self, attribute: str) -> bool:
+        return self.attributes.get(attribute) == _TRUE
+
+
+class Call(NamedTuple):
+    fate: Fate
+    shape: Shape
+    functions: list[Function]
+    labels: list[str]
+    """What TensorFlow calls each branch in the names of inlined nodes."""
+
+
+class Functions:
+    """`forms` has the form of each number in the table."""
+
+    def __init__(self, table: NodeTable, calls: CallGraph, forms: list[Form]) -> None:
+        self._table, self._calls, self._forms = table, calls, forms
+        self._functions: dict[int, Function] = {}
+        self._by_row: dict[int, Call] = {}
+        self._sizes: dict[tuple[int, Fates], int | None] = {}
+        self.recursive: set[int] = set()
+        """The calls by which a function would be inlined into itself."""
+        self.misfits: set[int] = set()
+        """The calls whose inputs are not those that their functions take."""
+
+    def function(self, scope: int) -> Function:
+        if scope not in self._functions:
+            self._functions[scope] = self._read_function(scope)
+        return self._functions[scope]
+
+    def _read_function(self, scope: int) -> Function:
+        table = self._table
+        signature = read_op(table.reader, b"".join(table.parts.get((scope, "signature"), ())))
+        attributes = read_attributes(table.reader, table.parts.get((scope, "attr"), ()))
+        arguments, rows = self._calls.arguments(scope), table.members(scope, Role.RESULT)
+        named = {table.name(row): row for row in rows}
+        results = [named.get(output.name, 0) if output.name else 0 for output in signature.outputs]
+        controls = [row for row in rows if not table.name(row)]
+        types = [[argument.type for argument in side] for side in (signature.inputs, signature.outputs)]
+        returned = {source for row in results if row for source, _ in table.inputs(row)}
+        unchanged = {
+            at
+            for at, (row, dtype) in enumerate(zip(arguments, types[0], strict=False))
+            if dtype == "resource" and row in returned
+        }
+        return Function(
+            scope, signature, attributes, arguments, results, controls, types[0], types[1], unchanged
+        )
+
+    def twin(self, function: Function, device_type: str) -> Function:
+        """The function that does the same job and is meant for this device type, or else the one given."""
+        if "api_implements" not in function.attributes:
+            return function
+        return self._twins.get((_job(function), (device_type,)), function)
+
+    @functools.cached_property
+    def _twins(self) -> dict[tuple[object, object], Function]:
+        functions = map(self.function, self._calls.scope_of.values())
+        return {
+            (_job(function), function.attributes.get("api_preferred_device")): function
+            for function in functions
+        }
+
+    def port(self, row: int, output: str) -> int:
+        """That of a named output of a node whose op is a function."""
+        outputs = self.function(self._calls.scope_of[self._table.op(row)]).signature.outputs
+        return next((at for at, found in enumerate(outputs) if found.name == output), 0)
+
+    def call(self, row: int) -> Call:
+        if row not in self._by_row:
+            self._by_row[row] = self._read_call(row)
+        return self._by_row[row]
+
+    def _read_call(self, row: int) -> Call:
+        form, callees = self._forms[self._table.form_number(row)], self._calls.callees.get(row, [])
+        shape = Shape.FUNCTION_OP if form.is_function else _SHAPES.get(form.name, Shape.OTHER)
+        keys = _KEYS.get(shape, {Shape.CASE: ["branches"], Shape.FUNCTION_OP: [""]}.get(shape))
+        scopes = [scope for key in keys for found, scope in callees if found == key] if keys else None
+        functions = list(map(self.function, [scope for _, scope in callees] if scopes is None else scopes))
+        labels = ["then", "else"] if shape is Shape.COND else [f"branch{at}" for at in range(len(functions))]
+        is_whole = functions and len(functions) == len(_KEYS.get(shape, functions))
+        fate = _fate(form, shape, functions) if is_whole else Fate.UNFOLLOWED
+        if fate is not Fate.UNFOLLOWED and not _fits(shape, functions, len(self._table.inputs(row))):
+            self.misfits.add(row)
+            fate = Fate.UNFOLLOWED
+        return Call(fate, shape, functions, labels)
+
+    @functools.cached_property
+    def compiled_scopes(self) -> set[int]:
+        """The functions that run only as part of what XLA compiles."""
+        calls, scopes = self._calls, range(len(self._table.scope_names))
+        compiled = {row for row in calls.callees if self.call(row).fate is Fate.COMPILED}
+        inside = set(calls.reached_from(scope for row in compiled for _, scope in calls.callees[row]))
+
+        def run_as_they_are(scope: int) -> list[int]:
+            return [
+                it for row in calls.calls_in[scope] if row not in compiled for _, it in calls.callees[row]
+            ]
+
+        return inside.difference(closure((scope for scope in scopes if scope not in inside), run_as_they_are))
+
+    def require_room(self, calls: Iterable[int], fates: Fates) -> None:
+        """Count the nodes that these calls would bring in, before any of them is made."""
+        if Fate.INLINED in fates:
+            fates |= {Fate.NOT_INLINED}  # these are placed once for each call, too
+        size = finish(self._size_of_calls(calls, fates))
+        if size > MOST_INLINED_NODES:
+            count = f"{size:,}" if size < 10**15 else "more than 10^15"
+            problem = (
+                f"inlining its functions would make {count} nodes, "
+                f"and devspec follows at most {MOST_INLINED_NODES:,}, so the model was not checked"
+            )
+            raise GraphError(located(self._table.reader.content.label, problem))
+
+    def _size_of_calls(self, calls: Iterable[int], fates: Fates) -> Nested[int]:
+        total = 0
+        for row in calls:
+            call = self.call(row)
+            for function in call.functions if call.fate in fates else ():
+                key = function.scope, fates
+                if key not in self._sizes:
+                    self._sizes[key] = None
+                    inner = yield self._size_of_calls(self._calls.calls_in[function.scope], fates)
+                    self._sizes[key] = self._table.size(function.scope) + inner
+                if self._sizes[key] is None:
+                    self.recursive.add(row)
+                    self._by_row[row] = call._replace(fate=Fate.UNFOLLOWED)
+                total += self._sizes[key] or 0
+        return total
+
+
+def _job(function: Function) -> object:
+    """Twins come in three kinds: for inference, and for either pass of training."""
+    passes = [name in function.attributes for name in ("forward_function_name", "backward_function_name")]
+    return function.attributes.get("api_implements"), *passes, *function.argument_types
+
+
+def _fate(form: Form, shape: Shape, functions: list[Function]) -> Fate:
+    marks = form.attributes
+    is_clustered = any("".join(marks.get(name, ())) for name in ("_xla_compile_id", "_tpu_replicate"))
+    if is_clustered or form.name in _RUN_ELSEWHERE or form.name.startswith("TPU"):
+        return Fate.UNFOLLOWED
+    if marks.get("_XlaMustCompile") == _TRUE:
+        return Fate.COMPILED
+    if shape is Shape.OTHER:
+        return Fate.OWN_ENTRY
+    if shape not in (Shape.CALL, Shape.FUNCTION_OP):
+        return Fate.LOWERED if marks.get("_lower_using_switch_merge") == _TRUE else Fate.ONE_DEVICE
+    if not functions[0].is_marked("_noinline") and "api_implements" not in functions[0].attributes:
+        return Fate.INLINED
+    if functions[0].is_marked("_XlaMustCompile"):
+        return Fate.COMPILED
+    return Fate.NOT_INLINED if shape is Shape.CALL else Fate.ONE_DEVICE
+
+
+def _fits(shape: Shape, functions: list[Function], input_count: int) -> bool:
+    if shape is Shape.OTHER:
+        return True
+    passed = input_count - (shape in (Shape.COND, Shape.CASE))
+    results = [1, passed] if shape is Shape.WHILE else [len(functions[0].results)] * len(functions)
+    return all(
+        len(function.arguments) == len(function.argument_types) == passed and len(function.results) == count
+        for function, count in zip(functions, results, strict=True)
+    )

@@ -1,0 +1,113 @@
+"""Reads the small protobuf messages that placement needs whole, from either format, in the table's words."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from devspec._errors import shorten
+from devspec.graph._dry_run.program.kernels import Argument, Attributes, Op, enum_names
+from devspec.graph._errors import GraphError, located
+from devspec.graph._wire import schema
+from devspec.graph._wire.walk import Plan, Reader
+
+Fields = dict[str, list[Any]]
+
+_ENTRY, _OP, _FULL_TYPE = (
+    Plan(message, None) for message in (schema.ATTRIBUTE_ENTRY, schema.OP_DEFINITION, schema.FULL_TYPE)
+)
+_REF_OFFSET = 100
+_CONTAINERS = frozenset({"tensor", "array", "ragged", "iterator", "optional", "product"})
+_HOST_TYPES = frozenset({"dataset", "mutex_lock", "string"})
+
+
+def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:
+    """One that has no plain value, such as a function's placeholder, is left out."""
+    parsed = [parse(reader, entry, _ENTRY, "an attribute") for entry in entries]
+    return _valued({last(entry, "key", ""): last(entry, "value", {}) for entry in parsed})
+
+
+def read_op(reader: Reader, body: bytes) -> Op:
+    """An entry of an op list, or the signature of a function."""
+    fields = parse(reader, body, _OP, "the signature of an op or a function")
+    defaults = {last(entry, "name", ""): last(entry, "default_value", {}) for entry in fields.get("attr", ())}
+    inputs, outputs = (list(map(_argument, fields.get(side, ()))) for side in ("input_arg", "output_arg"))
+    return Op(last(fields, "name", ""), inputs, outputs, _valued(defaults))
+
+
+def is_host_type(reader: Reader, body: bytes) -> bool:
+    """Whether a node's `experimental_type` holds something that only the host can."""
+    pending = [parse(reader, body, _FULL_TYPE, "an experimental_type")]
+    while pending:
+        fields = pending.pop()
+        kind = enum_name("full_types", last(fields, "type_id", 0))
+        if kind in _HOST_TYPES:
+            return True
+        if kind in _CONTAINERS:
+            pending += fields.get("args", ())
+    return False
+
+
+def read_integer(reader: Reader, entry: bytes) -> int | None:
+    """The number in the `value` attribute of a scalar Const."""
+    tensor = last(last(parse(reader, entry, _ENTRY, "a constant"), "value", {}), "tensor", {})
+    numbers = integers(tensor, "int_val")
+    return numbers[0] if len(numbers) == 1 else None
+
+
+def integers(fields: Fields, name: str) -> list[int]:
+    return [number for number in map(_number, fields.get(name, ())) if isinstance(number, int)]
+
+
+def parse(reader: Reader, body: bytes, plan: Plan, what: str) -> Fields:
+    try:
+        return reader.parse(body, plan)
+    except GraphError as error:
+        # The error's own place counts from the start of `body`, so its start is shown instead.
+        problem = f"{what} that starts with {shorten(body.strip()[:60])} is corrupt: {error._cause}"
+        raise GraphError(located(reader.content.label, problem)) from None
+
+
+def last(fields: Fields, name: str, default: Any) -> Any:
+    return fields.get(name, [default])[-1]
+
+
+def _valued(values: dict[str, Fields]) -> Attributes:
+    return {name: _words(last(value, "list", value)) for name, value in values.items() if value}
+
+
+def _words(value: Fields) -> tuple[str, ...]:
+    return (
+        *(enum_name("dtypes", dtype) for dtype in value.get("type", ())),
+        *value.get("s", ()),
+        *(str(_number(number)) for number in value.get("i", ())),
+        *("true" if _is_true(flag) else "false" for flag in value.get("b", ())),
+    )
+
+
+def _argument(fields: Fields) -> Argument:
+    attribute = last(fields, "type_list_attr", "") or last(fields, "type_attr", "")
+    dtype = f"${attribute}" if attribute else enum_name("dtypes", last(fields, "type", 0))
+    is_ref = _is_true(last(fields, "is_ref", 0))
+    return Argument(dtype, last(fields, "number_attr", ""), is_ref, last(fields, "name", ""))
+
+
+def _number(value: int | str) -> int | str:
+    """A text file may write a number in any of three bases. Another word stays as it is."""
+    if isinstance(value, int):
+        return value
+    try:
+        return int(value, 8 if value.isdigit() and value.startswith("0") else 0)
+    except ValueError:
+        return value
+
+
+def _is_true(value: int | str) -> bool:
+    return _number(value) not in (0, "false", "False", "f")
+
+
+def enum_name(enum: str, value: int | str) -> str:
+    number, names = _number(value), enum_names(enum)
+    if isinstance(number, str):
+        return number.partition("_")[2].lower()
+    if enum == "dtypes" and number - _REF_OFFSET in names:
+        return f"{names[number - _REF_OFFSET]}_ref"
+    return names.get(number, str(number))

@@ -1,0 +1,97 @@
+"""The devices that a model is checked against."""
+
+from collections.abc import Iterable
+from itertools import compress
+from typing import NamedTuple
+
+from devspec import runtime
+from devspec._errors import wrong_type
+from devspec._names import LOCAL_CPU
+from devspec._runtime import ParsedName, parse_full_name
+from devspec.graph._dry_run.program.kernels import KNOWN_TYPES
+
+LOADERS = ("session", "python")
+
+
+def address(name: ParsedName) -> ParsedName:
+    """The part of a request that soft placement never changes."""
+    return name._replace(type=None, id=None)
+
+
+class NameIndex:
+    """Finds the names that a pattern matches, in one look-up: each choice of fields has a dict."""
+
+    def __init__(self, names: list[ParsedName]) -> None:
+        self._names = names
+        self._by_choice: dict[tuple[bool, ...], dict[tuple[object, ...], list[int]]] = {}
+
+    def positions(self, wanted: ParsedName) -> list[int]:
+        choice = tuple([value is not None for value in wanted])
+        if choice not in self._by_choice:
+            found = self._by_choice[choice] = {}
+            for at, name in enumerate(self._names):
+                found.setdefault(tuple(compress(name, choice)), []).append(at)
+        return self._by_choice[choice].get(tuple(compress(wanted, choice)), [])
+
+
+class Target:
+    """`client` is the task of the first device given. As in the placer, `by_preference` starts there.
+
+    TensorFlow makes a CPU in every task, so one that names none gets it.
+    """
+
+    def __init__(self, devices: Iterable[str]) -> None:
+        if isinstance(devices, str | bytes) or not isinstance(devices, Iterable):
+            raise wrong_type(devices, "a list of device names")
+        names = [runtime.canonicalize_name(getattr(device, "name", device), LOCAL_CPU) for device in devices]
+        if not names:
+            raise ValueError("there are no devices to check against")
+        parsed = {name: parse_full_name(name) for name in names}
+        with_cpu = {address(device) for device in parsed.values() if device.type == "CPU"}
+        for task in set(map(address, parsed.values())) - with_cpu:
+            parsed[task._replace(type="CPU", id=0).to_string()] = task._replace(type="CPU", id=0)
+        self.devices = [parsed[name] for name in sorted(parsed, key=runtime.sort_key)]
+        self.client = address(parsed[names[0]])
+        self.types = sorted({device.type or "" for device in self.devices})
+        self.names = sorted(parsed, key=lambda name: (address(parsed[name]) != self.client, name))
+        self.by_preference = [parsed[name] for name in self.names]
+        self._index = NameIndex(self.devices)
+        self.matching = NameIndex(self.by_preference).positions
+        self.client_cpu = self.cpu_beside(0)
+
+    def best(self, wanted: ParsedName) -> int | None:
+        return next(iter(self.matching(wanted)), None)
+
+    def cpu_beside(self, position: int) -> int:
+        """The position of the first CPU in a device's task."""
+        return self.matching(address(self.by_preference[position])._replace(type="CPU"))[0]
+
+    def unknown_types(self) -> list[str]:
+        return [name for name in self.types if name not in KNOWN_TYPES]
+
+    def first(self, wanted: ParsedName) -> ParsedName | None:
+        return next((self.devices[at] for at in self._index.positions(wanted)), None)
+
+    def has(self, wanted: ParsedName) -> bool:
+        return bool(self.matching(wanted))
+
+    def describe(self) -> str:
+        names = [device.to_string() for device in self.devices[:3]]
+        more = len(self.devices) - len(names)
+        return ", ".join(names) + (f" and {more:,} more" if more else "")
+
+
+class Setting(NamedTuple):
+    """How a model is to be run, and mended."""
+
+    target: Target
+    given_soft: bool | None = None
+    loader: str = "session"
+    signatures: list[str] | None = None
+    unpin: bool = False
+    options: list[str] | None = None
+    """The words in which a command line gave all this."""
+
+    @property
+    def soft(self) -> bool:
+        return self.loader == "python" if self.given_soft is None else self.given_soft

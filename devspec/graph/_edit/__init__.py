@@ -1,1 +1,0 @@
-"""What to change in a file, and writing the result."""

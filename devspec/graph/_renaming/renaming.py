@@ -1,0 +1,206 @@
+"""Applies a rule to the names of a file, and says what came of it."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Protocol
+
+from devspec import _commands
+from devspec._errors import DeviceSpecError, shorten
+from devspec._names import fault_of, fixed_fields, meaning, meaning_or_none, virtual_device
+from devspec._parse import MAX_NAME_LENGTH, DeviceSpec
+from devspec.graph._errors import located, refusal
+from devspec.graph._model import meshes, resource_ops
+from devspec.graph._model.calls import CallGraph
+from devspec.graph._model.counts import NameCounts, walk_names
+from devspec.graph._model.places import Location, find_places
+from devspec.graph._model.reading import tables
+from devspec.graph._model.uses import USE_OF_ROLE, Use
+from devspec.graph._notices import Changes, Notice, Outcome
+from devspec.graph._renaming.editor import Run
+from devspec.graph._renaming.writing import require_room
+from devspec.graph._storage.model import Model
+from devspec.graph._wire.splice import Splicer
+from devspec.graph._wire.walk import Role
+
+
+class AppliedRule(Protocol):
+    shortcut: Run | None
+    keeps_meaning: bool
+    is_built_in: bool
+
+    def __call__(self, name: str) -> str: ...
+    def idle_parts(self, path: str | None, has_names: bool) -> list[Notice]: ...
+
+
+def rename(model: Model, rule: AppliedRule, errors: str, log_limit: int | None) -> tuple[Splicer, Outcome]:
+    """A splicer that is ready to write. It counts the changes itself, but for those in meshes."""
+    renamer = Renamer(rule)
+
+    def new_splicer(sites: frozenset[int] | None) -> Splicer:
+        screen = None if rule.keeps_meaning else resource_ops.screen()
+        return Splicer(sites, renamer.rename, log_limit, rule.shortcut, screen)
+
+    splicer = walk_names(model, new_splicer)
+    splicer.drop_idle_edits()
+    require_room(model, splicer)
+    outcome = renamer.report(model, NameCounts(splicer.counts()), errors, rule.is_built_in)
+    if splicer.changes and splicer.screen and splicer.screen.may_have_namesakes():
+        _require_same_resources(model, dict(splicer.renames().keys()))
+    outcome.notices.extend(rule.idle_parts(model.origin.given, splicer.has_names))
+    return splicer, outcome
+
+
+def _require_same_resources(model: Model, new_names: dict[str, str]) -> None:
+    from devspec.graph._model.resources import Resources  # few rewrites need it
+
+    for table in tables(model, wanted_attributes=lambda table, op: []):
+        table.rename(new_names, Role.NODE, None)
+        if harm := Resources(table, CallGraph(table)).first_harm():
+            raise refusal(model.label, harm.message)
+
+
+class Renamer:
+    """Asks the rule once for each name. Bad names wait for `report`, since a corrupt file comes first."""
+
+    def __init__(self, rule: Callable[[str], str]) -> None:
+        self._rule = rule
+        self._results: dict[str, str] = {}
+        self._faults: dict[str, DeviceSpecError] = {}
+
+    def rename(self, text: str, role: int) -> str | None:
+        """The new text of a string in the file, or None to leave it."""
+        use = USE_OF_ROLE[role]
+        if use is Use.MESH:
+            result = meshes.renamed(text, lambda name: self._new_name(name, use))
+        else:
+            result = self._new_name(text, use)
+        return None if result == text else result
+
+    def _new_name(self, name: str, use: Use) -> str:
+        """What the rule gives, unless the place cannot hold that."""
+        if name not in self._results:
+            self._results[name] = self._ask(name)
+        result = self._results[name]
+        if use is Use.MESH and meshes.can_hold(name):
+            return result if meshes.can_hold(result) else name
+        return result if result or use.is_placement else name
+
+    def _ask(self, name: str) -> str:
+        try:
+            result = self._rule(name)
+            if fault_of(result) and (fault := fault_of(name)):
+                raise fault
+            if len(result) > MAX_NAME_LENGTH:
+                raise DeviceSpecError(
+                    f"Its new name would be over the limit of {MAX_NAME_LENGTH:,} characters.", name
+                )
+        except DeviceSpecError as error:
+            self._faults[name] = error
+            return name
+        return result
+
+    def report(self, model: Model, counts: NameCounts, errors: str, is_built_in: bool) -> Outcome:
+        """`counts` has what the shortcut did not settle. Raises for a change that would harm the model."""
+        changes: Changes = {}
+        notices = []
+
+        @functools.cache  # another walk, so only if there is trouble
+        def examples() -> dict[tuple[str, Use], Location]:
+            return {(place.device, use): place for place, use in reversed(find_places(model, 1))}
+
+        def place(name: str, use: Use) -> str:
+            more = counts.uses[name, use] - 1
+            return str(examples()[name, use]) + (f" (and {more:,} more)" if more else "")
+
+        for (name, use), count in counts.uses.items():
+            result = self._new_name(name, use)
+            if name in self._faults:
+                problem = _explain(self._faults[name], name, use, place(name, use), model)
+                if errors == "raise":
+                    raise DeviceSpecError(located(model.label, problem), name, self._faults[name].suggestion)
+                notices.append(Notice(located(model.label, problem), brief=problem))
+            elif result != name:
+                if use is Use.MESH:
+                    changes[name, result] = count
+                if harm := _harm(name, result, use, is_built_in):
+                    raise refusal(
+                        model.label,
+                        f"In {place(name, use)}, {shorten(name)} would become {shorten(result)}{harm}",
+                    )
+                if doubt := _doubt(name, result, use):
+                    notices.append(Notice(f"{place(name, use)} now has {shorten(result)}, {doubt}"))
+            elif self._results[name] != name:
+                need = (
+                    "a mesh needs a job, task, type and index" if use is Use.MESH else "a device is required"
+                )
+                reason = f"{need} there. Use remap to change it"
+                notices.append(Notice(f"{shorten(name)} is kept in {place(name, use)}: {reason}"))
+        for old in counts.meshes:
+            new = [self._new_name(name, Use.MESH) for name in old]
+            if (fault := meshes.fault_of(new)) and not meshes.fault_of(old):
+                where = examples()[old[0], Use.MESH]
+                raise refusal(
+                    model.label, f"The DTensor mesh in {where} would not run, since it then {fault}."
+                )
+        return Outcome(changes, notices)
+
+
+def _harm(old: str, new: str, use: Use, is_built_in: bool) -> str | None:
+    """Why a new name is refused, as the end of a sentence."""
+    if fault_of(new):
+        return ", which is no device name."
+    if _is_malformed(new, use) and not _was_malformed_alike(old, new, use):
+        return ", which TensorFlow's runtime calls malformed."
+    # A built-in rule changes a virtual device only if its pattern names that type.
+    if _loses_virtual_device(old, new) and not is_built_in:
+        return ". It is a virtual device, which stands for several real ones, so keep its type and index."
+    return None
+
+
+def _doubt(old: str, new: str, use: Use) -> str | None:
+    """Why a new name that does no harm may still not be what the user wants."""
+    if _is_malformed(new, use):
+        return "which TensorFlow's runtime calls malformed, as it does the old name"
+    if _loses_virtual_device(old, new):
+        return f"in place of the virtual device {shorten(old)}, as the pattern asks"
+    return None
+
+
+def _is_malformed(name: str, use: Use) -> bool:
+    try:
+        use.parse(name)
+    except DeviceSpecError:
+        return True
+    return False
+
+
+def _was_malformed_alike(old: str, new: str, use: Use) -> bool:
+    """Whether the fault of the new name lies only in fields that it has kept from a malformed old one."""
+    before = meaning_or_none(old)
+    if before is None or not _is_malformed(old, use):
+        return False
+    given = dict(fixed_fields(meaning(new)).items() - fixed_fields(before).items())
+    return not _is_malformed(DeviceSpec(**given).to_string(), Use.NODE)
+
+
+def _loses_virtual_device(old: str, new: str) -> bool:
+    return virtual_device(old) not in (None, virtual_device(new))
+
+
+def _explain(fault: DeviceSpecError, name: str, use: Use, place: str, model: Model) -> str:
+    if len(name) > MAX_NAME_LENGTH:
+        problem = f"{place} has a device name that is over the limit of {MAX_NAME_LENGTH:,} characters."
+    elif fault_of(name):
+        problem = f'{place} has device "{name}", which is not a TensorFlow device name.'
+    else:
+        problem = f'{place} has device "{name}", which the rule refuses: {fault}'
+    output = "fixed" + os.path.splitext(model.origin.given or "")[1]
+    if fault.suggestion:
+        advice, new = f"Write {fault.suggestion}, or run", fault.suggestion
+    else:
+        advice, new = (
+            ("To remove it, run", "") if use.is_placement else ("To replace it, run", "/device:CPU:0")
+        )
+    remedy = _commands.remap_command(model.origin.given, name, new, "-o", output)
+    return f"{problem} {advice}: {remedy}"
