@@ -10,7 +10,7 @@ from typing import Any
 
 import devspec
 from devspec import DeviceSpec, DeviceSpecError, batch, graph, runtime
-from devspec.graph._dry_run.edits.plan import Plan, write_plans
+from devspec.graph._dry_run.edits.plan import EditPlan, write_plans
 from devspec.graph._dry_run.program.structure import structures
 from devspec.graph._model import meshes, resource_ops
 from devspec.graph._model.counts import walk_names
@@ -125,7 +125,7 @@ def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
                 sorted(splicer.counts()),
                 splicer.output(),
             ]
-            plans = [Plan(structure) for structure in structures(opened)]
+            plans = [EditPlan(structure) for structure in structures(opened)]
             for table in (plan.table for plan in plans):
                 rows = range(1, len(table))
                 found += [

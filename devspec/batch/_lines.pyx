@@ -16,7 +16,7 @@ cdef enum:
     SLACK = 64  # this many bytes can be read from the start of any result
 
 
-cdef struct Result:
+cdef struct PrintedLine:
     Py_ssize_t start  # in the pool
     Py_ssize_t size  # with the line end; 0 for a bad name that is left to the caller
 
@@ -66,7 +66,9 @@ cdef class Canonicalizer:
         """Add the name's line to the output. False if the name is bad."""
         cdef Py_ssize_t known = self.table.count
         cdef Py_ssize_t number = number_of(self.table, name)
-        cdef Result result = (<Result*>self.results.data)[number] if number < known else self._remember(name)
+        cdef PrintedLine result = (
+            (<PrintedLine*>self.results.data)[number] if number < known else self._remember(name)
+        )
         cdef char* out = extend(self.out, result.size + SLACK)
         self.out.size -= SLACK
         # A copy of fixed size has no branches. The next line overwrites what it writes too much.
@@ -78,7 +80,7 @@ cdef class Canonicalizer:
             self._forget()
         return result.size != 0
 
-    cdef Result _remember(self, Span name) except *:
+    cdef PrintedLine _remember(self, Span name) except *:
         cdef Fields fields, printed
         cdef DeviceSpec spec
         cdef Py_ssize_t start = self.pool.size
@@ -94,7 +96,7 @@ cdef class Canonicalizer:
         extend(self.pool, SLACK)
         self.pool.size -= SLACK
         self.spelling_bytes += name.size
-        cdef Result* result = <Result*>extend(self.results, sizeof(Result))
+        cdef PrintedLine* result = <PrintedLine*>extend(self.results, sizeof(PrintedLine))
         result.start, result.size = start, self.pool.size - start
         return result[0]
 

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 
 from devspec.cli._output import Output
 from devspec.cli._terminal import printable
-from devspec.graph._notices import Kind, Outcome
+from devspec.graph._notices import NoticeKind, Outcome
 
 _HEADER = ("old name", "new name", "count")
 
 
-class Table:
+class ChangeTable:
     """Sums the changes of any number of models."""
 
     def __init__(self) -> None:
@@ -18,7 +18,7 @@ class Table:
 
     def add(self, outcome: Outcome) -> None:
         self._counts.update(outcome.changes)
-        for notice in (notice for notice in outcome.notices if notice.kind is Kind.REASON):
+        for notice in (notice for notice in outcome.notices if notice.kind is NoticeKind.REASON):
             if notice.change in outcome.changes:
                 self._reasons[notice.change][notice.brief] = None
             else:  # a step on the way, or one edit that makes many changes

@@ -61,7 +61,7 @@ class _Job(NamedTuple):
     error: OSError | None = None
 
 
-class _Outcome(NamedTuple):
+class _Attempt(NamedTuple):
     model: str
     result: Any = None
     error: str | None = None
@@ -122,7 +122,7 @@ def _ending_promptly(output: Output) -> Iterator[None]:
 
 def _results(
     command: Command, work: Work, jobs: list[_Job], stack: contextlib.ExitStack
-) -> Iterator[list[_Outcome]]:
+) -> Iterator[list[_Attempt]]:
     arguments = command.arguments
     doing = functools.partial(_do, work, arguments.format, command.rewrites)
     if len(jobs) == 1:
@@ -134,7 +134,7 @@ def _results(
         return map(doing, jobs)
     from devspec.cli import _workers  # slow to import
 
-    pool = _workers.Pool(doing, count, _lost, cleans_up=command.rewrites)
+    pool = _workers.WorkerPool(doing, count, _lost, cleans_up=command.rewrites)
     stack.callback(pool.close)
     return pool.results(jobs)
 
@@ -168,16 +168,16 @@ def _jobs(command: Command) -> list[_Job]:
     return [jobs[at] for at in sorted(set(kept))]
 
 
-def _do(work: Work, format: str | None, rewrites: bool, job: _Job) -> list[_Outcome]:
+def _do(work: Work, format: str | None, rewrites: bool, job: _Job) -> list[_Attempt]:
     """This may run in a worker, so it prints nothing."""
 
-    def attempt(model: str, source: Any, was_searched: bool) -> _Outcome:
+    def attempt(model: str, source: Any, was_searched: bool) -> _Attempt:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)  # whatever filters the environment has set
             try:
                 if was_searched:
                     _stores.require_a_model(source, format)
-                outcome = _Outcome(model, work(source))
+                outcome = _Attempt(model, work(source))
             except (ValueError, OSError, MemoryError) as error:
                 outcome = _failure(model, error, was_searched)
         return outcome._replace(warnings=tuple(_brief(warning.message) for warning in caught))
@@ -188,12 +188,12 @@ def _do(work: Work, format: str | None, rewrites: bool, job: _Job) -> list[_Outc
         return [
             attempt("-", sys.stdin.buffer, False)
             if sys.stdin
-            else _Outcome("-", error="standard input is closed")
+            else _Attempt("-", error="standard input is closed")
         ]
     if rewrites:
         is_skipped = job.was_searched and _stores.is_read_only(job.path)
         return [
-            _Outcome(job.path, is_skipped=True)
+            _Attempt(job.path, is_skipped=True)
             if is_skipped
             else attempt(job.path, job.path, job.was_searched)
         ]
@@ -211,19 +211,19 @@ def _brief(warning: Warning | str) -> str:
     return warning.brief if isinstance(warning, GraphWarning) else str(warning)
 
 
-def _failure(model: str, error: Exception, was_searched: bool) -> _Outcome:
+def _failure(model: str, error: Exception, was_searched: bool) -> _Attempt:
     if was_searched and isinstance(error, NotAGraphError):
-        return _Outcome(model, is_skipped=True)
+        return _Attempt(model, is_skipped=True)
     message = _terminal.describe(error)
-    return _Outcome(model, error=f"{model}: {message}" if isinstance(error, MemoryError) else message)
+    return _Attempt(model, error=f"{model}: {message}" if isinstance(error, MemoryError) else message)
 
 
-def _lost(job: _Job) -> list[_Outcome]:
+def _lost(job: _Job) -> list[_Attempt]:
     cause = "its worker ended without an answer, perhaps for lack of memory. Run the command again."
-    return [_Outcome(job.path, error=f"{job.path}: {cause}")]
+    return [_Attempt(job.path, error=f"{job.path}: {cause}")]
 
 
-def _report(command: Command, outcome: _Outcome, tally: Counter[str]) -> None:
+def _report(command: Command, outcome: _Attempt, tally: Counter[str]) -> None:
     for warning in outcome.warnings:
         command.output.remark(outcome.model, "warning", warning)
     tally["skipped" if outcome.is_skipped else "read" if outcome.error is None else "failed"] += 1
@@ -264,7 +264,7 @@ def _summarize(command: Command, tally: Counter[str], without_model: list[str]) 
     if why and command.rewrites:
         why += " Archives and event files are not rewritten."
     for path in without_model:
-        _report(command, _Outcome(path, error=f"no model is found in {path}.{why}"), tally)
+        _report(command, _Attempt(path, error=f"no model is found in {path}.{why}"), tally)
     if without_model and is_empty:
         output.print_warnings()
         return

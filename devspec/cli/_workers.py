@@ -28,7 +28,7 @@ _AHEAD = 4
 """Jobs that are handed out for each worker. It bounds the results that wait for an earlier one."""
 
 
-class Pool(Generic[_Job, _Result]):
+class WorkerPool(Generic[_Job, _Result]):
     """`if_lost` gives the result of a job whose worker died. `cleans_up` is for work that writes files."""
 
     def __init__(

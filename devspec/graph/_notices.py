@@ -6,7 +6,7 @@ from typing import NamedTuple
 Changes = dict[tuple[str, str], int]
 
 
-class Kind(enum.Enum):
+class NoticeKind(enum.Enum):
     WARNING = 1
     IDLE_RULE = 2
     """A part of a rule did nothing. Among many models, that matters only if it is so in all."""
@@ -16,7 +16,7 @@ class Kind(enum.Enum):
 
 class Notice(NamedTuple):
     text: str
-    kind: Kind = Kind.WARNING
+    kind: NoticeKind = NoticeKind.WARNING
     pattern: str | None = None
     """The part of the rule that was idle, or None for all of it."""
     change: tuple[str, str] | None = None
@@ -28,5 +28,5 @@ class Notice(NamedTuple):
 class Outcome(NamedTuple):
     changes: Changes
     notices: list[Notice]
-    untied: int = 0
+    uncolocated: int = 0
     """How many of the changes are removed `_class` entries."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from devspec._names import LOCAL_CPU, virtual_device
 from devspec.graph._dry_run.fix.repair import repair
 from devspec.graph._dry_run.loaders.trial import Trial
-from devspec.graph._dry_run.placer.placed_graph import DryRun, Node
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
 from devspec.graph._dry_run.setting import Setting
 from devspec.graph._dry_run.verdict import Verdict, setting_of
 from devspec.graph._inspect import warn_of_unread_parts
@@ -109,7 +109,9 @@ def place_model(source: Source, setting: Setting, format: str | None, tags: Tags
 
 def _listings(trial: Trial) -> Listings:
     names, top = trial.target.names, trial.top_level
-    signatures = {name: _with_bodies(trial, run) if run else None for name, run in trial.signatures.items()}
+    signatures = {
+        name: _with_bodies(trial, graph) if graph else None for name, graph in trial.signatures.items()
+    }
     placement = Placement(
         {} if trial.setting.loader == "python" and trial.loads else None, [], Counter(), [], []
     )
@@ -127,9 +129,9 @@ def _listings(trial: Trial) -> Listings:
     return Listings(placement, signatures)
 
 
-def _with_bodies(trial: Trial, run: DryRun) -> Listing:
+def _with_bodies(trial: Trial, graph: PlacedGraph) -> Listing:
     """The nodes of a function that is placed apart from its call are listed under the name of that call."""
-    names, ops, pending = trial.target.names, dict[str, str](), [("", run, frozenset({run}))]
+    names, ops, pending = trial.target.names, dict[str, str](), [("", graph, frozenset({graph}))]
     whole = Listing({}, [], Counter())
     for prefix, part, callers in pending:
         devices, own_ops = part.assignment.listing(names, True)
@@ -138,6 +140,6 @@ def _with_bodies(trial: Trial, run: DryRun) -> Listing:
         ops.update(zip(paths, own_ops, strict=True))
         whole.crossings.update(part.assignment.crossings(names))
         for call in part.flat.calls:
-            if (body := trial.bodies.get(Node(part, call))) and body not in callers:
+            if (body := trial.bodies.get(PlacedNode(part, call))) and body not in callers:
                 pending.append((f"{prefix}{part.flat.path(call)}/", body, callers | {body}))
     return whole._replace(ops=list(ops.values()))

@@ -9,9 +9,9 @@ from devspec.graph._renaming.renaming import rename
 from devspec.graph._renaming.writing import Destination
 from devspec.graph._rules import Rule, RuleInUse
 from devspec.graph._storage.model import Tags, open_model
-from devspec.graph._storage.origin import Message, Source
+from devspec.graph._storage.origin import ProtobufMessage, Source
 
-_Message = TypeVar("_Message", bound=Message)
+_Message = TypeVar("_Message", bound=ProtobufMessage)
 
 
 class Report(NamedTuple):

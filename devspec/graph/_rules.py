@@ -8,8 +8,8 @@ from devspec._commands import command
 from devspec._errors import shorten, wrong_type
 from devspec._names import fault_of, fixed_fields, meaning, meaning_or_none
 from devspec._parse import FIELD_NAMES, DeviceSpec, canonical_name
-from devspec.graph._notices import Kind, Notice
-from devspec.graph._renaming.editor import Editor, Run
+from devspec.graph._notices import Notice, NoticeKind
+from devspec.graph._renaming.editor import Editor, EditorInUse
 
 Rule = Callable[[str], Any]
 """From a name to a name or a spec."""
@@ -104,7 +104,7 @@ class _Remap(_Editing):
             for entry in self._entries
         )
 
-    def __call__(self, name: str, run: Run | None = None) -> str:
+    def __call__(self, name: str, run: EditorInUse | None = None) -> str:
         return self.editor.edit(name, meaning_or_none(name), run)
 
 
@@ -115,11 +115,11 @@ class RuleInUse:
         self._rule = rule
         self.keeps_meaning = rule is canonical
         self.is_built_in = self.keeps_meaning or isinstance(rule, _Clear | _Remap)
-        self.shortcut: Run | None = None
+        self.shortcut: EditorInUse | None = None
         if isinstance(rule, _Clear | _Remap):
-            self.shortcut = Run(rule.editor)
+            self.shortcut = EditorInUse(rule.editor)
         elif rule is canonical:
-            self.shortcut = Run(Editor([({}, {})]))
+            self.shortcut = EditorInUse(Editor([({}, {})]))
 
     def __call__(self, name: str) -> str:
         result = self._rule(name, self.shortcut) if isinstance(self._rule, _Remap) else self._rule(name)
@@ -137,10 +137,10 @@ class RuleInUse:
         for at, is_matched in self.shortcut.idle_entries():
             pattern = self._rule._entries[at].pattern
             text = f"the pattern {pattern!r} {_why_idle(pattern, is_matched)}"
-            notices.append(Notice(text, Kind.IDLE_RULE, pattern))
+            notices.append(Notice(text, NoticeKind.IDLE_RULE, pattern))
         if not has_names:
             text = "the model names no device, so remap has nothing to change. To add one, run: "
-            notices.append(Notice(text + command("pin", path, "DEVICE", "--in-place"), Kind.IDLE_RULE))
+            notices.append(Notice(text + command("pin", path, "DEVICE", "--in-place"), NoticeKind.IDLE_RULE))
         return notices
 
 

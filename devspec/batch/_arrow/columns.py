@@ -39,7 +39,7 @@ class Column:
         decoded = functools.cache(
             lambda values: [text if text is None else decode_row(text) for text in values.texts()]
         )
-        pieces = itertools.chain.from_iterable(_waves(_Reader(self, None)))
+        pieces = itertools.chain.from_iterable(_waves(_RowReader(self, None)))
         return [row for piece in pieces for row in piece.pick(decoded(piece.values))]
 
     def from_list(self, rows: list[Any]) -> "StreamResult":
@@ -67,7 +67,7 @@ class StreamResult:
         if type == self._type or not (type.holds_strings() and self._type.holds_strings()):
             return self._type, self._arrays
         column = Column(self)
-        return _transfer(_Reader(column, None), type, column.lengths)
+        return _transfer(_RowReader(column, None), type, column.lengths)
 
 
 class ArrayResult(StreamResult):
@@ -82,7 +82,7 @@ def _result(type: Type, arrays: list[Array]) -> StreamResult:
     return (ArrayResult if len(arrays) == 1 else StreamResult)(type, arrays)
 
 
-class _Reader:
+class _RowReader:
     """Reads a column's rows, and applies `operation` to them if there is one."""
 
     def __init__(self, column: Column, operation: Operation | None) -> None:
@@ -119,7 +119,7 @@ class _PairReader:
     """Reads two columns of one length, and merges their rows."""
 
     def __init__(self, outer: Column, inner: Column, operation: Operation) -> None:
-        self.sides = [_Reader(side, operation.lenient("keep")) for side in (outer, inner)]
+        self.sides = [_RowReader(side, operation.lenient("keep")) for side in (outer, inner)]
         self.operation, self.bounds = operation, sorted(outer.bounds + inner.bounds)
 
     def read(self, start: int, stop: int) -> Piece:
@@ -129,7 +129,7 @@ class _PairReader:
         return piece
 
 
-def _waves(reader: _Reader | _PairReader) -> Iterable[list[Piece]]:
+def _waves(reader: _RowReader | _PairReader) -> Iterable[list[Piece]]:
     edges = sorted({*reader.bounds, *range(0, reader.bounds[-1], _PIECE_ROWS)})
     for _, group in itertools.groupby(itertools.pairwise(edges), lambda span: span[0] // _WAVE_ROWS):
         spans = list(group)
@@ -137,7 +137,7 @@ def _waves(reader: _Reader | _PairReader) -> Iterable[list[Piece]]:
 
 
 def _transfer(
-    reader: _Reader | _PairReader, type: Type, lengths: list[int], drops_kept: bool = False
+    reader: _RowReader | _PairReader, type: Type, lengths: list[int], drops_kept: bool = False
 ) -> tuple[Type, list[Array]]:
     builder = builder_for(type, lengths, drops_kept)
     for wave in _waves(reader):
@@ -148,7 +148,7 @@ def _transfer(
 
 def names(column: Column, operation: Operation) -> StreamResult:
     operation.require_utf8()
-    reader = _Reader(column, operation)
+    reader = _RowReader(column, operation)
     distinct = list(dict.fromkeys(reader.dictionaries))
     if not (distinct and all(map(encoding.is_good_and_distinct, distinct))):
         return _result(*_transfer(reader, column.type, column.lengths, drops_kept=operation.raises))
@@ -174,7 +174,7 @@ def fields(column: Column, operation: Operation) -> dict[str, StreamResult]:
         type = Type(INT64) if field in NUMBER_FIELDS else column.type.unordered()
         builders[field] = builder_for(type._replace(name=field.encode()), column.lengths)
     split = functools.cache(encoding.split_values)  # the pieces of a dictionary have the same values
-    for wave in _waves(_Reader(column, operation)):
+    for wave in _waves(_RowReader(column, operation)):
         for at, builder in enumerate(builders.values()):
             builder.append([piece.with_values(split(piece.values)[at]) for piece in wave])
     return {field: _result(*builder.finish()) for field, builder in builders.items()}

@@ -10,7 +10,7 @@ from typing import Any
 
 from devspec import graph
 from devspec.cli import _changes, _runner, _streams, _terminal
-from devspec.graph._notices import Kind, Notice, Outcome
+from devspec.graph._notices import Notice, NoticeKind, Outcome
 from devspec.graph._rewrite import apply_rule
 from devspec.graph._stores import Mirror
 
@@ -88,7 +88,7 @@ class Rewriting(_runner.Command):
         self._writes = arguments.in_place or arguments.output is not None
         self._changed = "changed" if self._writes else "would change"
         self._models: Counter[bool] = Counter()
-        self._table = _changes.Table()
+        self._table = _changes.ChangeTable()
 
     def take(self, model: str, result: Outcome) -> None:
         self._models[bool(result.changes)] += 1
@@ -100,9 +100,9 @@ class Rewriting(_runner.Command):
     def _warn(self, model: str, notices: list[Notice]) -> None:
         is_many, idle = self.output.is_many, {}
         for notice in notices:
-            if notice.kind is Kind.IDLE_RULE and is_many:
+            if notice.kind is NoticeKind.IDLE_RULE and is_many:
                 idle[notice.pattern] = notice.text
-            elif notice.kind is not Kind.REASON:
+            elif notice.kind is not NoticeKind.REASON:
                 self.output.remark(model, "warning", (is_many and notice.brief) or notice.text)
         so_far = idle if self._idle_everywhere is None else self._idle_everywhere
         self._idle_everywhere = {pattern: text for pattern, text in idle.items() if pattern in so_far}
@@ -139,7 +139,7 @@ class Rewriting(_runner.Command):
 
 
 def _total(report: Outcome) -> str:
-    counts = {"device": sum(report.changes.values()) - report.untied, "colocation": report.untied}
+    counts = {"device": sum(report.changes.values()) - report.uncolocated, "colocation": report.uncolocated}
     return (
         " and ".join(_terminal.counted(count, what) for what, count in counts.items() if count) or "0 devices"
     )

@@ -78,9 +78,9 @@ class Verdict:
         found = self._sets.setdefault(frozenset(tags), _TagSet(tags))
         found.has_nodes |= table.has_nodes
         for diagnostic in map(_bare, repair.diagnostics):
-            if found.diagnostics.setdefault(diagnostic.likeness, diagnostic) is not diagnostic:
-                found.diagnostics[diagnostic.likeness].absorb(diagnostic)
-        found.lasting |= {diagnostic.likeness: _bare(diagnostic) for diagnostic in repair.lasting}
+            if found.diagnostics.setdefault(diagnostic.key, diagnostic) is not diagnostic:
+                found.diagnostics[diagnostic.key].absorb(diagnostic)
+        found.lasting |= {diagnostic.key: _bare(diagnostic) for diagnostic in repair.lasting}
         found.notes |= dict.fromkeys(notes.trial_notes(repair.last_trial))
         self._notes |= dict.fromkeys(notes.text_notes(self._model, table))
         found.remaps = dict(_exact_remaps(repair)) if is_first and repair.diagnostics else {}
@@ -102,7 +102,7 @@ class Verdict:
             diagnostics = (found.lasting if only_lasting else found.diagnostics).values()
             commands = self._commands(found, has_several) if is_mendable and diagnostics else {}
             for each in diagnostics:
-                command = commands.get(each.likeness, "")
+                command = commands.get(each.key, "")
                 problems.append(
                     Problem(
                         each.kind, each.device, each.count, each.examples, preface + each.message, command
@@ -126,10 +126,10 @@ class Verdict:
         fix = _commands.command("fix", path, *_setting_options(self._setting), *options, "--in-place")
         options += ["--errors", "keep"] * found.has_bad_name + ["--in-place"]
         return {
-            likeness: _commands.remap_command(path, each.device, remaps[each.device], *options)
+            key: _commands.remap_command(path, each.device, remaps[each.device], *options)
             if each.uses and each.device in remaps
             else fix
-            for likeness, each in found.diagnostics.items()
+            for key, each in found.diagnostics.items()
         }
 
 

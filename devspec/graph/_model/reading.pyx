@@ -12,8 +12,8 @@ from devspec.graph._model.table cimport (
 )
 from devspec.graph._wire.content cimport load, offset_of
 from devspec.graph._wire.walk cimport (
-    ALWAYS_DEVICES, ARGUMENT_ATTRIBUTES, ATTRIBUTE, CALLEE, CONSTANT, CONTROL_INPUT, FULL_TYPE, FUNCTION,
-    FUNCTION_NAME, GRAPH, GROUP, INPUT, ITERATOR_DEVICE, KEY, MAX_DEPTH, NAME, NODE, OP, OWN_DEVICES, PART,
+    ALWAYS_DEVICES, ARGUMENT_ATTRIBUTES, ATTRIBUTE, CALLEE, COLOCATION, CONSTANT, CONTROL_INPUT, FULL_TYPE,
+    FUNCTION, FUNCTION_NAME, GRAPH, INPUT, ITERATOR_DEVICE, KEY, MAX_DEPTH, NAME, NODE, OP, OWN_DEVICES, PART,
     RESOURCE, RESOURCE_OPTION, SHARED_NAME, TAG, VARIABLE, Attribute, Field, NodeRun, PlainNode, Role,
     Visitor, device_offset, to_text,
 )
@@ -30,7 +30,7 @@ def tables(model, wanted_attributes=None):
     `wanted_attributes(table, op)` gives the keys for the forms of that op's nodes. Without it, a table lacks
     all that only placement needs.
     """
-    cdef _Builder builder = _Builder(wanted_attributes)
+    cdef _TableBuilder builder = _TableBuilder(wanted_attributes)
     for _ in model.steps(builder):
         builder.done.reverse()
         while builder.done:
@@ -38,7 +38,7 @@ def tables(model, wanted_attributes=None):
 
 
 @cython.final
-cdef class _Builder(Visitor):
+cdef class _TableBuilder(Visitor):
     cdef object wanted_attributes
     cdef list done
     cdef NodeTable table
@@ -54,7 +54,7 @@ cdef class _Builder(Visitor):
         self.done, self.wanted_attributes = [], wanted_attributes
         self.attributes, self.form, self.takes_runs = Buffer(), Buffer(), True
         self.roles = (
-            TAG | FUNCTION_NAME | NAME | OP | INPUT | KEY | GROUP | CALLEE
+            TAG | FUNCTION_NAME | NAME | OP | INPUT | KEY | COLOCATION | CALLEE
             | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
         )
         if wanted_attributes is not None:
@@ -134,7 +134,7 @@ cdef class _Builder(Visitor):
             self.table.tags.append(to_text(plain))
         elif role & (SHARED_NAME | RESOURCE_OPTION) and not plain.size:
             pass
-        elif role != GROUP:
+        elif role != COLOCATION:
             self._add_detail(role, raw, plain, 0)
         elif starts_with(plain, literal("loc:@")):
             self._add_detail(role, raw, span(plain.start + 5, plain.size - 5), NO_NODE)

@@ -31,7 +31,7 @@ _TAKES_REF = re.compile(r"(Assign|Scatter|Apply|SparseApply|Ref).*|IsVariableIni
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
-class _Key(NamedTuple):
+class _ResourceKey(NamedTuple):
     """What a resource is known by on one device. `op` is set where only nodes of that op share it."""
 
     container: str
@@ -246,7 +246,7 @@ def _shown(device: ParsedName) -> str:
     return shorten(device.to_string().removeprefix("/job:localhost/replica:0/task:0"))
 
 
-def _key_of(op: str, node: str, attributes: dict[str, str], by_python: bool) -> _Key | None:
+def _key_of(op: str, node: str, attributes: dict[str, str], by_python: bool) -> _ResourceKey | None:
     """None for a node whose resource no other node can name.
 
     Python's loader, in `fix_node_def`, gives every empty `shared_name` the name of its node.
@@ -258,7 +258,7 @@ def _key_of(op: str, node: str, attributes: dict[str, str], by_python: bool) -> 
     if by_python and op == "HashTableV2" and not shares_by_node:  # it gets a suffix of its own
         return None
     if name:
-        return _Key(container, name)
+        return _ResourceKey(container, name)
     if op in resource_ops.TAKE_NODE_NAME or shares_by_node or (by_python and op in resource_ops.ALL):
-        return _Key(container, node)
-    return _Key(container, "", op) if op in resource_ops.TAKE_EMPTY_NAME else None
+        return _ResourceKey(container, node)
+    return _ResourceKey(container, "", op) if op in resource_ops.TAKE_EMPTY_NAME else None

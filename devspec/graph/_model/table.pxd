@@ -34,8 +34,8 @@ cdef struct Detail:
     Span value
     Py_ssize_t offset  # of the string in the file
     Role role
-    # Of a GROUP, once linked: the node that it names. Of a CALLEE or a RESOURCE_OPTION: the number of its
-    # attribute in `keys`. Of a CONSTANT: whether `value` must still be decoded.
+    # Of a COLOCATION, once linked: the node that it names. Of a CALLEE or a RESOURCE_OPTION: the number of
+    # its attribute in `keys`. Of a CONSTANT: whether `value` must still be decoded.
     int32_t extra
 
 

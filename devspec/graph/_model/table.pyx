@@ -18,8 +18,8 @@ from devspec._native.table cimport Table, find, number_of
 from devspec.graph._wire.content cimport load
 from devspec.graph._wire.moves cimport Moves
 from devspec.graph._wire.walk cimport (
-    ALWAYS_DEVICES, ATTRIBUTE, CALLEE, CONSTANT, DEVICE, GROUP, ITERATOR_DEVICE, NO_ROLE, NODE, OBJECT_DEVICE,
-    RESOURCE, RESOURCE_OPTION, RESULT, SHARED_NAME, VARIABLE, Reader, Role, to_text,
+    ALWAYS_DEVICES, ATTRIBUTE, CALLEE, COLOCATION, CONSTANT, DEVICE, ITERATOR_DEVICE, NODE, NO_ROLE,
+    OBJECT_DEVICE, RESOURCE, RESOURCE_OPTION, RESULT, SHARED_NAME, VARIABLE, Reader, Role, to_text,
 )
 
 from collections import Counter
@@ -199,13 +199,13 @@ cdef class NodeTable:
                     found.setdefault(self.name(number), number)
         return found
 
-    def classes(self, int32_t number):
+    def colocated_with(self, int32_t number):
         """The rows that a row's `_class` names."""
         self.checked(number)
         self.link()
         cdef Detail* first = first_detail(self, number)
         cdef Py_ssize_t at, count = first_detail(self, number + 1) - first
-        return [first[at].extra for at in range(count) if first[at].role == GROUP]
+        return [first[at].extra for at in range(count) if first[at].role == COLOCATION]
 
     def small_value(self, int32_t number):
         """The body of the map entry of a row's `value`, for `Reader.parse`. None if that is not small."""
@@ -303,13 +303,13 @@ cdef class NodeTable:
             if node_at(self, row).device != self._saved_device(row):
                 moves.add(node_at(self, row).offset, names[node_at(self, row).device])
 
-    def remove_classes(self, int32_t number, named):
+    def remove_colocations(self, int32_t number, named):
         """Take the entries for some rows out of another's `_class`. Returns (offset, named row) for each."""
         self.checked(number)
         cdef Detail* detail = first_detail(self, number)
         removed = []
         while detail < first_detail(self, number + 1):
-            if detail.role == GROUP and detail.extra in named:
+            if detail.role == COLOCATION and detail.extra in named:
                 detail.role = NO_ROLE
                 removed.append((detail.offset, detail.extra))
             detail += 1
@@ -360,7 +360,7 @@ cdef class NodeTable:
         found = []
         for number in range(1, node_count(self)):
             while detail < first_detail(self, number + 1):
-                if detail.role == GROUP and detail.extra:
+                if detail.role == COLOCATION and detail.extra:
                     found.append((number, detail.extra))
                 detail += 1
         return found
@@ -443,7 +443,7 @@ cdef class NodeTable:
                 linker.ask(_split_input(edge), NO_NODE, &edge.source)
                 edge += 1
             while detail < first_detail(self, first[at] + 1):
-                if detail.role == GROUP:
+                if detail.role == COLOCATION:
                     linker.ask(detail.value, NO_NODE, &detail.extra)
                 detail += 1
         return linker.answer()

@@ -26,11 +26,11 @@ cdef Py_ssize_t _max_length = _parse.MAX_NAME_LENGTH
 cdef list _virtual_types = [name.encode() for name in _names.VIRTUAL_TYPES]
 
 
-cdef struct Key:
+cdef struct PatternKey:
     int32_t values[<int>FIELD_COUNT]
 
 
-cdef struct Edit:
+cdef struct FieldChange:
     Fields values
     int fields  # a bit for each field that is set or unset
     int32_t key  # the number of its pattern's key, or OPEN for a pattern that is no name
@@ -61,10 +61,10 @@ cdef class Editor:
     def __cinit__(self, entries):
         self.values, self.keys = Table(copies_keys=True), Table(copies_keys=True)
         self.edits, self.first_edits, self.texts, self.owners = Buffer(), Buffer(), {}, []
-        cdef Edit* edit
+        cdef FieldChange* edit
         choices = set()
         for number, (pattern, changes) in enumerate(entries):
-            edit = <Edit*>extend(self.edits, sizeof(Edit))
+            edit = <FieldChange*>extend(self.edits, sizeof(FieldChange))
             self.owners.append(DeviceSpec(**changes))
             edit.values, edit.fields = (<DeviceSpec>self.owners[-1]).fields, _bits(changes)
             edit.names_its_type, edit.key = False, OPEN
@@ -77,19 +77,20 @@ cdef class Editor:
         self.choices = bytes(choices)
 
     cdef int32_t _add_key(self, DeviceSpec pattern, int32_t edit) except -1:
-        cdef Key key
+        cdef PatternKey key
         cdef int field
         for field in range(FIELD_COUNT):
             value = pattern.fields.of[field]
             key.values[field] = number_of(self.values, value) if value.start else OPEN
-        cdef Py_ssize_t known = self.keys.count, number = number_of(self.keys, span(<char*>&key, sizeof(Key)))
+        cdef Py_ssize_t known = self.keys.count
+        cdef Py_ssize_t number = number_of(self.keys, span(<char*>&key, sizeof(PatternKey)))
         if number == known:
             (<int32_t*>extend(self.first_edits, sizeof(int32_t)))[0] = edit
         return number
 
     cdef int32_t first_match(self, const Fields* name, char* is_matched) noexcept:
         """The number of the edit for a name. Each key that matches gets a mark in `is_matched`, if given."""
-        cdef Key own, key
+        cdef PatternKey own, key
         cdef int field, known = 0
         cdef unsigned char choice
         cdef Py_ssize_t number
@@ -102,7 +103,7 @@ cdef class Editor:
                 continue
             for field in range(FIELD_COUNT):
                 key.values[field] = own.values[field] if choice >> field & 1 else OPEN
-            number = find(self.keys, span(<char*>&key, sizeof(Key)))
+            number = find(self.keys, span(<char*>&key, sizeof(PatternKey)))
             if number >= 0:
                 first = min(first, (<int32_t*>self.first_edits.data)[number])
                 if is_matched:
@@ -111,7 +112,7 @@ cdef class Editor:
 
     cdef Span apply(self, int32_t number, Fields fields, Buffer out) except *:
         """Print the edited name into `out`."""
-        cdef const Edit* edit = <Edit*>self.edits.data + number
+        cdef const FieldChange* edit = <FieldChange*>self.edits.data + number
         cdef int field, changed = edit.fields
         cdef Fields printed
         # A virtual device stands for several real ones, so it keeps its type and index unless it is named.
@@ -123,7 +124,7 @@ cdef class Editor:
         out.reserve(printed_size(&fields))
         return span(out.data, print_fields(&fields, out.data, &printed) - out.data)
 
-    def edit(self, name, DeviceSpec meaning, Run run=None):
+    def edit(self, name, DeviceSpec meaning, EditorInUse run=None):
         """The new name. `meaning` is None for a name that is not valid."""
         cdef DeviceSpec spec = DeviceSpec() if meaning is None else meaning
         cdef int32_t number = self.texts.get(name, NO_MATCH)
@@ -142,7 +143,7 @@ cdef int _bits(fields) except -1:
 
 
 @cython.final
-cdef class Run(Shortcut):
+cdef class EditorInUse(Shortcut):
     """One file's use of an editor. It renames ordinary names without Python, and notes what matched."""
 
     cdef Editor editor
@@ -166,7 +167,7 @@ cdef class Run(Shortcut):
 
     def idle_entries(self):
         """The number of each entry that was no name's first match, and whether it matched any at all."""
-        cdef const Edit* edits = <Edit*>self.editor.edits.data
+        cdef const FieldChange* edits = <FieldChange*>self.editor.edits.data
         cdef Py_ssize_t number
         return [
             (number, edits[number].key != OPEN and self.is_matched.data[edits[number].key] != 0)

@@ -17,7 +17,7 @@ from devspec.graph._model.places import Location, find_places
 from devspec.graph._model.reading import tables
 from devspec.graph._model.uses import USE_OF_ROLE, Use
 from devspec.graph._notices import Changes, Notice, Outcome
-from devspec.graph._renaming.editor import Run
+from devspec.graph._renaming.editor import EditorInUse
 from devspec.graph._renaming.writing import require_room
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.splice import Splicer
@@ -25,7 +25,7 @@ from devspec.graph._wire.walk import Role
 
 
 class AppliedRule(Protocol):
-    shortcut: Run | None
+    shortcut: EditorInUse | None
     keeps_meaning: bool
     is_built_in: bool
 

@@ -22,7 +22,7 @@ _NAMED_USER, _GROUP, _NAMED_GROUP = 0x02, 0x04, 0x08
 _READ, _SEARCH, _ALL = 4, 1, 7
 
 
-class _Entry(NamedTuple):
+class _AccessEntry(NamedTuple):
     tag: int
     rights: int
     id: int
@@ -43,10 +43,10 @@ class Access:
         mask, self._others = self.mode >> 3 & _ALL, self.mode & _ALL
         listed = struct.iter_unpack("<HHI", (self._attributes.get(_LIST) or b"")[4:])
         self._entries = [
-            _Entry(tag, rights & mask, id)
+            _AccessEntry(tag, rights & mask, id)
             for tag, rights, id in listed
             if tag in (_NAMED_USER, _GROUP, _NAMED_GROUP)
-        ] or [_Entry(_GROUP, mask, self._group)]
+        ] or [_AccessEntry(_GROUP, mask, self._group)]
         self._group_rights = next(entry.rights for entry in self._entries if entry.tag == _GROUP)
 
     def give(self, path: str, descriptor: int | None = None) -> list[Notice]:

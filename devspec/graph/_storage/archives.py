@@ -33,7 +33,7 @@ _FAULTS = (
 )
 
 
-class _Entry(NamedTuple):
+class _ArchiveEntry(NamedTuple):
     name: str
     size: int
     read: Callable[[], bytes]
@@ -70,7 +70,7 @@ class _Index:
     def _path(self, name: str) -> str:
         return os.path.join(self._archive, *name.split("/")) if name else self._archive
 
-    def _entries(self) -> Iterator[_Entry]:
+    def _entries(self) -> Iterator[_ArchiveEntry]:
         file: Any = _ClosedFile(self._archive)
         head = file.read(64)
         file.seek(0)
@@ -153,7 +153,7 @@ def _models(names: list[str]) -> Iterator[tuple[str, str]]:
             yield name, name if home is None else home
 
 
-def _data(entry: _Entry, file: str) -> bytes | GraphError:
+def _data(entry: _ArchiveEntry, file: str) -> bytes | GraphError:
     if file_names.is_archive(entry.name):
         return NotAGraphError(located(file, "this is an archive inside an archive, which is not opened."))
     if file_names.is_keras(entry.name):
@@ -186,7 +186,7 @@ def _plain(name: str) -> str:
     return posixpath.normpath(name).lstrip("/")
 
 
-def _zip_entries(file: IO[bytes], budget: "_Budget") -> Iterator[_Entry]:
+def _zip_entries(file: IO[bytes], budget: "_Budget") -> Iterator[_ArchiveEntry]:
     def read(info: zipfile.ZipInfo) -> bytes:
         # `zipfile` expands the other methods without a bound on memory.
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -198,12 +198,12 @@ def _zip_entries(file: IO[bytes], budget: "_Budget") -> Iterator[_Entry]:
     archive = zipfile.ZipFile(file)
     for info in archive.infolist():
         if not info.is_dir():
-            yield _Entry(
+            yield _ArchiveEntry(
                 _plain(info.filename.replace("\\", "/")), info.file_size, functools.partial(read, info)
             )
 
 
-def _tar_entries(stream: io.BufferedIOBase, budget: "_Budget") -> Iterator[_Entry]:
+def _tar_entries(stream: io.BufferedIOBase, budget: "_Budget") -> Iterator[_ArchiveEntry]:
     def read(info: tarfile.TarInfo) -> bytes:
         member = archive.extractfile(info) if info.isreg() else None
         if member is None:
@@ -216,7 +216,7 @@ def _tar_entries(stream: io.BufferedIOBase, budget: "_Budget") -> Iterator[_Entr
     while info := archive.next():
         vars(archive)["members"].clear()  # a list of all would grow without bound
         if not info.isdir():
-            yield _Entry(_plain(info.name), info.size, functools.partial(read, info))
+            yield _ArchiveEntry(_plain(info.name), info.size, functools.partial(read, info))
     # `tarfile` takes a cut or broken header for the end of the archive.
     if not watched.read_an_end_marker:
         raise EOFError("it has no end marker")

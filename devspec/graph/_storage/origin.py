@@ -22,21 +22,30 @@ class Member(NamedTuple):
     data: bytes | GraphError
 
 
-class Message(Protocol):
+class ProtobufMessage(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
 class Graph(Protocol):
-    def as_graph_def(self) -> Message: ...
+    def as_graph_def(self) -> ProtobufMessage: ...
 
 
-class Function(Protocol):
+class ConcreteFunction(Protocol):
     @property
     def graph(self) -> Graph: ...
 
 
 Source = (
-    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Message | Graph | Function | Member
+    str
+    | os.PathLike[str]
+    | bytes
+    | bytearray
+    | memoryview
+    | IO[bytes]
+    | ProtobufMessage
+    | Graph
+    | ConcreteFunction
+    | Member
 )
 
 _MESSAGES = ("GraphDef", "MetaGraphDef", "SavedModel")

@@ -6,7 +6,7 @@ from libc.stdlib cimport qsort
 from devspec._native.buffer cimport Buffer, extend
 
 
-cdef struct Move:
+cdef struct MovedNode:
     Py_ssize_t offset, name
 
 
@@ -15,7 +15,7 @@ cdef inline Py_ssize_t _position(Py_ssize_t offset) noexcept nogil:
 
 
 cdef int _compare(const void* left, const void* right) noexcept nogil:
-    cdef Py_ssize_t gap = _position((<const Move*>left).offset) - _position((<const Move*>right).offset)
+    cdef Py_ssize_t gap = _position((<MovedNode*>left).offset) - _position((<MovedNode*>right).offset)
     return (gap > 0) - (gap < 0)
 
 
@@ -29,18 +29,18 @@ cdef class Moves:
     cdef int add(self, Py_ssize_t offset, str name) except -1:
         if not self._names or self._names[-1] is not name:
             self._names.append(name)
-        cdef Move* move = <Move*>extend(self._moves, sizeof(Move))
+        cdef MovedNode* move = <MovedNode*>extend(self._moves, sizeof(MovedNode))
         move.offset, move.name = offset, len(self._names) - 1
-        if move != <Move*>self._moves.data and _compare(move - 1, move) > 0:
+        if move != <MovedNode*>self._moves.data and _compare(move - 1, move) > 0:
             self._is_sorted = False
         return 0
 
     cdef str name_at(self, Py_ssize_t offset):
         """Or None. The search starts where the last one ended, so it is quick in the order of the file."""
-        cdef Move* moves = <Move*>self._moves.data
-        cdef Py_ssize_t count = self._moves.size // sizeof(Move), at = self._cursor
+        cdef MovedNode* moves = <MovedNode*>self._moves.data
+        cdef Py_ssize_t count = self._moves.size // sizeof(MovedNode), at = self._cursor
         if not self._is_sorted:
-            qsort(moves, count, sizeof(Move), _compare)
+            qsort(moves, count, sizeof(MovedNode), _compare)
             self._is_sorted = True
         while at and _position(moves[at - 1].offset) >= _position(offset):
             at -= 1

@@ -10,8 +10,8 @@ from devspec.graph._wire.moves cimport Moves
 from devspec.graph._wire.splice cimport Splicer
 from devspec.graph._wire.varint cimport write_varint
 from devspec.graph._wire.walk cimport (
-    ALWAYS_DEVICES, CONSTANT, GROUP, INPUT, ITERATOR_DEVICE, NAME, NODE, OP, OWN_DEVICES, VARIABLE, Field,
-    NodeRun, PlainNode, Visitor, device_offset,
+    ALWAYS_DEVICES, COLOCATION, CONSTANT, INPUT, ITERATOR_DEVICE, NAME, NODE, OP, OWN_DEVICES, VARIABLE,
+    Field, NodeRun, PlainNode, Visitor, device_offset,
 )
 
 from devspec.graph._wire import layout, schema
@@ -39,7 +39,7 @@ cdef class NodeEditor(Visitor):
     def __cinit__(self, Moves moves not None, dict edits not None, bint is_text, Py_ssize_t log_limit):
         self.moves, self.roles = moves, HEAD | OWN_DEVICES
         if edits or is_text:  # in text, the first attribute ends the search for a device's place
-            self.roles |= GROUP | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
+            self.roles |= COLOCATION | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
         self.edits, self.is_text, self.encoded, self.removed = edits, is_text, Buffer(), []
         self.splicer = Splicer(frozenset(), None, log_limit)
         self.takes_runs, self.fields = True, {}

@@ -6,7 +6,7 @@ from devspec.graph._wire.content cimport Content, is_ready
 
 
 @cython.final
-cdef class Output:
+cdef class SplicedFile:
     cdef Content source
     cdef const char* copied_to  # in `source`
     cdef object write, helper
@@ -22,13 +22,13 @@ cdef class Output:
     cdef int _resize(self, Py_ssize_t size) except -1
 
 
-cdef inline int copy_up_to(Output output, const char* end) except -1:
+cdef inline int copy_up_to(SplicedFile output, const char* end) except -1:
     cdef Span part = span(output.copied_to, end - output.copied_to)
     output.copied_to = end
     return output.add(part, True)
 
 
-cdef inline int copy_and_replace(Output output, Span old, Span new) except -1:
+cdef inline int copy_and_replace(SplicedFile output, Span old, Span new) except -1:
     """Copy the source up to `old`, and add `new` in its place."""
     cdef Span kept = span(output.copied_to, old.start - output.copied_to)
     cdef char* out = output.out

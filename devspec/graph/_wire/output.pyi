@@ -1,5 +1,5 @@
 from typing import final
 
 @final
-class Output:
+class SplicedFile:
     def _populate(self) -> None: ...

@@ -23,7 +23,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Output:
+cdef class SplicedFile:
     """Each block that `write` gets is its own to keep. With None for `write`, `finish` returns all."""
 
     def __cinit__(self, Content source not None, write):

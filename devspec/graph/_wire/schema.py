@@ -108,7 +108,7 @@ ATTRIBUTES: dict[str | None, Message] = {
     "shared_name": Message(s=Text(2, Role.SHARED_NAME)),
     "container": Message(s=Text(2, Role.RESOURCE_OPTION)),
     "use_node_name_sharing": Message(b=Number(5, Role.RESOURCE_OPTION)),
-    "_class": Message(list=Nested(1, Message(s=Text(2, Role.GROUP)))),
+    "_class": Message(list=Nested(1, Message(s=Text(2, Role.COLOCATION)))),
     None: Message(func=Nested(10, CALLEE), list=Nested(1, Message(func=Nested(9, CALLEE)))),
 }
 NODE = Message(

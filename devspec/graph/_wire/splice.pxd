@@ -4,11 +4,11 @@ from libc.stdint cimport int32_t, uint32_t
 from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span
 from devspec.graph._wire.counter cimport NameCounter
-from devspec.graph._wire.output cimport Output
+from devspec.graph._wire.output cimport SplicedFile
 from devspec.graph._wire.walk cimport MAX_DEPTH, PlainNode
 
 
-cdef struct Edit:
+cdef struct LoggedEdit:
     const char* start
     uint32_t size  # of what it replaces
     int32_t value  # a new length, or the complement of the number of a replacement
@@ -35,7 +35,7 @@ cdef class Splicer(NameCounter):
     cdef int depth, small_depth
     cdef Py_ssize_t log_number, growth
     cdef bint is_for_bytes
-    cdef Output writing  # once edits are applied as they come
+    cdef SplicedFile writing  # once edits are applied as they come
     cdef readonly Py_ssize_t changes
 
     cdef int replace(self, Span old, Span new) except -1

@@ -17,7 +17,7 @@ from devspec._native.buffer cimport Buffer, extend, zeroed
 from devspec._native.span cimport Span, bytes_span, equal, literal, put, span
 from devspec.graph._wire.content cimport Content
 from devspec.graph._wire.counter cimport NameCounter, Spelling, Spellings, spelling_at
-from devspec.graph._wire.output cimport Output, copy_and_replace, copy_up_to
+from devspec.graph._wire.output cimport SplicedFile, copy_and_replace, copy_up_to
 from devspec.graph._wire.resource_screen cimport ResourceScreen
 from devspec.graph._wire.varint cimport varint_size, write_varint
 from devspec.graph._wire.walk cimport (
@@ -65,7 +65,7 @@ cdef class Splicer(NameCounter):
         frame.length = length
         if not length.start:
             return 0
-        cdef Edit* edit = _log(self, length.start, 0, NOTHING)  # holds the place of the new length
+        cdef LoggedEdit* edit = _log(self, length.start, 0, NOTHING)  # holds the place of the new length
         frame.log_size, frame.log_number = self.log.size, self.log_number
         frame.changes, frame.growth = self.changes, self.growth
         if body.size < LARGE_MESSAGE:
@@ -77,7 +77,7 @@ cdef class Splicer(NameCounter):
     cdef int leave(self, const Field* field, Span body) except -1:
         NameCounter.leave(self, field, body)
         cdef Frame* frame = &self.frames[self.depth]
-        cdef Edit* edit
+        cdef LoggedEdit* edit
         cdef char length[24]
         self.depth -= 1
         if not frame.length.start:
@@ -86,13 +86,13 @@ cdef class Splicer(NameCounter):
         cdef bint is_logged = frame.log_number == self.log_number
         if frame.changes == self.changes:
             if is_logged:
-                self.log.size = frame.log_size - sizeof(Edit)
+                self.log.size = frame.log_size - sizeof(LoggedEdit)
             return 0
         cdef Py_ssize_t size = body.size + self.growth - frame.growth
         self.check_size(size)
         self.growth += varint_size(size) - frame.length.size
         if is_logged:
-            edit = <Edit*>(self.log.data + frame.log_size) - 1
+            edit = <LoggedEdit*>(self.log.data + frame.log_size) - 1
             edit.size, edit.value = frame.length.size, size
         elif self.is_for_bytes:
             copy_up_to(self.writing, max(self.writing.copied_to, body.start))
@@ -168,7 +168,7 @@ cdef class Splicer(NameCounter):
 
     cdef int _empty_log(self) except -1:
         if self.is_for_bytes and self.writing is None:
-            self.writing = Output(self.reader.content, None)
+            self.writing = SplicedFile(self.reader.content, None)
         if self.writing is not None:
             self._apply_log()
         self.log.size = 0
@@ -178,9 +178,9 @@ cdef class Splicer(NameCounter):
         return 0
 
     cdef int _apply_log(self) except -1:
-        cdef Output output = self.writing
-        cdef const Edit* edit = <Edit*>self.log.data
-        cdef const Edit* end = <Edit*>(self.log.data + self.log.size)
+        cdef SplicedFile output = self.writing
+        cdef const LoggedEdit* edit = <LoggedEdit*>self.log.data
+        cdef const LoggedEdit* end = <LoggedEdit*>(self.log.data + self.log.size)
         cdef const Replacement* replacements = <Replacement*>self.replacements.data
         cdef const Replacement* new
         cdef const char* texts = self.texts.data
@@ -243,7 +243,7 @@ cdef class Splicer(NameCounter):
         if self.is_for_bytes and not self.changes:
             return content.read(0, content.size)
         if not self.is_for_bytes:
-            self.writing = Output(content, write)
+            self.writing = SplicedFile(content, write)
             if self.log_number:
                 self.log.size = 0
                 walk()
@@ -252,10 +252,10 @@ cdef class Splicer(NameCounter):
         return self.writing.finish()
 
 
-cdef inline Edit* _log(Splicer splicer, const char* start, uint32_t size, int32_t value) except NULL:
+cdef inline LoggedEdit* _log(Splicer splicer, const char* start, uint32_t size, int32_t value) except NULL:
     # The length of a small message is kept nowhere else, so its edits stay until it ends.
     if splicer.log.size >= splicer.log_limit and not splicer.small_depth:
         splicer._empty_log()
-    cdef Edit* edit = <Edit*>extend(splicer.log, sizeof(Edit))
+    cdef LoggedEdit* edit = <LoggedEdit*>extend(splicer.log, sizeof(LoggedEdit))
     edit.start, edit.size, edit.value = start, size, value
     return edit

@@ -26,7 +26,7 @@ cpdef enum Role:
     OP = 1 << 12
     INPUT = 1 << 13
     KEY = 1 << 14
-    GROUP = 1 << 15
+    COLOCATION = 1 << 15
     CALLEE = 1 << 16
     # Strings that hold devices
     DEVICE = 1 << 17

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from devspec._errors import shorten
 from devspec._runtime import ParsedName, conflicts, overlay
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
-from devspec.graph._dry_run.diagnose.members import Members, lender
+from devspec.graph._dry_run.diagnose.members import Members, name_owner
 from devspec.graph._dry_run.diagnose.wording import whereabouts
 from devspec.graph._dry_run.loaders.collectives import group_size
 from devspec.graph._dry_run.loaders.trial import Trial
-from devspec.graph._dry_run.placer.constraints import Clash
+from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.flat import Flag
 from devspec.graph._dry_run.placer.groups import Tie
 from devspec.graph._dry_run.placer.names import ANY
-from devspec.graph._dry_run.placer.placed_graph import Failure, Node
+from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedNode
 from devspec.graph._dry_run.program import kernels
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import address
@@ -23,11 +23,11 @@ from devspec.graph._model.table import TOP_LEVEL
 
 _TIES: dict[int, str] = {
     Tie.EDGE: "a resource or reference edge",
-    Tie.CLASS: "`_class`",
+    Tie.COLOCATION: "`_class`",
     Tie.CALL: "a call that passes a resource",
 }
-_OF_GROUPS = (Clash.NAMES, Clash.TYPES, Clash.UNPLACED)
-_MENDABLE = (*_OF_GROUPS, Clash.MOVED, Clash.AWAY, Clash.PLATFORM, Clash.AMBIGUOUS)
+_OF_GROUPS = (FailureKind.NAMES, FailureKind.TYPES, FailureKind.UNPLACED)
+_MENDABLE = (*_OF_GROUPS, FailureKind.MOVED, FailureKind.AWAY, FailureKind.PLATFORM, FailureKind.AMBIGUOUS)
 _LOAD_ON_CPU = (
     ' Python chooses the devices of variables itself, so load the model under `tf.device("/cpu:0")`.'
 )
@@ -37,15 +37,15 @@ def causes(trial: Trial, members: Members) -> list[Diagnostic]:
     """Nodes that have the same ops, types and names fail for the same reason, so they are one diagnostic."""
     found: dict[Hashable, Diagnostic] = {}
     for diagnostic in [*_faults_of_import(trial), *_Explainer(trial, members).causes()]:
-        if found.setdefault(diagnostic.likeness, diagnostic) is not diagnostic:
-            found[diagnostic.likeness].absorb(diagnostic)
+        if found.setdefault(diagnostic.key, diagnostic) is not diagnostic:
+            found[diagnostic.key].absorb(diagnostic)
     return list(found.values())
 
 
 def _faults_of_import(trial: Trial) -> Iterator[Diagnostic]:
     structure, scopes = trial.structure, trial.scopes()
     table = structure.table
-    for row, named in structure.missing_classes() if TOP_LEVEL in scopes else ():
+    for row, named in structure.missing_colocations() if TOP_LEVEL in scopes else ():
         place = location_of(table, row)
         message = (
             f"The `_class` of the {place} names {shorten(table.name(named))}, "
@@ -62,7 +62,7 @@ def _faults_of_import(trial: Trial) -> Iterator[Diagnostic]:
 
 class _Cause(NamedTuple):
     kind: str
-    nodes: list[Node]
+    nodes: list[PlacedNode]
     """Those that the message is about."""
     message: str
 
@@ -72,9 +72,11 @@ class _Explainer:
         self._trial, self._table, self._target = trial, trial.structure.table, trial.target
         self._groups = members
         self._held_on_host = {
-            Node(run, number).root: Node(run, number) for run in trial.runs for number in run.held_on_host
+            PlacedNode(graph, number).root: PlacedNode(graph, number)
+            for graph in trial.graphs
+            for number in graph.held_on_host
         }
-        self._distinct: dict[Node, list[Node]] = {}
+        self._distinct: dict[PlacedNode, list[PlacedNode]] = {}
 
     def causes(self) -> Iterator[Diagnostic]:
         """One for each node or group at fault. Rows that fail alike in several runs count once."""
@@ -83,52 +85,53 @@ class _Explainer:
         by_rows: dict[Hashable, Diagnostic] = {}
         for failure in self._trial.single_failures:
             ends = failure.first, failure.second
-            key = failure.clash, frozenset(end.root for end in ends) if failure.clash in _OF_GROUPS else ends
-            if failure.clash is Clash.MALFORMED or key in seen_groups:
+            roots = frozenset(end.root for end in ends)
+            group = failure.kind, roots if failure.kind in _OF_GROUPS else ends
+            if failure.kind is FailureKind.MALFORMED or group in seen_groups:
                 continue
-            seen_groups.add(key)
+            seen_groups.add(group)
             kind, nodes, message = self._explain(failure)
             places = list(map(self._place, nodes))
-            likeness = kind, *(str(node.form) for node in nodes), *(place.device for place in places)
+            key = kind, *(str(node.form) for node in nodes), *(place.device for place in places)
             device = places[-1 if kind == "colocation" else 0].device
-            found = Diagnostic(kind, device, 1, places, message, likeness)
-            found = by_rows.setdefault((likeness, *(node.row for node in nodes)), found)
-            if likeness not in told:
-                told.add(likeness)
+            found = Diagnostic(kind, device, 1, places, message, key)
+            found = by_rows.setdefault((key, *(node.row for node in nodes)), found)
+            if key not in told:
+                told.add(key)
                 found.message += whereabouts(nodes[-1])
-            found.failures += [failure] * (failure.clash in _MENDABLE)
+            found.failures += [failure] * (failure.kind in _MENDABLE)
         return iter(by_rows.values())
 
     def _explain(self, failure: Failure) -> _Cause:
         first, second = failure.first, failure.second
-        match failure.clash:
-            case Clash.NO_KERNEL | Clash.NO_KERNEL_ON_ITS_TASK:
+        match failure.kind:
+            case FailureKind.NO_KERNEL | FailureKind.NO_KERNEL_ON_ITS_TASK:
                 return _Cause("no_kernel", [first], self._why_no_kernel(first))
-            case Clash.RECURSION:
+            case FailureKind.RECURSION:
                 why = "is a recursive call that returns a resource, which TensorFlow cannot place."
                 return _Cause("cycle", [first], f"The {self._node(first)} {why}")
-            case Clash.TYPES:
+            case FailureKind.TYPES:
                 return self._no_common_type(failure)
-            case Clash.NAMES:
+            case FailureKind.NAMES:
                 return self._names_clash(failure)
-            case Clash.UNPLACED:
+            case FailureKind.UNPLACED:
                 return self._unplaced(first)
-            case Clash.MOVED:
+            case FailureKind.MOVED:
                 return self._moved(first, second)
-            case Clash.AWAY:
+            case FailureKind.AWAY:
                 return self._away(first, second)
-            case Clash.UNCOMPILABLE:
+            case FailureKind.UNCOMPILABLE:
                 return self._uncompilable(second)
-            case Clash.PLATFORM:
+            case FailureKind.PLATFORM:
                 built = f"was built for {' and '.join(second.form.attributes['platforms'])}"
                 why = f"is a module that {built}, but it would run on {self._device(first)}."
                 return _Cause("no_kernel", [second], f"The {self._describe(second)} {why}")
-            case Clash.COLLECTIVE:
+            case FailureKind.COLLECTIVE:
                 return self._collective(first)
         why = f"{self._asks(first)}, which matches devices of several tasks"
         return _Cause("no_device", [first], f"A function's result must go to one device, but {why}.")
 
-    def _away(self, user: Node, holder: Node) -> _Cause:
+    def _away(self, user: PlacedNode, holder: PlacedNode) -> _Cause:
         start = "XLA compiles the" if user.flags & Flag.CALLS else "TensorFlow runs the"
         message = (
             f"{start} {self._describe(user)} on {self._device(user)}, but it takes the "
@@ -136,12 +139,12 @@ class _Explainer:
         )
         return _Cause("resource_edge", [holder, user], message)
 
-    def _uncompilable(self, node: Node) -> _Cause:
+    def _uncompilable(self, node: PlacedNode) -> _Cause:
         what = "a string as an argument or a result" if node.flags & Flag.MADE else f"the {self._node(node)}"
         message = f"XLA cannot compile {what}. The model must be exported without `jit_compile` there."
         return _Cause("no_kernel", [node], message)
 
-    def _collective(self, node: Node) -> _Cause:
+    def _collective(self, node: PlacedNode) -> _Cause:
         message = (
             f"The {self._node(node)} waits for a group of {group_size(self._trial, node)} devices, but fewer "
             f"would join, so the model would hang. Each member needs a device of its own. "
@@ -149,7 +152,7 @@ class _Explainer:
         )
         return _Cause("collective", [node], message)
 
-    def _why_no_kernel(self, node: Node) -> str:
+    def _why_no_kernel(self, node: PlacedNode) -> str:
         form = node.form
         start = f"The {self._node(node)} has no kernel for {' or '.join(sorted(self._target.types))}"
         start += f" in TensorFlow {kernels.version()}"
@@ -164,7 +167,7 @@ class _Explainer:
             return f"{start}. Only XLA runs it, so it must be in a function that has `jit_compile`."
         return f"{start}. It has no kernel anywhere in this release, so the model needs another one."
 
-    def _moved(self, maker: Node, earlier: Node) -> _Cause:
+    def _moved(self, maker: PlacedNode, earlier: PlacedNode) -> _Cause:
         on_cpu = min(maker, earlier, key=lambda node: self._target.by_preference[node.position].type or "")
         other = earlier if on_cpu is maker else maker
         holder, limit = self._holder(on_cpu, {self._target.by_preference[other.position].type or ""})
@@ -182,40 +185,44 @@ class _Explainer:
         message += "".join(
             self._why_in_group(node, end) for (node, _), end in zip(holders, ends, strict=True)
         )
-        if failure.tie == Tie.CLASS:
+        if failure.tie == Tie.COLOCATION:
             return _Cause("no_kernel", [node for node, _ in holders], message)
         return _Cause("resource_edge", [node for node, _ in holders], f"{message} The model must be rebuilt.")
 
     def _names_clash(self, failure: Failure) -> _Cause:
         ends = failure.first, failure.second
-        askers = [self._asker_against(node, other.demand.requested) for node, other in (ends, ends[::-1])]
-        in_order = sorted(askers, key=lambda node: lender(node).row)
+        askers = [
+            self._asker_against(node, other.constraints.requested) for node, other in (ends, ends[::-1])
+        ]
+        in_order = sorted(askers, key=lambda node: name_owner(node).row)
         asks = " and ".join(map(self._asks, in_order))
-        if failure.tie == Tie.CLASS:
+        if failure.tie == Tie.COLOCATION:
             return _Cause("colocation", in_order, f"No one device suits these colocated nodes: {asks}.")
         message = f"No one device suits one group: {asks}, but {self._tie(failure)}."
         message += "".join(map(self._why_in_group, askers, ends))
         return _Cause("resource_edge", askers, message + self._python_hint(askers))
 
-    def _unplaced(self, node: Node) -> _Cause:
-        demand, run = node.demand, node.run
-        wanted = address(demand.requested) if run.rules.soft else demand.requested
-        wanted = demand.assigned if demand.assigned.type else wanted
-        if conflicts(run.task, wanted):
-            asker = self._asker_against(node, run.task)
-            rule = f"A function that is not inlined sees only its own task, {run.task.to_string()}"
+    def _unplaced(self, node: PlacedNode) -> _Cause:
+        constraints, graph = node.constraints, node.graph
+        wanted = address(constraints.requested) if graph.constraint_table.soft else constraints.requested
+        wanted = constraints.assigned if constraints.assigned.type else wanted
+        if conflicts(graph.task, wanted):
+            asker = self._asker_against(node, graph.task)
+            rule = f"A function that is not inlined sees only its own task, {graph.task.to_string()}"
             return _Cause("no_device", [asker], f"{rule}, but {self._asks(asker)}.")
-        wanted = overlay(run.task, wanted)
+        wanted = overlay(graph.task, wanted)
         return (
             self._no_kernel_there(node, wanted)
             if self._target.has(wanted)
             else self._no_common_device(node, wanted)
         )
 
-    def _no_common_device(self, node: Node, wanted: ParsedName) -> _Cause:
+    def _no_common_device(self, node: PlacedNode, wanted: ParsedName) -> _Cause:
         together, askers = ANY, []
         for member in self._members(node):
-            name = address(self._request(member)) if node.run.rules.soft else self._request(member)
+            name = (
+                address(self._request(member)) if node.graph.constraint_table.soft else self._request(member)
+            )
             if (
                 self._target.has(together)
                 and not conflicts(name, wanted)
@@ -226,11 +233,11 @@ class _Explainer:
         askers = askers or [node]
         message = f"No device matches {wanted.to_string()}, which one group asks for: "
         message += f"{' and '.join(map(self._asks, askers))}.{self._why_in_group(askers[-1], askers[0])}"
-        tie = askers[-1].run.groups.tie(askers[-1].number)[1]
-        kind = "no_device" if len(askers) == 1 else "colocation" if tie == Tie.CLASS else "resource_edge"
+        tie = askers[-1].graph.groups.tie(askers[-1].number)[1]
+        kind = "no_device" if len(askers) == 1 else "colocation" if tie == Tie.COLOCATION else "resource_edge"
         return _Cause(kind, askers, f"{message} The target has {self._target.describe()}.")
 
-    def _no_kernel_there(self, node: Node, wanted: ParsedName) -> _Cause:
+    def _no_kernel_there(self, node: PlacedNode, wanted: ParsedName) -> _Cause:
         there = {
             name for name in self._target.types if self._target.has(wanted._replace(type=wanted.type or name))
         }
@@ -240,14 +247,14 @@ class _Explainer:
             message = f"{limit}, but it {self._wish(asker)}."
         else:
             message = f"{limit}, but {self._asks(asker)}.{self._why_in_group(holder, asker)}"
-        is_free = not node.run.rules.soft and not node.demand.assigned.type
+        is_free = not node.graph.constraint_table.soft and not node.constraints.assigned.type
         if is_free and any(self._target.has(address(wanted)._replace(type=name)) for name in _types(node)):
             message += " Soft placement would move it."
         return _Cause(
             "no_kernel", list(dict.fromkeys([asker, holder])), f"T{message[1:]}{self._python_hint([asker])}"
         )
 
-    def _python_hint(self, nodes: list[Node]) -> str:
+    def _python_hint(self, nodes: list[PlacedNode]) -> str:
         return (
             _LOAD_ON_CPU
             if any(
@@ -258,7 +265,7 @@ class _Explainer:
             else ""
         )
 
-    def _members(self, node: Node) -> list[Node]:
+    def _members(self, node: PlacedNode) -> list[PlacedNode]:
         """One of each kind, those that hold resources first. Called functions' members count."""
         root = node.root
         if root not in self._distinct:
@@ -270,7 +277,7 @@ class _Explainer:
             self._distinct[root] = sorted(found, key=_rank)
         return self._distinct[root]
 
-    def _holder(self, node: Node, types: Collection[str]) -> tuple[Node, str]:
+    def _holder(self, node: PlacedNode, types: Collection[str]) -> tuple[PlacedNode, str]:
         """The member that keeps a node's group from all of `types`, and a clause that says so."""
         for member in self._members(node):
             if member.form.priorities and not any(map(member.form.supports, types)):
@@ -282,14 +289,14 @@ class _Explainer:
             return held, f"the {self._node(held)} takes a dataset or strings that only a CPU can hold"
         return node, f"the group of the {self._node(node)} can run only on {' or '.join(_types(node))}"
 
-    def _asker_against(self, node: Node, other: ParsedName) -> Node:
+    def _asker_against(self, node: PlacedNode, other: ParsedName) -> PlacedNode:
         return self._asker(node, lambda name: conflicts(other, name))
 
     def _asker(
-        self, node: Node, is_at_fault: Callable[[ParsedName], object], likely: Node | None = None
-    ) -> Node:
+        self, node: PlacedNode, is_at_fault: Callable[[ParsedName], object], likely: PlacedNode | None = None
+    ) -> PlacedNode:
         members = self._members(node)
-        if likely and not node.demand.assigned.type:
+        if likely and not node.constraints.assigned.type:
             members = [likely, *members]
         found = (member for member in members if is_at_fault(self._request(member)))
         return next(found, None) or next((member for member in members if member.device), node)
@@ -298,18 +305,18 @@ class _Explainer:
         first, second = map(self._describe, (failure.first, failure.second))
         return f"{_TIES[failure.tie]} ties the {first} to the {second}"
 
-    def _why_in_group(self, member: Node, other: Node) -> str:
-        tied_to, tie = member.run.groups.tie(member.number)
-        ends = self._describe(member), self._describe(Node(member.run, tied_to)) if tied_to else ""
+    def _why_in_group(self, member: PlacedNode, other: PlacedNode) -> str:
+        tied_to, tie = member.graph.groups.tie(member.number)
+        ends = self._describe(member), self._describe(PlacedNode(member.graph, tied_to)) if tied_to else ""
         if member == other or not tied_to or ends[0] == ends[1]:
             return ""
         return f" The {ends[0]} is tied to the {ends[1]} by {_TIES[tie]}."
 
-    def _asks(self, node: Node) -> str:
-        return f"the {self._node(lender(node))} {self._wish(node)}"
+    def _asks(self, node: PlacedNode) -> str:
+        return f"the {self._node(name_owner(node))} {self._wish(node)}"
 
-    def _wish(self, node: Node) -> str:
-        node = lender(node)
+    def _wish(self, node: PlacedNode) -> str:
+        node = name_owner(node)
         name, own = self._trial.names.texts[node.device], self._table.device(node.row)
         if node.flags & Flag.ASSIGNED or (
             name != own and not node.call() and not self._trial.names.parts(node.device)
@@ -319,28 +326,28 @@ class _Explainer:
             return f"asks for {shorten(self._table.saved_device(node.row))}"
         return f"asks, with what it inherits, for {shorten(name)}"
 
-    def _place(self, node: Node) -> Location:
-        node = lender(node)
+    def _place(self, node: PlacedNode) -> Location:
+        node = name_owner(node)
         return location_of(self._table, self._trial.objects.get(node, node.row))
 
-    def _node(self, node: Node) -> str:
+    def _node(self, node: PlacedNode) -> str:
         is_shown = node.form.name and node not in self._trial.objects
         return f"{self._describe(node)} ({node.form})" if is_shown else self._describe(node)
 
-    def _describe(self, node: Node) -> str:
+    def _describe(self, node: PlacedNode) -> str:
         return str(self._place(node))
 
-    def _device(self, node: Node) -> str:
+    def _device(self, node: PlacedNode) -> str:
         return self._target.names[node.position]
 
-    def _request(self, node: Node) -> ParsedName:
+    def _request(self, node: PlacedNode) -> ParsedName:
         return self._trial.names.request(node.device) or ANY
 
 
-def _rank(member: Node) -> tuple[bool, bool]:
+def _rank(member: PlacedNode) -> tuple[bool, bool]:
     holds_resource = member.form.traits & Trait.MAKES_RESOURCE or member.flags & Flag.ASSIGNED
     return not holds_resource, bool(member.flags & Flag.BORROWS)
 
 
-def _types(node: Node) -> list[str]:
-    return [name for name, _ in node.demand.types]
+def _types(node: PlacedNode) -> list[str]:
+    return [name for name, _ in node.constraints.types]

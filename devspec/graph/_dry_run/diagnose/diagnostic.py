@@ -30,7 +30,7 @@ class Move(NamedTuple):
     why: str
 
 
-class Untie(NamedTuple):
+class Uncolocate(NamedTuple):
     """Takes the rows `named` out of the `_class` of `row`."""
 
     row: int
@@ -44,7 +44,7 @@ class Gather(NamedTuple):
     new: str
 
 
-Edit = Rename | Move | Untie | Gather
+Edit = Rename | Move | Uncolocate | Gather
 
 
 @dataclasses.dataclass
@@ -56,7 +56,7 @@ class Diagnostic:
     count: int
     examples: list[Location]
     message: str
-    likeness: Hashable
+    key: Hashable
     """Faults that have the same are one diagnostic."""
     failures: list[Failure] = dataclasses.field(default_factory=list)
     """Those that an edit of groups might mend."""

@@ -6,53 +6,53 @@ from typing import NamedTuple
 
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.flat import Flag
-from devspec.graph._dry_run.placer.placed_graph import DryRun, Node
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
 from devspec.graph._model.calls import closure
 
 
-class Kind(NamedTuple):
+class AlikeMembers(NamedTuple):
     """Members of one group that have the same form and names."""
 
-    first: Node
+    first: PlacedNode
     numbers: Sequence[int]
 
-    def nodes(self) -> Iterable[Node]:
-        return (Node(self.first.run, number) for number in self.numbers)
+    def nodes(self) -> Iterable[PlacedNode]:
+        return (PlacedNode(self.first.graph, number) for number in self.numbers)
 
 
 class Members:
     """Groups are known by their roots."""
 
     def __init__(self, trial: Trial) -> None:
-        self.inner: defaultdict[Node, list[Node]] = defaultdict(list)
+        self.inner: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
         """The groups in called functions that have passed their demand on to this one."""
-        self.linked: defaultdict[Node, list[Node]] = defaultdict(list)
+        self.linked: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
         """The groups that would have to share this one's device: in other runs, or where a join failed."""
-        for run in trial.runs:
-            for passage in run.passages:
-                self.inner[Node(run, passage.outer).root].append(passage.inner.root)
+        for graph in trial.graphs:
+            for passage in graph.passages:
+                self.inner[PlacedNode(graph, passage.outer).root].append(passage.inner.root)
         pairs = [(node, origin) for node, origins in trial.origins.items() for origin in origins]
         pairs += [
             (it.first, it.second)
             for it in trial.single_failures
-            if it.second.run.is_placed() or it.first.run is it.second.run
+            if it.second.graph.is_placed() or it.first.graph is it.second.graph
         ]
         for first, second in pairs:
             self.linked[first.root].append(second.root)
             self.linked[second.root].append(first.root)
         failed = (node.root for failure in trial.single_failures for node in (failure.first, failure.second))
-        by_run: defaultdict[DryRun, list[int]] = defaultdict(list)
+        by_graph: defaultdict[PlacedGraph, list[int]] = defaultdict(list)
         for root in closure(failed, lambda root: self.linked[root] + self.inner[root]):
-            by_run[root.run].append(root.number)
-        self.kinds: defaultdict[Node, list[Kind]] = defaultdict(list)
-        for run, roots in by_run.items():
-            for root_number, arrays in run.groups.kinds(roots).items():
-                self.kinds[Node(run, root_number)] = [
-                    Kind(Node(run, numbers[0]), numbers) for numbers in arrays
+            by_graph[root.graph].append(root.number)
+        self.kinds: defaultdict[PlacedNode, list[AlikeMembers]] = defaultdict(list)
+        for graph, roots in by_graph.items():
+            for root_number, arrays in graph.groups.kinds(roots).items():
+                self.kinds[PlacedNode(graph, root_number)] = [
+                    AlikeMembers(PlacedNode(graph, numbers[0]), numbers) for numbers in arrays
                 ]
 
 
-def lender(node: Node) -> Node:
+def name_owner(node: PlacedNode) -> PlacedNode:
     """The node whose name this one has. Inlining makes nodes that borrow the device of their input."""
     seen = set()
     while node.flags & Flag.BORROWS and node not in seen and (source := node.inputs()[0][0]).number:

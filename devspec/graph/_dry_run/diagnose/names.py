@@ -10,9 +10,9 @@ from devspec._runtime import ParsedName
 from devspec.graph._dry_run.diagnose.diagnostic import EXAMPLES, Diagnostic
 from devspec.graph._dry_run.diagnose.wording import whereabouts
 from devspec.graph._dry_run.loaders.trial import Trial
-from devspec.graph._dry_run.placer.constraints import Clash
+from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.names import ANY, has_virtual_type
-from devspec.graph._dry_run.placer.placed_graph import DryRun, Node
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Target, address
 from devspec.graph._model import meshes
@@ -22,7 +22,7 @@ from devspec.graph._model.table import OBJECTS, TOP_LEVEL
 from devspec.graph._model.uses import Use
 
 
-class Fault(NamedTuple):
+class NameFault(NamedTuple):
     kind: str
     message: str
 
@@ -38,27 +38,31 @@ class NameJudge:
             if fault := meshes.fault_of(mesh):
                 self.mesh_faults[mesh[0]] = fault
 
-    def fault(self, name: str, use: Use, soft: bool) -> Fault | None:
+    def fault(self, name: str, use: Use, soft: bool) -> NameFault | None:
         if use is Use.UNREAD:
             return None
         try:
             wanted = use.parse(name)
         except DeviceSpecError as error:
-            return Fault("malformed", str(error))
+            return NameFault("malformed", str(error))
         if use is Use.MESH and (fault := self.mesh_faults.get(name)):
-            return Fault("malformed", f"A DTensor mesh that has {shorten(name)} {fault}, so it cannot run.")
+            return NameFault(
+                "malformed", f"A DTensor mesh that has {shorten(name)} {fault}, so it cannot run."
+            )
         if wanted.type == TPU_CORE and not self.target.has(ParsedName(type="TPU")):
             need = "is a core of a TPU, so the model needs a TPU."
-            return Fault("no_device", f"{shorten(name)} {need} {self._available}")
+            return NameFault("no_device", f"{shorten(name)} {need} {self._available}")
         if self.target.has(address(wanted) if self.is_movable(wanted, use, soft) else wanted):
             return None
         if use.is_placement:
             hint = " Soft placement would move it." if self.target.has(address(wanted)) else ""
-            return Fault("no_device", f"No device matches {shorten(name)}. {self._available}{hint}")
+            return NameFault("no_device", f"No device matches {shorten(name)}. {self._available}{hint}")
         user, need = "A remote call or an attribute", ""
         if use is Use.MESH:
             user, need = "A DTensor mesh", " A mesh needs a device of its own for each of its names."
-        return Fault("remote", f"{user} names {shorten(name)}, which is not there.{need} {self._available}")
+        return NameFault(
+            "remote", f"{user} names {shorten(name)}, which is not there.{need} {self._available}"
+        )
 
     def is_virtual(self, wanted: ParsedName) -> bool:
         return has_virtual_type(wanted, bool(self.structure.names.meshes))
@@ -72,10 +76,10 @@ class _Charge(NamedTuple):
     """A name fails for these uses in these scopes. `node` is one that it makes fail."""
 
     name: str
-    fault: Fault
+    fault: NameFault
     uses: frozenset[Use]
     scopes: frozenset[int]
-    node: Node | None = None
+    node: PlacedNode | None = None
 
 
 _PLACEMENTS = frozenset({Use.NODE, Use.OBJECT})
@@ -83,7 +87,7 @@ _PLACEMENTS = frozenset({Use.NODE, Use.OBJECT})
 
 def bad_names(trial: Trial, judge: NameJudge) -> list[Diagnostic]:
     """Nodes and objects that have one name for one reason are one diagnostic."""
-    charges: defaultdict[tuple[str, Fault], list[_Charge]] = defaultdict(list)
+    charges: defaultdict[tuple[str, NameFault], list[_Charge]] = defaultdict(list)
     for charge in (*_of_failures(trial, judge), *_of_python(trial, judge), *_of_other_uses(trial, judge)):
         if not trial.names.is_ignored(charge.name):
             charges[charge.name, charge.fault].append(charge)
@@ -128,23 +132,28 @@ def _scopes_that_make_resources(structure: Structure) -> set[int]:
 
 def _of_failures(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
     """The names that the failed groups ask for."""
-    failed: defaultdict[DryRun, list[int]] = defaultdict(list)
+    failed: defaultdict[PlacedGraph, list[int]] = defaultdict(list)
     for failure in trial.failures:
-        if failure.clash in (Clash.MALFORMED, Clash.NAMES, Clash.TYPES, Clash.UNPLACED):
+        if failure.kind in (
+            FailureKind.MALFORMED,
+            FailureKind.NAMES,
+            FailureKind.TYPES,
+            FailureKind.UNPLACED,
+        ):
             for node in (failure.first, failure.second):
-                failed[node.run].append(node.number)
-            failed[failure.first.run] += failure.alike
-    for run in [run for run in failed if run.passages]:
-        roots = set(map(run.groups.root, failed[run]))
-        for passage in run.passages:
-            if run.groups.root(passage.outer) in roots:
-                failed[passage.inner.run].append(passage.inner.number)
-    for run, numbers in failed.items():
-        scopes = frozenset(run.flat.scopes)
-        for device, number in run.groups.devices_in(numbers).items():
+                failed[node.graph].append(node.number)
+            failed[failure.first.graph] += failure.alike
+    for graph in [graph for graph in failed if graph.passages]:
+        roots = set(map(graph.groups.root, failed[graph]))
+        for passage in graph.passages:
+            if graph.groups.root(passage.outer) in roots:
+                failed[passage.inner.graph].append(passage.inner.number)
+    for graph, numbers in failed.items():
+        scopes = frozenset(graph.flat.scopes)
+        for device, number in graph.groups.devices_in(numbers).items():
             for name in trial.names.parts(device):
-                if fault := judge.fault(name, Use.NODE, run.rules.soft):
-                    yield _Charge(name, fault, _PLACEMENTS, scopes, Node(run, number))
+                if fault := judge.fault(name, Use.NODE, graph.constraint_table.soft):
+                    yield _Charge(name, fault, _PLACEMENTS, scopes, PlacedNode(graph, number))
 
 
 def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
@@ -153,7 +162,7 @@ def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
             yield _Charge(name, fault, _PLACEMENTS, frozenset(trial.imported_scopes))
     for name in map(trial.structure.table.device, trial.refused_objects):
         filled = f"No device matches {shorten(name)} once Python has filled its gaps from the client's CPU."
-        fault = judge.fault(name, Use.OBJECT, trial.setting.given_soft is not False) or Fault(
+        fault = judge.fault(name, Use.OBJECT, trial.setting.given_soft is not False) or NameFault(
             "no_device", filled
         )
         yield _Charge(name, fault, _PLACEMENTS, frozenset({OBJECTS}))

@@ -11,7 +11,7 @@ from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.cache import PairCache
 from devspec.graph._dry_run.placer.flat import Flag
 from devspec.graph._dry_run.placer.names import ANY
-from devspec.graph._dry_run.placer.placed_graph import Node
+from devspec.graph._dry_run.placer.placed_graph import PlacedNode
 from devspec.graph._dry_run.program import kernels
 from devspec.graph._dry_run.program.forms import CALLS
 from devspec.graph._dry_run.program.order import Carries
@@ -161,7 +161,9 @@ def _displaced_notes(trial: Trial) -> Iterator[str]:
         return wanted.type == "GPU" and target.has(wanted) and target.by_preference[position].type == "CPU"
 
     is_displaced = PairCache(lands_on_cpu)
-    rows = {row for run in trial.runs if run.is_placed() for row in run.assignment.displaced(is_displaced)}
+    rows = {
+        row for graph in trial.graphs if graph.is_placed() for row in graph.assignment.displaced(is_displaced)
+    }
     forms = {
         row: trial.structure.order.form(row) for row in rows if table.scope(row) not in trial.nameless_scopes
     }
@@ -206,7 +208,9 @@ def _op_notes(trial: Trial) -> Iterator[str]:
     if names := [form.name for form in used if form.name in _PYTHON_OPS]:
         yield f"Some ops call Python code, and run only in the process that made them: {listed(names)}."
     channels_first = {form for form in used if form.channels_first()}
-    nodes = [Node(run, number) for run in trial.runs for number in run.flat.having(channels_first)]
+    nodes = [
+        PlacedNode(graph, number) for graph in trial.graphs for number in graph.flat.having(channels_first)
+    ]
     on_cpu = sorted(
         {
             node.row

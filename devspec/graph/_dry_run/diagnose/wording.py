@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from devspec._errors import shorten
-from devspec.graph._dry_run.placer.placed_graph import Node
-from devspec.graph._dry_run.program.entries import Entry
+from devspec.graph._dry_run.placer.placed_graph import PlacedNode
+from devspec.graph._dry_run.program.entries import EntryPoint
 
 _LISTED = 5
 _LONGEST_PATH = 300
@@ -22,15 +22,15 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(map(shorten, distinct[:_LISTED])) + more
 
 
-def entry_name(entry: Entry) -> str:
+def entry_name(entry: EntryPoint) -> str:
     return _ENTRIES.get(entry.kind) or f"the {entry.kind} {shorten(entry.name)}"
 
 
-def whereabouts(node: Node) -> str:
+def whereabouts(node: PlacedNode) -> str:
     """A sentence on how a node is reached, unless it is simply one of the top-level graph."""
-    if node.run.entry.kind == "graph" and not node.call() and not node.run.caller:
+    if node.graph.entry.kind == "graph" and not node.call() and not node.graph.caller:
         return ""
     path = node.path()
     if len(path) > _LONGEST_PATH:
         path = f"{path[: _LONGEST_PATH // 2]}...{path[-_LONGEST_PATH // 2 :]}"
-    return f' In {entry_name(node.run.entry)}, this is at "{path}".'
+    return f' In {entry_name(node.graph.entry)}, this is at "{path}".'

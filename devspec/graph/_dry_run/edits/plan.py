@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable
 from devspec._errors import shorten
 from devspec._names import virtual_device
 from devspec._parse import MAX_NAME_LENGTH
-from devspec.graph._dry_run.diagnose.diagnostic import Edit, Gather, Move, Rename, Untie
+from devspec.graph._dry_run.diagnose.diagnostic import Edit, Gather, Move, Rename, Uncolocate
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._model import meshes
 from devspec.graph._model.uses import USE_OF_ROLE, Use
@@ -22,11 +22,11 @@ _ROWS_OF_USE = {Use.NODE: Role.NODE, Use.OBJECT: Role.VARIABLE | Role.RESOURCE}
 """The uses for which a name is the device of a row itself."""
 
 
-class Plan:
+class EditPlan:
     def __init__(self, structure: Structure) -> None:
         self.structure, self.table = structure, structure.table
         self.notices: list[Notice] = []
-        self.untied: list[int] = []
+        self.uncolocated: list[int] = []
         """The offsets of the entries that have been taken out of `_class`."""
         self._changes: Counter[tuple[str, str]] = Counter()
 
@@ -44,9 +44,9 @@ class Plan:
                         set(range(len(self.table.scope_names))) - self.structure.functions.compiled_scopes
                     )
                     self.table.rename(dict.fromkeys(self.table.device_names(), new), Role.NODE, placed)
-                case Untie(row, named):
-                    for offset, other in self.table.remove_classes(row, set(named)):
-                        self.untied.append(offset)
+                case Uncolocate(row, named):
+                    for offset, other in self.table.remove_colocations(row, set(named)):
+                        self.uncolocated.append(offset)
                         self._changes[f"loc:@{self.table.name(other)}", ""] += 1
         for (use, scopes), new_names in renames.items():
             if use in _ROWS_OF_USE:
@@ -74,10 +74,10 @@ def checked_length(name: str) -> str:
     return name
 
 
-def write_plans(model: Model, plans: list[Plan], destination: Destination) -> Outcome:
+def write_plans(model: Model, plans: list[EditPlan], destination: Destination) -> Outcome:
     moves, edits = Moves(), dict[int, str | None]()
     for plan in plans:
-        edits |= dict.fromkeys(plan.untied) | plan.table.new_texts
+        edits |= dict.fromkeys(plan.uncolocated) | plan.table.new_texts
         plan.table.add_moves(moves)
     editor = NodeEditor(moves, edits, model.is_text, log_limit(destination))
     model.walk(editor)
@@ -87,5 +87,5 @@ def write_plans(model: Model, plans: list[Plan], destination: Destination) -> Ou
     return Outcome(
         changes,
         notices + write(model, editor.splicer, editor, destination),
-        sum(len(p.untied) for p in plans),
+        sum(len(p.uncolocated) for p in plans),
     )

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from devspec._names import LOCAL_CPU, fields_of
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer import joins
-from devspec.graph._dry_run.placer.groups import Groups, Tie
+from devspec.graph._dry_run.placer.groups import ColocationGroups, Tie
 from devspec.graph._dry_run.placer.names import ANY, has_virtual_type
-from devspec.graph._dry_run.program.functions import Call, Fate, Shape
+from devspec.graph._dry_run.program.functions import Call, CallHandling, CallKind
 from devspec.graph._dry_run.program.order import Carries, Trait
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting, Target
@@ -21,7 +21,7 @@ from devspec.graph._model.calls import closure
 from devspec.graph._wire.walk import Role
 
 _CARRIED = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
-_ON_ONE_DEVICE = (Fate.COMPILED, Fate.ONE_DEVICE)
+_ON_ONE_DEVICE = (CallHandling.COMPILED, CallHandling.ONE_DEVICE)
 
 
 class WholeGroups:
@@ -37,22 +37,22 @@ class WholeGroups:
         self.flat, self.node_of = inliner.flat, inliner.node_of
         self.calls = {node: structure.functions.call(self.flat.row(node)) for node in self.flat.calls}
         # An op that is lowered ties none of its resources, and nor does a call that returns one.
-        untied = structure.made_form("StatefulPartitionedCall", "resource")
+        uncolocated = structure.made_form("StatefulPartitionedCall", "resource")
         for node, call in self.calls.items():
-            if call.fate is Fate.LOWERED:
-                self.flat.change(node, self.flat.device(node), self.flat.flags(node), untied)
-        self.groups = Groups(self.flat, trial.rules(soft=False))
+            if call.handling is CallHandling.LOWERED:
+                self.flat.change(node, self.flat.device(node), self.flat.flags(node), uncolocated)
+        self.groups = ColocationGroups(self.flat, trial.constraint_table(soft=False))
         self.bound_calls: dict[int, Call] = {}
         """Those that must be on the device of the resources that they take."""
         self._variant_takers: defaultdict[int, list[int]] = defaultdict(list)
         joins.join_edges(self.groups)
-        joins.join_classes(self.groups, False)
+        joins.join_colocations(self.groups, False)
         for first, second in structure.resources.sharing_pairs():
-            self.groups.join(self.node_of(first), self.node_of(second), Tie.CLASS, must=False)
+            self.groups.join(self.node_of(first), self.node_of(second), Tie.COLOCATION, must=False)
         # A string that names an iterator may be fed, so any of these ops may belong with any other.
         by_name = self.flat.having({form for form in structure.forms if "StringHandle" in form.name})
         for first, second in itertools.pairwise(by_name):
-            self.groups.join(first, second, Tie.CLASS, must=False)
+            self.groups.join(first, second, Tie.COLOCATION, must=False)
         for source, port, taker, carried in list(self._passages()):
             for origin in self._origins(source, port):
                 if carried == Carries.VARIANT:
@@ -71,9 +71,9 @@ class WholeGroups:
             }
             for row, edge in self._structure.calls.passed(flat.row(node), flat.inputs(node)):
                 carried = _CARRIED.get(types.get(row, ""), Carries.VALUE)
-                if carried != Carries.VALUE or self.groups.tie(node_of(row))[1] == Tie.CLASS:
+                if carried != Carries.VALUE or self.groups.tie(node_of(row))[1] == Tie.COLOCATION:
                     yield *edge, node_of(row), carried
-                if carried == Carries.HANDLE and call.fate in _ON_ONE_DEVICE:
+                if carried == Carries.HANDLE and call.handling in _ON_ONE_DEVICE:
                     self.bound_calls[node] = call
                     yield *edge, node, carried
             for function in call.functions:
@@ -84,17 +84,17 @@ class WholeGroups:
                         yield from (
                             (*edge, node_of(row), _CARRIED[dtype]) for edge in flat.inputs(node_of(row))
                         )
-                        if call.shape is Shape.WHILE:
+                        if call.kind is CallKind.WHILE:
                             loops = (
                                 node_of(it) for f in call.functions for it in f.arguments[port : port + 1]
                             )
                             yield from ((node_of(row), 0, argument, _CARRIED[dtype]) for argument in loops)
-                        elif dtype == "variant" and call.fate is not Fate.INLINED:
+                        elif dtype == "variant" and call.handling is not CallHandling.INLINED:
                             yield node_of(row), 0, node, Carries.VARIANT
         passers = [*self.calls, *flat.having({form for form in flat.forms if form.name == "IdentityN"})]
         users = {user for edges in flat.users(passers).values() for user, _, _ in edges}
         for user in sorted(users.union(flat.with_trait(Trait.TAKES_VARIANT))):
-            if user not in self.calls or self.calls[user].shape is Shape.OTHER:
+            if user not in self.calls or self.calls[user].kind is CallKind.OTHER:
                 is_exempt = flat.form(user).traits & Trait.EXEMPT
                 for edge, kind in zip(flat.inputs(user), flat.form(user).inputs, strict=False):
                     if kind == Carries.VARIANT or (kind == Carries.HANDLE and not is_exempt):
@@ -107,9 +107,9 @@ class WholeGroups:
             seen.add(source)
             source, port = [*self.flat.inputs(source)[port:], (0, 0)][0]
         call = self.calls.get(source)
-        if call is None or call.shape is Shape.OTHER:
+        if call is None or call.kind is CallKind.OTHER:
             return [source] if source else []
-        functions = call.functions[call.shape is Shape.WHILE :]
+        functions = call.functions[call.kind is CallKind.WHILE :]
         return [
             self.node_of(row) for function in functions for row in function.results[port : port + 1] if row
         ]
@@ -141,10 +141,10 @@ class WholeGroups:
         found = {node: node for node in flat.having({it for it in flat.forms if not it.runs_on(device_type)})}
         scopes = [(structure.table.scope(flat.row(node)), node) for node in found] if self.calls else []
         modules = [(scope, node) for scope, node in scopes if flat.form(node).supports(device_type)]
-        for fate, within in ((Fate.ONE_DEVICE, scopes), (Fate.COMPILED, modules)):
+        for handling, within in ((CallHandling.ONE_DEVICE, scopes), (CallHandling.COMPILED, modules)):
             causes = self._spread_to_callers(dict(within))
             for node, call in self.calls.items():
-                for function in call.functions if call.fate is fate else ():
+                for function in call.functions if call.handling is handling else ():
                     if function.scope in causes:
                         found.setdefault(node, causes[function.scope])
         return found if device_type == "CPU" else {node: node for node in self._on_host()} | found
@@ -152,7 +152,7 @@ class WholeGroups:
     def _spread_to_callers(self, by_scope: dict[int, int]) -> dict[int, int]:
         callers, pending = defaultdict(list), list(by_scope)
         for node, call in self.calls.items():
-            for function in call.functions if call.fate is not Fate.OWN_ENTRY else ():
+            for function in call.functions if call.handling is not CallHandling.OWN_ENTRY else ():
                 callers[function.scope].append(self._structure.table.scope(self.flat.row(node)))
         for scope in pending:
             new = [caller for caller in dict.fromkeys(callers[scope]) if caller not in by_scope]

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from devspec._errors import shorten
 from devspec._names import fields_of
 from devspec._runtime import ParsedName, conflicts, overlay, set_fields
-from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic, Edit, Move, Untie
-from devspec.graph._dry_run.diagnose.members import Kind, Members, lender
+from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic, Edit, Move, Uncolocate
+from devspec.graph._dry_run.diagnose.members import AlikeMembers, Members, name_owner
 from devspec.graph._dry_run.edits.fields import follow, with_fields
 from devspec.graph._dry_run.loaders.trial import Trial
-from devspec.graph._dry_run.placer.constraints import Clash
+from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.flat import Flag
 from devspec.graph._dry_run.placer.groups import Tie
 from devspec.graph._dry_run.placer.names import ANY, has_virtual_type
-from devspec.graph._dry_run.placer.placed_graph import Failure, Node
+from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedNode
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import Target, address
 from devspec.graph._model.calls import closure
@@ -23,7 +23,7 @@ from devspec.graph._model.places import location_of
 from devspec.graph._model.resources import Resources
 from devspec.graph._model.table import TOP_LEVEL
 
-_OF_PLACED_NODES = (Clash.MOVED, Clash.AWAY, Clash.PLATFORM, Clash.AMBIGUOUS)
+_OF_PLACED_NODES = (FailureKind.MOVED, FailureKind.AWAY, FailureKind.PLATFORM, FailureKind.AMBIGUOUS)
 
 
 class History:
@@ -43,15 +43,15 @@ class GroupRepair:
     def __init__(self, trial: Trial, members: Members, history: History) -> None:
         self._trial, self._table, self._target = trial, trial.structure.table, trial.target
         self._members, self._history = members, history
-        self._mended: set[Node] = set()
+        self._mended: set[PlacedNode] = set()
         self._moved_now: set[int] = set()
-        self._failures: defaultdict[Node, list[Failure]] = defaultdict(list)
-        self._anchors: defaultdict[Node, list[Node]] = defaultdict(list)
+        self._failures: defaultdict[PlacedNode, list[Failure]] = defaultdict(list)
+        self._anchors: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
         """By group, the nodes whose own device matters: others follow them, or must be beside them."""
         anchors = [origin for origins in trial.origins.values() for origin in origins]
         for failure in trial.single_failures:
             self._failures[failure.first.root].append(failure)
-            anchors += [failure.second, failure.first] * (failure.clash in _OF_PLACED_NODES)
+            anchors += [failure.second, failure.first] * (failure.kind in _OF_PLACED_NODES)
         for node in dict.fromkeys(anchors):
             if node.position >= 0 and not node.flags & Flag.ASSIGNED:
                 self._anchors[node.root].append(node)
@@ -61,28 +61,28 @@ class GroupRepair:
         for diagnostic in diagnostics:
             if diagnostic.kind == "unknown_colocation":
                 missing = defaultdict(list)
-                for row, named in self._trial.structure.missing_classes():
+                for row, named in self._trial.structure.missing_colocations():
                     missing[row].append(named)
                 for row, rows in missing.items():
-                    yield diagnostic, Untie(row, tuple(rows), "no node has that name")
-        ranks = {run: (not run.is_placed(), -at) for at, run in enumerate(self._trial.runs)}
+                    yield diagnostic, Uncolocate(row, tuple(rows), "no node has that name")
+        ranks = {graph: (not graph.is_placed(), -at) for at, graph in enumerate(self._trial.graphs)}
         found = [(failure.first.root, each) for each in diagnostics for failure in each.failures]
-        for root, diagnostic in sorted(found, key=lambda pair: ranks[pair[0].run]):
+        for root, diagnostic in sorted(found, key=lambda pair: ranks[pair[0].graph]):
             if root not in self._mended:
                 yield from ((diagnostic, edit) for edit in self._mend(root))
 
-    def _mend(self, root: Node) -> Iterator[Edit]:
+    def _mend(self, root: PlacedNode) -> Iterator[Edit]:
         members, mended = self._members, self._mended
         outer = closure([root], lambda it: set(members.linked[it]) - mended)
         groups = closure(outer, lambda it: {*members.linked[it], *members.inner[it]} - mended)
         mended.update(groups)
-        groups[: len(outer)] = outer = sorted(outer, key=lambda it: (it.run is not root.run, it.number))
+        groups[: len(outer)] = outer = sorted(outer, key=lambda it: (it.graph is not root.graph, it.number))
         failures = [failure for group in groups for failure in self._failures[group]]
         kinds = [kind for group in groups for kind in members.kinds[group]]
         anchors = [node for group in outer for node in self._anchors[group]]
         device = self._device_for(outer, kinds, anchors, failures)
         if device is None:
-            yield from self._untie(failures)
+            yield from self._uncolocate(failures)
             return
         why = functools.cache(functools.partial(self._why_moved, kinds, anchors, failures, device))
         moves: dict[int, str] = {}
@@ -92,32 +92,38 @@ class GroupRepair:
         for group in outer:
             for kind in members.kinds[group]:
                 moves |= self._own_moves(kind, device, may_set=not self._trial.setting.unpin)
-        is_ambiguous = {failure.first for failure in failures if failure.clash is Clash.AMBIGUOUS}
+        is_ambiguous = {failure.first for failure in failures if failure.kind is FailureKind.AMBIGUOUS}
         for node in anchors if not (moves and self._trial.setting.unpin) else ():
             now = ANY if node in is_ambiguous else self._target.by_preference[node.position]
-            moves |= self._explicit_move(lender(node), now, device, moves)
+            moves |= self._explicit_move(name_owner(node), now, device, moves)
         if not moves:
             for node in (
-                lender(node) for group in outer for kind in members.kinds[group] for node in kind.nodes()
+                name_owner(node) for group in outer for kind in members.kinds[group] for node in kind.nodes()
             ):
                 now = overlay(device, self._binding(node, self._trial.names.request(node.device) or ANY))
                 moves |= self._explicit_move(node, now, device, moves)
         yield from self._as_edits(moves, why)
 
     def _device_for(
-        self, outer: list[Node], kinds: list[Kind], anchors: list[Node], failures: list[Failure]
+        self,
+        outer: list[PlacedNode],
+        kinds: list[AlikeMembers],
+        anchors: list[PlacedNode],
+        failures: list[Failure],
     ) -> ParsedName | None:
         trial, history = self._trial, self._history
-        types = [name for name, _ in outer[0].demand.types]
-        allowed = set(types).intersection(*({name for name, _ in kind.first.demand.types} for kind in kinds))
-        for module in (failure.second for failure in failures if failure.clash is Clash.PLATFORM):
+        types = [name for name, _ in outer[0].constraints.types]
+        allowed = set(types).intersection(
+            *({name for name, _ in kind.first.constraints.types} for kind in kinds)
+        )
+        for module in (failure.second for failure in failures if failure.kind is FailureKind.PLATFORM):
             allowed = set(filter(module.form.is_built_for, allowed))
         holders = [node.row for kind in kinds if _makes_resource(kind.first) for node in kind.nodes()]
         holders = closure(holders + [node.row for node in anchors], lambda row: history.sharers.get(row, ()))
         allowed = allowed.intersection(*(history.types[row] for row in holders if row in history.types))
         history.types |= dict.fromkeys(holders if allowed else (), allowed)
 
-        fixed = {group.run.task for group in outer} if len({group.run for group in outer}) == 1 else set()
+        fixed = {group.graph.task for group in outer} if len({group.graph for group in outer}) == 1 else set()
         resources, others = Counter[ParsedName](), Counter[ParsedName]()
         for kind in kinds:
             node = kind.first
@@ -140,27 +146,29 @@ class GroupRepair:
             self._target, [name for name in types if name in allowed], start, wishes_in_order
         )
 
-    def _binding(self, node: Node, request: ParsedName) -> ParsedName:
+    def _binding(self, node: PlacedNode, request: ParsedName) -> ParsedName:
         """Soft placement settles the type and index of all but the resources."""
-        is_free = node.run.rules.soft and not _makes_resource(node)
+        is_free = node.graph.constraint_table.soft and not _makes_resource(node)
         is_virtual = has_virtual_type(request, bool(self._trial.structure.names.meshes))
         return address(request) if is_free or is_virtual else request
 
-    def _own_moves(self, kind: Kind, device: ParsedName, may_set: bool) -> dict[int, str]:
+    def _own_moves(self, kind: AlikeMembers, device: ParsedName, may_set: bool) -> dict[int, str]:
         """Changes the fields of the members' own names that disagree with `device`."""
         table, first = self._table, kind.first
         if first.flags & Flag.BORROWS:
-            lenders = dict.fromkeys(map(lender, kind.nodes()))
+            owners = dict.fromkeys(map(name_owner, kind.nodes()))
             return {
                 row: new
-                for it in lenders
+                for it in owners
                 for row, new in self._own_move(it, [it.row], device, may_set).items()
             }
         if not table.device(first.row):
             return {}
-        return self._own_move(first, map(first.run.flat.row, kind.numbers), device, may_set)
+        return self._own_move(first, map(first.graph.flat.row, kind.numbers), device, may_set)
 
-    def _own_move(self, like: Node, rows: Iterable[int], device: ParsedName, may_set: bool) -> dict[int, str]:
+    def _own_move(
+        self, like: PlacedNode, rows: Iterable[int], device: ParsedName, may_set: bool
+    ) -> dict[int, str]:
         old = self._table.device(like.row)
         if like.flags & Flag.ASSIGNED or self._trial.names.is_ignored(old):
             return {}
@@ -178,7 +186,7 @@ class GroupRepair:
         return row in self._history.moved and self._table.scope(row) != TOP_LEVEL
 
     def _explicit_move(
-        self, node: Node, now: ParsedName, device: ParsedName, moves: dict[int, str]
+        self, node: PlacedNode, now: ParsedName, device: ParsedName, moves: dict[int, str]
     ) -> dict[int, str]:
         """Writes out the fields in which `now` is not `device`. A contested node leaves that to its call."""
         fields = {field: value for field, value in set_fields(device).items() if getattr(now, field) != value}
@@ -187,7 +195,7 @@ class GroupRepair:
         if not fields.keys().isdisjoint({"type", "id"}):
             fields |= {"type": device.type, "id": device.id}
         found = {}
-        while self._is_contested(node.row) and (call := node.call() or node.run.caller):
+        while self._is_contested(node.row) and (call := node.call() or node.graph.caller):
             found[node.row] = with_fields(self._table.device(node.row), dict.fromkeys(fields))
             node = call
         return found | {node.row: with_fields(moves.get(node.row, self._table.device(node.row)), fields)}
@@ -212,10 +220,15 @@ class GroupRepair:
         )
 
     def _why_moved(
-        self, kinds: list[Kind], anchors: list[Node], failures: list[Failure], device: ParsedName, old: str
+        self,
+        kinds: list[AlikeMembers],
+        anchors: list[PlacedNode],
+        failures: list[Failure],
+        device: ParsedName,
+        old: str,
     ) -> str:
         table, request = self._table, fields_of(old) or ANY
-        members = [lender(kind.first) for kind in kinds] + [failure.second for failure in failures]
+        members = [name_owner(kind.first) for kind in kinds] + [failure.second for failure in failures]
         left = (
             {request.type}
             if request.type
@@ -238,26 +251,36 @@ class GroupRepair:
                 return f"it must share a device with the {location_of(table, node.row)}"
         return "no such device suits its whole group"
 
-    def _untie(self, failures: list[Failure]) -> Iterator[Untie]:
+    def _uncolocate(self, failures: list[Failure]) -> Iterator[Uncolocate]:
         """Where no device suits a group, only a `_class` can give way."""
         table, why = self._table, "no device suits both of their groups"
-        by_class = [failure for failure in failures if failure.tie == Tie.CLASS]
-        for failure in [it for it in by_class if it.clash is Clash.TYPES] or by_class:
+        by_colocation = [failure for failure in failures if failure.tie == Tie.COLOCATION]
+        for failure in [it for it in by_colocation if it.kind is FailureKind.TYPES] or by_colocation:
             rows = [failure.first.row]
-            if failure.named not in table.classes(rows[0]):
+            if failure.named not in table.colocated_with(rows[0]):
                 rows = [
                     node.row for kind in self._members.kinds[failure.second.root] for node in kind.nodes()
                 ]
             yield from (
-                Untie(row, (failure.named,), why) for row in rows if failure.named in table.classes(row)
+                Uncolocate(row, (failure.named,), why)
+                for row in rows
+                if failure.named in table.colocated_with(row)
             )
-        for failure in failures if not by_class else ():
+        for failure in failures if not by_colocation else ():
             for kind in self._members.kinds[failure.first.root] + self._members.kinds[failure.second.root]:
-                rows = [node.row for node in kind.nodes() if node.run.groups.tie(node.number)[1] == Tie.CLASS]
-                yield from (Untie(row, tuple(table.classes(row)), why) for row in rows if table.classes(row))
+                rows = [
+                    node.row
+                    for node in kind.nodes()
+                    if node.graph.groups.tie(node.number)[1] == Tie.COLOCATION
+                ]
+                yield from (
+                    Uncolocate(row, tuple(table.colocated_with(row)), why)
+                    for row in rows
+                    if table.colocated_with(row)
+                )
 
 
-def _makes_resource(node: Node) -> bool:
+def _makes_resource(node: PlacedNode) -> bool:
     return bool(node.form.traits & Trait.MAKES_RESOURCE)
 
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from devspec._errors import shorten
 from devspec._names import fields_of, virtual_device
 from devspec.graph._dry_run.diagnose.causes import causes
-from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic, Edit, Gather, Move, Rename, Untie
+from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic, Edit, Gather, Move, Rename, Uncolocate
 from devspec.graph._dry_run.diagnose.harms import harms_of_edits
 from devspec.graph._dry_run.diagnose.members import Members
 from devspec.graph._dry_run.diagnose.names import NameJudge, bad_names
 from devspec.graph._dry_run.edits.objects import move_objects
-from devspec.graph._dry_run.edits.plan import Plan
+from devspec.graph._dry_run.edits.plan import EditPlan
 from devspec.graph._dry_run.fix.groups import GroupRepair, History
 from devspec.graph._dry_run.fix.nearest import NameRepair
 from devspec.graph._dry_run.loaders.loading import try_out
@@ -24,7 +24,7 @@ from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._model.places import location_of
 from devspec.graph._model.table import TOP_LEVEL
-from devspec.graph._notices import Kind, Notice
+from devspec.graph._notices import Notice, NoticeKind
 
 _MOST_ROUNDS = 16
 """Of edits to groups. A model that needs more has wishes that undo each other."""
@@ -34,7 +34,7 @@ class Repair(NamedTuple):
     diagnostics: list[Diagnostic]
     lasting: list[Diagnostic]
     """Those that no edit mends. The plan is of use only if there are none."""
-    plan: Plan
+    plan: EditPlan
     last_trial: Trial
 
     def reasons(self) -> Iterator[Notice]:
@@ -73,11 +73,13 @@ class Repair(NamedTuple):
         table, edit = self.plan.table, edits[0]
         if isinstance(edit, Gather):
             why = "no smaller change that was tried helps"
-            return Notice(f"Reason: every node moves to {shorten(edit.new)}, because {why}.", Kind.REASON)
+            return Notice(
+                f"Reason: every node moves to {shorten(edit.new)}, because {why}.", NoticeKind.REASON
+            )
         if isinstance(edit, Rename):
             action = f"becomes {shorten(edit.new)}" if edit.new else "is removed"
             text = f"Reason: {shorten(edit.old)} {action}, because {edit.why}."
-            return Notice(text, Kind.REASON, change=(edit.old, edit.new), brief=f"because {edit.why}")
+            return Notice(text, NoticeKind.REASON, change=(edit.old, edit.new), brief=f"because {edit.why}")
         if isinstance(edit, Move):
             row, change, old, new = edit.rows[0], (edit.old, edit.new), shorten(edit.old), shorten(edit.new)
             action = f"moves from {old} to {new}" if edit.old else f"gets the device {new}"
@@ -86,13 +88,13 @@ class Repair(NamedTuple):
             named = table.name(edit.named[0])
             row, change, action = edit.row, (f"loc:@{named}", ""), f"loses {shorten(named)} from its `_class`"
         others = sum(len(each.rows) for each in edits if isinstance(each, Move)) - 1
-        others += sum(len(each.named) for each in edits if isinstance(each, Untie))
+        others += sum(len(each.named) for each in edits if isinstance(each, Uncolocate))
         node = f"the {location_of(table, row)}"
         text = f"Reason: {node} {action}, because {edit.why}." + f" {others:,} more change likewise." * bool(
             others
         )
         brief = f"for {node}{f' and {others:,} more' if others else ''}, because {edit.why}"
-        return Notice(text, Kind.REASON, change=change, brief=brief)
+        return Notice(text, NoticeKind.REASON, change=change, brief=brief)
 
 
 def repair(trial: Trial) -> Repair:
@@ -105,7 +107,7 @@ class _Repairer:
 
     def __init__(self, trial: Trial) -> None:
         self._trial, self._structure, self._setting = trial, trial.structure, trial.setting
-        self._plan, self._judge = Plan(trial.structure), NameJudge(trial.structure, trial.target)
+        self._plan, self._judge = EditPlan(trial.structure), NameJudge(trial.structure, trial.target)
         self._known: dict[Hashable, Diagnostic] = {}
         self._lasting: list[Diagnostic] = []
         self._made: set[Edit] = set()
@@ -131,16 +133,16 @@ class _Repairer:
     def _diagnose_groups(self) -> tuple[list[Diagnostic], list[tuple[Diagnostic, Edit]]]:
         members = Members(self._trial)
         found = causes(self._trial, members)
-        self._known |= {it.likeness: it for it in found if it.likeness not in self._known}
+        self._known |= {it.key: it for it in found if it.key not in self._known}
         edits = GroupRepair(self._trial, members, self._history).edits(found) if found else ()
-        return found, [(self._known[diagnostic.likeness], edit) for diagnostic, edit in edits]
+        return found, [(self._known[diagnostic.key], edit) for diagnostic, edit in edits]
 
     def _mend_names(self) -> bool:
         """A name that nothing mends is ignored from then on. Returns whether there has been a new trial."""
         names, edits, lasting = NameRepair(self._judge, self._setting), [], len(self._lasting)
         for diagnostic in bad_names(self._trial, self._judge):
             new = [edit for edit in names.edits_for(diagnostic) if edit not in self._made]
-            known = self._known.setdefault(diagnostic.likeness, diagnostic)
+            known = self._known.setdefault(diagnostic.key, diagnostic)
             if new and known is not diagnostic:
                 known.absorb(diagnostic)
             self._lasting += [known] * (not new)
@@ -161,8 +163,8 @@ class _Repairer:
         return bool(new)
 
     def _try_again(self) -> None:
-        for run in self._trial.runs:
-            run.release()
+        for graph in self._trial.graphs:
+            graph.release()
         self._trial = try_out(self._structure, self._setting, {each.device for each in self._lasting})
 
     def _gather(self, found: list[Diagnostic]) -> bool:
@@ -179,6 +181,6 @@ class _Repairer:
             return False
         for diagnostic in self._known.values():
             diagnostic.edits = [it for it in diagnostic.edits if not isinstance(it, Move)]
-        self._known[found[0].likeness].edits.append(edit)
+        self._known[found[0].key].edits.append(edit)
         self._trial = trial
         return True

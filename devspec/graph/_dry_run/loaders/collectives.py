@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from devspec.graph._dry_run.loaders.trial import Trial
-from devspec.graph._dry_run.placer.constraints import Clash
-from devspec.graph._dry_run.placer.placed_graph import Node
+from devspec.graph._dry_run.placer.constraints import FailureKind
+from devspec.graph._dry_run.placer.placed_graph import PlacedNode
 from devspec.graph._dry_run.program.messages import read_integer
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import address
@@ -18,7 +18,7 @@ _INPUTS = {
 }
 
 
-def check_collectives(trial: Trial, nodes: list[Node]) -> None:
+def check_collectives(trial: Trial, nodes: list[PlacedNode]) -> None:
     """A group is filled by the devices that the model's own ops are on, and by programs in other tasks."""
     groups = defaultdict(list)
     for node in nodes:
@@ -27,21 +27,21 @@ def check_collectives(trial: Trial, nodes: list[Node]) -> None:
     for (size, _), members in groups.items():
         if size and size > most_members(trial, members):
             for member in members:
-                trial.fail(Clash.COLLECTIVE, member)
+                trial.fail(FailureKind.COLLECTIVE, member)
 
 
-def most_members(trial: Trial, members: list[Node]) -> int:
+def most_members(trial: Trial, members: list[PlacedNode]) -> int:
     devices = trial.target.by_preference
     used = {devices[member.position] for member in members}
     types, tasks = {device.type for device in used}, set(map(address, used))
     return len(used) + sum(device.type in types and address(device) not in tasks for device in devices)
 
 
-def group_size(trial: Trial, node: Node) -> int | None:
+def group_size(trial: Trial, node: PlacedNode) -> int | None:
     return _setting(trial, node, "group_size")
 
 
-def _setting(trial: Trial, node: Node, name: str) -> int | None:
+def _setting(trial: Trial, node: PlacedNode, name: str) -> int | None:
     """None unless it is an attribute or a constant."""
     written = "".join(node.form.attributes.get(name, ()))
     if written.isdecimal():

@@ -8,8 +8,8 @@ from devspec.graph._dry_run.loaders.execution import Executor
 from devspec.graph._dry_run.loaders.python_loader import PythonLoader
 from devspec.graph._dry_run.loaders.session import Session
 from devspec.graph._dry_run.loaders.trial import Trial
-from devspec.graph._dry_run.placer.placed_graph import DryRun, Node
-from devspec.graph._dry_run.program.entries import Entry
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
+from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
 from devspec.graph._model.table import TOP_LEVEL
@@ -28,35 +28,37 @@ def try_out(structure: Structure, setting: Setting, ignored: Container[str] = ()
     trial, entries = Trial(structure, setting, ignored), structure.entries
     executor = Executor(trial)
 
-    def chosen(found: dict[Entry, _T]) -> dict[Entry, _T]:
+    def chosen(found: dict[EntryPoint, _T]) -> dict[EntryPoint, _T]:
         wanted = setting.signatures
         return {entry: value for entry, value in found.items() if wanted is None or entry.name in wanted}
 
-    signatures = chosen({Entry("signature", name): run for name, run in entries.signatures.items()})
-    runs = entries.loading | signatures if entries.signatures or entries.has_objects else {}
-    outcomes: dict[Entry, DryRun | None] = {}
+    signatures = chosen({EntryPoint("signature", name): graph for name, graph in entries.signatures.items()})
+    graphs = entries.loading | signatures if entries.signatures or entries.has_objects else {}
+    outcomes: dict[EntryPoint, PlacedGraph | None] = {}
     if setting.loader == "session":
-        outcomes = Session(trial, executor, runs).outcomes
+        outcomes = Session(trial, executor, graphs).outcomes
     elif not entries.has_objects:
         outcomes = PythonLoader(trial, executor, entries).run_graph(entries.loading | signatures)
     if entries.has_objects and (setting.loader == "python" or not entries.signatures):
         outcomes |= PythonLoader(trial, executor, entries).run_objects(chosen(entries.callable_functions()))
     collectives = {form for form in structure.forms if form.name.startswith("Collective")}
-    ran = [run for run in trial.runs if run in executor.executed]
-    check_collectives(trial, [Node(run, node) for run in ran for node in run.flat.having(collectives)])
+    ran = [graph for graph in trial.graphs if graph in executor.executed]
+    check_collectives(
+        trial, [PlacedNode(graph, node) for graph in ran for node in graph.flat.having(collectives)]
+    )
     _judge_signatures(trial, outcomes)
     return trial
 
 
-def _judge_signatures(trial: Trial, outcomes: dict[Entry, DryRun | None]) -> None:
+def _judge_signatures(trial: Trial, outcomes: dict[EntryPoint, PlacedGraph | None]) -> None:
     """A model that does not load refuses every signature."""
-    failed = {run.entry for run in trial.runs if run.has_failed}
+    failed = {graph.entry for graph in trial.graphs if graph.has_failed}
     loads = not trial.refused_objects and not trial.unreadable_names
-    loads &= TOP_LEVEL not in trial.scopes() or not trial.structure.missing_classes()
+    loads &= TOP_LEVEL not in trial.scopes() or not trial.structure.missing_colocations()
     loads &= all(entry.kind in _CALLED_BY_USERS for entry in failed)
     trial.loads = loads
     trial.signatures = {
-        entry.name: run if loads and entry not in failed else None
-        for entry, run in outcomes.items()
+        entry.name: graph if loads and entry not in failed else None
+        for entry, graph in outcomes.items()
         if entry.kind in _CALLED_BY_USERS
     }

@@ -2,77 +2,87 @@
 
 from devspec.graph._dry_run.loaders.execution import INLINE, LOWER, Executor
 from devspec.graph._dry_run.loaders.trial import Route, Trial
-from devspec.graph._dry_run.placer.constraints import Clash
-from devspec.graph._dry_run.placer.flat import Flag, Flat
+from devspec.graph._dry_run.placer.constraints import FailureKind
+from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
 from devspec.graph._dry_run.placer.inlining import Inliner
-from devspec.graph._dry_run.placer.placed_graph import DryRun, Node
-from devspec.graph._dry_run.program.entries import Entry, Run
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
+from devspec.graph._dry_run.program.entries import EntryPoint, FeedsAndFetches
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._model.table import TOP_LEVEL
 
-GRAPH = Entry("graph")
+GRAPH = EntryPoint("graph")
 
 
 class Session:
-    """Without `runs`, there is one that needs every node."""
+    """Without `graphs`, there is one that needs every node."""
 
-    def __init__(self, trial: Trial, executor: Executor, runs: dict[Entry, Run]) -> None:
+    def __init__(self, trial: Trial, executor: Executor, graphs: dict[EntryPoint, FeedsAndFetches]) -> None:
         self._trial, self._executor = trial, executor
-        self._makers: dict[str, Node] = {}
+        self._makers: dict[str, PlacedNode] = {}
         inliner = trial.inliner(by_python=False)
         inliner.add_scope(TOP_LEVEL)
         inliner.expand(LOWER)
-        top, failures = trial.place(inliner.flat, trial.rules(trial.setting.soft), self._route(GRAPH))
-        if runs:
-            failures = [failure for failure in failures if failure.clash is not Clash.NO_KERNEL_ON_ITS_TASK]
-        is_placed = not top.has_failed and all(it.clash is Clash.NO_KERNEL_ON_ITS_TASK for it in failures)
+        top, failures = trial.place(
+            inliner.flat, trial.constraint_table(trial.setting.soft), self._route(GRAPH)
+        )
+        if graphs:
+            failures = [
+                failure for failure in failures if failure.kind is not FailureKind.NO_KERNEL_ON_ITS_TASK
+            ]
+        is_placed = not top.has_failed and all(
+            it.kind is FailureKind.NO_KERNEL_ON_ITS_TASK for it in failures
+        )
         if (
             is_placed
-            and not trial.structure.missing_classes()
+            and not trial.structure.missing_colocations()
             and TOP_LEVEL not in trial.structure.order.cycles
         ):
             trial.top_level = top
         self._top = trial.keep(top, failures)
-        self.outcomes: dict[Entry, DryRun | None] = dict.fromkeys(runs)
-        if any(failure.clash is not Clash.UNPLACED for failure in failures):
+        self.outcomes: dict[EntryPoint, PlacedGraph | None] = dict.fromkeys(graphs)
+        if any(failure.kind is not FailureKind.UNPLACED for failure in failures):
             return
-        if runs:
-            self.outcomes |= {entry: self._run(entry, run) for entry, run in runs.items()}
+        if graphs:
+            self.outcomes |= {entry: self._run(entry, graph) for entry, graph in graphs.items()}
         elif top.flat.calls:
             self._run(GRAPH, None)
         else:
             executor.execute(top, self._route(GRAPH))
 
-    def _route(self, entry: Entry) -> Route:
+    def _route(self, entry: EntryPoint) -> Route:
         return Route(entry, False, self._trial.setting.soft)
 
-    def _run(self, entry: Entry, wanted: Run | None) -> DryRun | None:
+    def _run(self, entry: EntryPoint, wanted: FeedsAndFetches | None) -> PlacedGraph | None:
         """Grappler inlines the calls, and places the outcome softly. It removes dead code if that fails."""
         trial, route = self._trial, self._route(entry)
         inliner = trial.inliner(by_python=False)
         if not add_needed_part(trial, inliner, self._top.flat, wanted, self._top):
             trial.broken_entries.append(entry)
             return None
-        rules = trial.rules(soft=True, is_settled=not inliner.expand(INLINE))
-        run, failures = trial.place(inliner.flat, rules, route)
+        constraint_table = trial.constraint_table(soft=True, is_settled=not inliner.expand(INLINE))
+        graph, failures = trial.place(inliner.flat, constraint_table, route)
         if failures and inliner.flat.keep(inliner.flat.live()):
-            run, failures = trial.place(inliner.flat, rules, route)
-        trial.keep(run, failures)
+            graph, failures = trial.place(inliner.flat, constraint_table, route)
+        trial.keep(graph, failures)
         if not failures and wanted:
-            self._check_makers(run)
-        return self._executor.execute(run, route)
+            self._check_makers(graph)
+        return self._executor.execute(graph, route)
 
-    def _check_makers(self, run: DryRun) -> None:
+    def _check_makers(self, graph: PlacedGraph) -> None:
         """A resource's value stays on the device of the first run that used it."""
-        for number in run.flat.with_trait(Trait.MAKES_RESOURCE):
-            maker = Node(run, number)
-            first = self._makers.setdefault(run.flat.path(number), maker)
+        for number in graph.flat.with_trait(Trait.MAKES_RESOURCE):
+            maker = PlacedNode(graph, number)
+            first = self._makers.setdefault(graph.flat.path(number), maker)
             if first.position != maker.position:
-                self._trial.fail(Clash.MOVED, maker, first)
+                self._trial.fail(FailureKind.MOVED, maker, first)
 
 
 def add_needed_part(
-    trial: Trial, inliner: Inliner, whole: Flat, wanted: Run | None, placed: DryRun | None
+    trial: Trial,
+    inliner: Inliner,
+    whole: FlatGraph,
+    wanted: FeedsAndFetches | None,
+    placed: PlacedGraph | None,
 ) -> bool:
     """Copy what a run needs of the top level. False if it names a node that is not there."""
     assignment = placed.assignment if placed else None

@@ -8,16 +8,16 @@ from typing import NamedTuple
 from devspec._runtime import ParsedName
 from devspec.graph._dry_run.placer import joins
 from devspec.graph._dry_run.placer.assignment import Assignment
-from devspec.graph._dry_run.placer.constraints import Clash, Rules
-from devspec.graph._dry_run.placer.flat import Flag, Flat
+from devspec.graph._dry_run.placer.constraints import ConstraintTable, FailureKind
+from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
 from devspec.graph._dry_run.placer.groups import Tie
 from devspec.graph._dry_run.placer.inlining import Inliner
 from devspec.graph._dry_run.placer.inspection import join_through_call
 from devspec.graph._dry_run.placer.names import ANY, Names
-from devspec.graph._dry_run.placer.placed_graph import DryRun, Failure, Node
-from devspec.graph._dry_run.program.entries import Entry
+from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedGraph, PlacedNode
+from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.functions import Function
-from devspec.graph._dry_run.program.nesting import Nested, finish
+from devspec.graph._dry_run.program.nesting import Recursion, finish
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
@@ -26,7 +26,7 @@ from devspec.graph._dry_run.setting import Setting
 class Route(NamedTuple):
     """Who runs an entry."""
 
-    entry: Entry
+    entry: EntryPoint
     by_python: bool
     soft: bool
 
@@ -45,18 +45,18 @@ class Trial:
     def __init__(self, structure: Structure, setting: Setting, ignored: Container[str] = ()) -> None:
         self.structure, self.setting, self.target = structure, setting, setting.target
         self.names = Names(structure.table.device_names(), self.target, bool(structure.names.meshes), ignored)
-        self.runs: list[DryRun] = []
+        self.graphs: list[PlacedGraph] = []
         self.failures: list[Failure] = []
-        self.top_level: DryRun | None = None
+        self.top_level: PlacedGraph | None = None
         """A session's first placement, unless TensorFlow refuses that."""
         self.loads = True
-        self.signatures: dict[str, DryRun | None] = {}
+        self.signatures: dict[str, PlacedGraph | None] = {}
         """None for one that TensorFlow refuses."""
-        self.bodies: dict[Node, DryRun] = {}
+        self.bodies: dict[PlacedNode, PlacedGraph] = {}
         """For each call that is placed apart from its function."""
-        self.origins: defaultdict[Node, list[Node]] = defaultdict(list)
+        self.origins: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
         """For an argument or a compiled call, the nodes whose device it must have."""
-        self.objects: dict[Node, int] = {}
+        self.objects: dict[PlacedNode, int] = {}
         """For each argument that is one of Python's variables or resources, the row of that object."""
         self.refused_objects: list[int] = []
         """The rows of resources whose saved device Python cannot use."""
@@ -69,16 +69,18 @@ class Trial:
         """The rows of calls whose functions were not checked."""
         self.folded: set[str] = set()
         """The ops that XLA would refuse, and that are taken to be folded into constants."""
-        self.broken_entries: list[Entry] = []
+        self.broken_entries: list[EntryPoint] = []
         """Those that name a node or a function which the graph lacks."""
-        self._rules: dict[tuple[bool, bool], Rules] = {}
-        self._inspected: dict[tuple[int, bool, Rules], DryRun | None] = {}
+        self._constraint_table: dict[tuple[bool, bool], ConstraintTable] = {}
+        self._inspected: dict[tuple[int, bool, ConstraintTable], PlacedGraph | None] = {}
 
-    def rules(self, soft: bool, is_settled: bool = False) -> Rules:
+    def constraint_table(self, soft: bool, is_settled: bool = False) -> ConstraintTable:
         key = soft, is_settled
-        if key not in self._rules:
-            self._rules[key] = Rules(self.target, soft, self.names, self.structure.forms, is_settled)
-        return self._rules[key]
+        if key not in self._constraint_table:
+            self._constraint_table[key] = ConstraintTable(
+                self.target, soft, self.names, self.structure.forms, is_settled
+            )
+        return self._constraint_table[key]
 
     def inliner(self, by_python: bool) -> Inliner:
         return Inliner(self.structure, self.names, by_python)
@@ -97,74 +99,86 @@ class Trial:
                     inliner.flat.change(node, inliner.flat.device(node), Flag.MADE, form)
         return Body(inliner, arguments, results)
 
-    def assign(self, flat: Flat, node: int, position: int) -> None:
+    def assign(self, flat: FlatGraph, node: int, position: int) -> None:
         if node and position >= 0:
             flat.change(node, self.names.of_position(position), flat.flags(node) | Flag.ASSIGNED)
 
     def place(
         self,
-        flat: Flat,
-        rules: Rules,
+        flat: FlatGraph,
+        constraint_table: ConstraintTable,
         route: Route,
-        caller: Node | None = None,
+        caller: PlacedNode | None = None,
         preferred: int = -1,
         task: ParsedName = ANY,
-    ) -> tuple[DryRun, list[Failure]]:
+    ) -> tuple[PlacedGraph, list[Failure]]:
         """The placer itself. Neither the run nor its failures count until they are given to `keep`."""
-        run = DryRun(flat, rules, route.entry, caller)
-        run.task = task
-        failures = finish(self._group(run, route))
-        run.assignment = Assignment(run.groups, rules.chooser(preferred, task))
-        if unplaced := run.assignment.unplaced:
-            first = Node(run, unplaced[0])
-            failures.append(Failure(Clash.UNPLACED, first, first, alike=unplaced[1:]))
-        return run, failures
+        graph = PlacedGraph(flat, constraint_table, route.entry, caller)
+        graph.task = task
+        failures = finish(self._group(graph, route))
+        graph.assignment = Assignment(graph.groups, constraint_table.chooser(preferred, task))
+        if unplaced := graph.assignment.unplaced:
+            first = PlacedNode(graph, unplaced[0])
+            failures.append(Failure(FailureKind.UNPLACED, first, first, alike=unplaced[1:]))
+        return graph, failures
 
-    def keep(self, run: DryRun, failures: list[Failure]) -> DryRun:
-        self.runs.append(run)
+    def keep(self, graph: PlacedGraph, failures: list[Failure]) -> PlacedGraph:
+        self.graphs.append(graph)
         self.failures += failures
-        run.has_failed |= bool(failures) or not self.structure.order.cycles.keys().isdisjoint(run.flat.scopes)
-        return run
+        graph.has_failed |= bool(failures) or not self.structure.order.cycles.keys().isdisjoint(
+            graph.flat.scopes
+        )
+        return graph
 
-    def fail(self, clash: Clash, first: Node, second: Node | None = None) -> None:
-        self.failures.append(Failure(clash, first, second or first))
-        first.run.has_failed = True
+    def fail(self, failure_kind: FailureKind, first: PlacedNode, second: PlacedNode | None = None) -> None:
+        self.failures.append(Failure(failure_kind, first, second or first))
+        first.graph.has_failed = True
 
-    def _group(self, run: DryRun, route: Route) -> Nested[list[Failure]]:
-        flat, groups, failures = run.flat, run.groups, []
+    def _group(self, graph: PlacedGraph, route: Route) -> Recursion[list[Failure]]:
+        flat, groups, failures = graph.flat, graph.groups, []
         joins.join_edges(groups)
         calls = [call for call in flat.calls if flat.form(call).traits & Trait.INSPECTED]
         users = flat.users(calls)
         # TensorFlow takes these calls in the order of their addresses in memory, which this comes closest to.
         for call in sorted(calls, reverse=True):
             for function in self.structure.functions.call(flat.row(call)).functions:
-                inner = yield self._inspect(function, Node(run, call), route)
+                inner = yield self._inspect(function, PlacedNode(graph, call), route)
                 if inner is None:
-                    failures.append(Failure(Clash.RECURSION, Node(run, call), Node(run, call), Tie.CALL))
+                    failures.append(
+                        Failure(
+                            FailureKind.RECURSION, PlacedNode(graph, call), PlacedNode(graph, call), Tie.CALL
+                        )
+                    )
                 else:
-                    failures += join_through_call(run, call, users[call], inner)
-                    run.has_failed |= inner.has_failed
-        joins.join_classes(groups, run.rules.soft)
-        run.held_on_host = joins.keep_on_host(groups, self.structure.is_host_type)
+                    failures += join_through_call(graph, call, users[call], inner)
+                    graph.has_failed |= inner.has_failed
+        joins.join_colocations(groups, graph.constraint_table.soft)
+        graph.held_on_host = joins.keep_on_host(groups, self.structure.is_host_type)
         return [
-            Failure(Clash(clash), Node(run, first), Node(run, second), tie, flat.row(named))
-            for clash, tie, first, second, named in groups.failures
+            Failure(
+                FailureKind(failure_kind),
+                PlacedNode(graph, first),
+                PlacedNode(graph, second),
+                tie,
+                flat.row(named),
+            )
+            for failure_kind, tie, first, second, named in groups.failures
         ] + failures
 
-    def _inspect(self, function: Function, call: Node, route: Route) -> Nested[DryRun | None]:
+    def _inspect(self, function: Function, call: PlacedNode, route: Route) -> Recursion[PlacedGraph | None]:
         """The groups of a function on its own. None if it is being inspected already."""
-        rules = call.run.rules
-        key = function.scope, route.by_python, rules
+        constraint_table = call.graph.constraint_table
+        key = function.scope, route.by_python, constraint_table
         if key not in self._inspected:
             self._inspected[key] = None
             inliner, arguments, results = self.body(function, route.by_python)
             inliner.expand(frozenset())
-            run = DryRun(inliner.flat, rules, route.entry, call)
-            run.arguments, run.results = arguments, results
-            failures = yield self._group(run, route)
+            graph = PlacedGraph(inliner.flat, constraint_table, route.entry, call)
+            graph.arguments, graph.results = arguments, results
+            failures = yield self._group(graph, route)
             # Another task looks for its kernel only once the function runs, which is a placement of its own.
-            failures = [it for it in failures if it.clash is not Clash.NO_KERNEL_ON_ITS_TASK]
-            self._inspected[key] = self.keep(run, failures)
+            failures = [it for it in failures if it.kind is not FailureKind.NO_KERNEL_ON_ITS_TASK]
+            self._inspected[key] = self.keep(graph, failures)
         return self._inspected[key]
 
     @functools.cached_property
@@ -174,7 +188,7 @@ class Trial:
 
     def scopes(self) -> set[int]:
         """Those that have been placed."""
-        return {scope for run in self.runs for scope in run.flat.scopes}
+        return {scope for graph in self.graphs for scope in graph.flat.scopes}
 
     def reached_scopes(self) -> set[int]:
         """Those that run, placed or not."""

@@ -1,45 +1,47 @@
 """Whether XLA can compile a function, and whether compiled code suits the device that it lands on."""
 
 from devspec.graph._dry_run.loaders.trial import Route, Trial
-from devspec.graph._dry_run.placer.constraints import Clash
-from devspec.graph._dry_run.placer.flat import Flag, Flat
-from devspec.graph._dry_run.placer.placed_graph import DryRun, Node
+from devspec.graph._dry_run.placer.constraints import FailureKind
+from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
 from devspec.graph._dry_run.program.forms import Form
-from devspec.graph._dry_run.program.functions import Fate, Function
+from devspec.graph._dry_run.program.functions import CallHandling, Function
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._model.calls import closure
 
-_EVERY_CALL = frozenset(Fate) - {Fate.OWN_ENTRY, Fate.UNFOLLOWED}
+_EVERY_CALL = frozenset(CallHandling) - {CallHandling.OWN_ENTRY, CallHandling.UNFOLLOWED}
 _NEED_ONLY_SHAPES = ("Shape", "Size", "Rank", "ZerosLike", "OnesLike")
 
 
 class Compiler:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
-        self._compiled: dict[int, tuple[list[Node], list[Node]]] = {}
+        self._compiled: dict[int, tuple[list[PlacedNode], list[PlacedNode]]] = {}
 
-    def check(self, function: Function, call: Node, route: Route) -> None:
+    def check(self, function: Function, call: PlacedNode, route: Route) -> None:
         if function.scope not in self._compiled:
             self._compiled[function.scope] = self._compile(function, call, route)
         refused, modules = self._compiled[function.scope]
         for node in refused:
-            self._trial.fail(Clash.UNCOMPILABLE, call, node)
+            self._trial.fail(FailureKind.UNCOMPILABLE, call, node)
         for module in modules:
             self.check_platform(call, module)
 
-    def check_platform(self, placed: Node, module: Node) -> None:
+    def check_platform(self, placed: PlacedNode, module: PlacedNode) -> None:
         device_type = self._trial.target.by_preference[placed.position].type or ""
         if not self._trial.structure.by_names_alone and not module.form.is_built_for(device_type):
-            self._trial.fail(Clash.PLATFORM, placed, module)
+            self._trial.fail(FailureKind.PLATFORM, placed, module)
 
-    def _compile(self, function: Function, call: Node, route: Route) -> tuple[list[Node], list[Node]]:
+    def _compile(
+        self, function: Function, call: PlacedNode, route: Route
+    ) -> tuple[list[PlacedNode], list[PlacedNode]]:
         """The first node that XLA refuses, if there is one, and the XlaCallModules."""
         trial = self._trial
         inliner, arguments, results = trial.body(function, route.by_python)
         inliner.expand(_EVERY_CALL)
         flat, forms = inliner.flat, trial.structure.forms
         trial.nameless_scopes |= flat.scopes
-        run = DryRun(flat, trial.rules(route.soft), route.entry, call)
+        graph = PlacedGraph(flat, trial.constraint_table(route.soft), route.entry, call)
         typed = zip([*arguments, *results], [*function.argument_types, *function.result_types], strict=False)
         refused = [node for node, dtype in typed if node and dtype == "string"]
         suspects = [
@@ -52,7 +54,9 @@ class Compiler:
         refused[:0] = _first_not_folded(flat, suspects)
         trial.folded |= {flat.form(node).name for node in suspects if not refused} - {"Const", "Identity"}
         modules = flat.having({form for form in forms if form.name == "XlaCallModule"})
-        return [Node(run, node) for node in refused[:1]], [Node(run, node) for node in modules]
+        return [PlacedNode(graph, node) for node in refused[:1]], [
+            PlacedNode(graph, node) for node in modules
+        ]
 
 
 def _lacks_xla_kernel(form: Form) -> bool:
@@ -62,7 +66,7 @@ def _lacks_xla_kernel(form: Form) -> bool:
     return lacks is None or any(it in lacks[name] for name in lacks for it in form.attributes.get(name, ()))
 
 
-def _first_not_folded(flat: Flat, nodes: list[int]) -> list[int]:
+def _first_not_folded(flat: FlatGraph, nodes: list[int]) -> list[int]:
     """TensorFlow works out what depends on constants alone before XLA sees it."""
     constant: set[int] = set()
 

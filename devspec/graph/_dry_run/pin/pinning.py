@@ -10,13 +10,13 @@ from devspec._runtime import conflicts, overlay, set_fields
 from devspec.graph._dry_run.diagnose.wording import listed
 from devspec.graph._dry_run.edits.fields import with_fields
 from devspec.graph._dry_run.edits.objects import move_objects
-from devspec.graph._dry_run.edits.plan import Plan, checked_length
+from devspec.graph._dry_run.edits.plan import EditPlan, checked_length
 from devspec.graph._dry_run.edits.whole_groups import WholeGroups
 from devspec.graph._dry_run.placer.flat import Flag
 from devspec.graph._dry_run.placer.groups import Tie
 from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._dry_run.program.forms import Form
-from devspec.graph._dry_run.program.functions import Fate
+from devspec.graph._dry_run.program.functions import CallHandling
 from devspec.graph._dry_run.program.kernels import KNOWN_TYPES
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.program.structure import Structure
@@ -53,9 +53,9 @@ class Pinner:
         for node in sorted(holders, key=lambda it: (whole.flat.flags(it) & Flag.MADE, it)):
             self._held.setdefault(root(node), (f"no {self._type} kernel", whole.flat.row(holders[node])))
 
-    def pin(self, rows: list[int]) -> Plan:
-        table, whole, plan = self._table, self._whole, Plan(self._structure)
-        chosen, heirs = self._with_heirs(list(map(whole.node_of, rows)))
+    def pin(self, rows: list[int]) -> EditPlan:
+        table, whole, plan = self._table, self._whole, EditPlan(self._structure)
+        chosen, inheritors = self._with_inheritors(list(map(whole.node_of, rows)))
         moved = set(map(whole.groups.root, chosen))
         held = moved.intersection(self._held)
         moved -= held
@@ -73,7 +73,7 @@ class Pinner:
             table.set_devices(
                 alike, checked_length(self._rule(old if meaning_or_none(old) is not None else ""))
             )
-        self._shield([node for node in heirs if whole.groups.root(node) not in moved])
+        self._shield([node for node in inheritors if whole.groups.root(node) not in moved])
         reasons = sorted(self._held[root] for root in held)
         warnings = [
             self._left_alone(why, list(alike)) for why, alike in itertools.groupby(reasons, itemgetter(0))
@@ -81,7 +81,7 @@ class Pinner:
         compiled = [
             whole.flat.row(node)
             for node, call in whole.bound_calls.items()
-            if call.fate is Fate.COMPILED and whole.groups.root(node) in moved
+            if call.handling is CallHandling.COMPILED and whole.groups.root(node) in moved
         ]
         # Only Python's loader of a TF2 model takes a variable away from its calls.
         compiled = compiled if self._fields and self._structure.entries.has_objects else []
@@ -114,7 +114,7 @@ class Pinner:
                     f"({form.channels_first()}), which a CPU runs only with oneDNN. Leave it out of the pin."
                 )
 
-    def _with_heirs(self, chosen: list[int]) -> tuple[list[int], list[int]]:
+    def _with_inheritors(self, chosen: list[int]) -> tuple[list[int], list[int]]:
         """A node inherits the fields that it lacks from its call. One that is tied to others is chosen too.
 
         Returns the chosen nodes, and all that inherit a new field.
@@ -130,7 +130,7 @@ class Pinner:
             if root(node) not in self._held:
                 calls.setdefault(root(node), []).append(node)
         pending = [call for node in (chosen if calls else ()) for call in calls.pop(root(node), ())]
-        heirs, scopes = [], set(self._structure.functions.compiled_scopes)
+        inheritors, scopes = [], set(self._structure.functions.compiled_scopes)
         for call in pending:
             for scope in {function.scope for function in whole.calls[call].functions} - scopes:
                 scopes.add(scope)
@@ -138,17 +138,17 @@ class Pinner:
                     whole.node_of(it) for it in table.members(scope, Role.NODE) if table.device(it) in lacking
                 ]
                 tied = list(filter(self._is_tied, new))
-                heirs += new
+                inheritors += new
                 chosen += tied
                 pending += [node for node in new if node in whole.calls]
                 pending += [other for node in tied for other in calls.pop(root(node), ())]
-        return chosen, heirs
+        return chosen, inheritors
 
     def _is_tied(self, node: int) -> bool:
         """By more than a resource that it takes, which it would follow whatever it asks for."""
         whole = self._whole
         is_maker = whole.flat.form(node).traits & Trait.MAKES_RESOURCE
-        return bool(is_maker) or node in whole.bound_calls or whole.groups.tie(node)[1] == Tie.CLASS
+        return bool(is_maker) or node in whole.bound_calls or whole.groups.tie(node)[1] == Tie.COLOCATION
 
     def _shield(self, left_behind: list[int]) -> None:
         """Writes out the fields that a node must not inherit: its group's, or the index of its own type."""

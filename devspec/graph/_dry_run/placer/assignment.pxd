@@ -3,8 +3,8 @@ from libc.stdint cimport int32_t
 
 from devspec._native.buffer cimport Buffer
 from devspec.graph._dry_run.placer.cache cimport PairCache
-from devspec.graph._dry_run.placer.flat cimport Flat
-from devspec.graph._dry_run.placer.groups cimport Groups
+from devspec.graph._dry_run.placer.flat cimport FlatGraph
+from devspec.graph._dry_run.placer.groups cimport ColocationGroups
 
 
 cdef struct Place:
@@ -14,8 +14,8 @@ cdef struct Place:
 @cython.final
 cdef class Assignment:
     cdef readonly list unplaced
-    cdef Groups groups
-    cdef Flat flat
+    cdef ColocationGroups groups
+    cdef FlatGraph flat
     cdef PairCache choose
     cdef Buffer memory
     cdef Place* places

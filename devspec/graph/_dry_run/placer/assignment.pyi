@@ -2,11 +2,11 @@ from collections import Counter
 from typing import Self, final
 
 from devspec.graph._dry_run.placer.cache import PairCache
-from devspec.graph._dry_run.placer.groups import Groups
+from devspec.graph._dry_run.placer.groups import ColocationGroups
 
 @final
 class Assignment:
-    def __new__(cls, groups: Groups, choose: PairCache) -> Self: ...
+    def __new__(cls, groups: ColocationGroups, choose: PairCache) -> Self: ...
     @property
     def unplaced(self) -> list[int]: ...
     def position(self, node: int) -> int: ...

@@ -12,7 +12,7 @@ from devspec.graph._dry_run.placer.flat cimport (
     ABSENT, ASSIGNED, EXPANDED, MADE, Edge, FlatNode, edges_end, first_edge, flat_node, is_present, size_of,
     traits_of,
 )
-from devspec.graph._dry_run.placer.groups cimport Groups, member_at, root_of
+from devspec.graph._dry_run.placer.groups cimport ColocationGroups, member_at, root_of
 from devspec.graph._dry_run.program.order cimport GENERATOR, IDENTITY, METADATA
 from devspec.graph._wire.walk cimport to_text
 
@@ -33,7 +33,7 @@ cdef class Assignment:
     Nodes that have been assigned come first. Generators come last, so that they can join their consumers.
     """
 
-    def __cinit__(self, Groups groups not None, PairCache choose not None):
+    def __cinit__(self, ColocationGroups groups not None, PairCache choose not None):
         self.groups, self.flat, self.unplaced = groups, groups.flat, []
         self.choose = choose
         cdef int32_t node, count = size_of(self.flat)
@@ -56,7 +56,7 @@ cdef class Assignment:
     cdef inline int _place(self, int32_t node, int32_t preferred) except -1:
         cdef int32_t position, root = root_of(self.groups, node)
         if self.places[root].of_group == NOT_YET:
-            position = ask(self.choose, member_at(self.groups, root).demand, max(preferred, 0) - 1).value
+            position = ask(self.choose, member_at(self.groups, root).constraints, max(preferred, 0) - 1).value
             self.places[root].of_group = NOWHERE if position < 0 else position + 1
             if position < 0:
                 self.unplaced.append(node)

@@ -7,7 +7,7 @@ cdef enum:
 
 cdef struct Answer:
     int32_t first, second
-    int32_t value, clash
+    int32_t value, failure_kind
     bint is_set
 
 

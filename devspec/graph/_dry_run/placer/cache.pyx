@@ -16,6 +16,6 @@ cdef class PairCache:
         answer = self._answers.get(pair)
         if answer is None:
             answer = self._answers[pair] = self._function(first, second)
-        slot.value, slot.clash = answer if type(answer) is tuple else (answer, 0)
+        slot.value, slot.failure_kind = answer if type(answer) is tuple else (answer, 0)
         slot.first, slot.second, slot.is_set = first, second, True
         return slot

@@ -15,7 +15,7 @@ Types = tuple[tuple[str, int], ...]
 """Device types, each with the priority of its kernel, the most preferred first."""
 
 
-class Clash(enum.IntEnum):
+class FailureKind(enum.IntEnum):
     NONE = 0
     MALFORMED = 1
     NO_KERNEL = 2
@@ -46,7 +46,7 @@ class Hardware(enum.IntEnum):
     VIRTUAL = 2
 
 
-class Demand(NamedTuple):
+class GroupConstraints(NamedTuple):
     requested: ParsedName
     resource: ParsedName
     """What the nodes that make its resources request. Soft placement never overrides this."""
@@ -56,8 +56,8 @@ class Demand(NamedTuple):
     hardware: Hardware
 
 
-class Rules:
-    """The native loops know a demand by its number in `demands`.
+class ConstraintTable:
+    """The native loops know a demand by its number in `by_number`.
 
     With `is_settled`, the requests are devices that the nodes already have.
     """
@@ -68,21 +68,21 @@ class Rules:
         self.target, self.soft, self.names = target, soft, names
         self._forms, self._is_settled = forms, is_settled
         self._all_types = _ranked(dict.fromkeys(target.types, 0))
-        self.demands = [Demand(ANY, ANY, ANY, self._all_types, Hardware.OPEN)]
-        self._numbers = {self.demands[0]: 0}
+        self.by_number = [GroupConstraints(ANY, ANY, ANY, self._all_types, Hardware.OPEN)]
+        self._numbers = {self.by_number[0]: 0}
         self.start, self.join = PairCache(self._start), PairCache(self._join)
         self.across_edge, self.on_host = PairCache(self._across_edge), PairCache(self._on_host)
 
-    def _number(self, demand: Demand) -> int:
-        if demand not in self._numbers:
-            self._numbers[demand] = len(self.demands)
-            self.demands.append(demand)
-        return self._numbers[demand]
+    def _number(self, constraints: GroupConstraints) -> int:
+        if constraints not in self._numbers:
+            self._numbers[constraints] = len(self.by_number)
+            self.by_number.append(constraints)
+        return self._numbers[constraints]
 
     def request(self, device: int) -> ParsedName | None:
         return self.names.request(device)
 
-    def _start(self, device: int, form_number: int) -> tuple[int, Clash]:
+    def _start(self, device: int, form_number: int) -> tuple[int, FailureKind]:
         """The demand of one node. After a clash it is left open, so that other causes are still found.
 
         A device that is assigned comes as the complement of its number.
@@ -93,15 +93,15 @@ class Rules:
             self._forms[form_number],
         )
         named = self.names.request(device)
-        clash = Clash.MALFORMED if named is None else Clash.NONE
+        failure_kind = FailureKind.MALFORMED if named is None else FailureKind.NONE
         named = named or ANY
         types = self._supported_types(form)
         is_remote = bool(conflicts(address(named), self.target.client))
         if not types and is_remote and form.near_types.isdisjoint(self.target.types):
             types = ((named.type, 0),) if named.type else self._all_types
-            clash = Clash.NO_KERNEL_ON_ITS_TASK
+            failure_kind = FailureKind.NO_KERNEL_ON_ITS_TASK
         elif not types:
-            types, clash = self._all_types, Clash.NO_KERNEL
+            types, failure_kind = self._all_types, FailureKind.NO_KERNEL
         hardware = (
             Hardware.REAL
             if named.type
@@ -112,15 +112,15 @@ class Rules:
         requested = self.request(device) or ANY
         resource = requested if form.traits & Trait.MAKES_RESOURCE else ANY
         return self._number(
-            Demand(requested, resource, requested if is_assigned else ANY, types, hardware)
-        ), clash
+            GroupConstraints(requested, resource, requested if is_assigned else ANY, types, hardware)
+        ), failure_kind
 
     def _supported_types(self, form: Form) -> Types:
         if form.priorities is None:
             return self._all_types
         return _ranked({name: form.priorities[name] for name in self.target.types if name in form.priorities})
 
-    def _merged_names(self, first: Demand, second: Demand) -> Demand | None:
+    def _merged_names(self, first: GroupConstraints, second: GroupConstraints) -> GroupConstraints | None:
         assigned = _merged(first.assigned, second.assigned, soft=False)
         resource = _merged(first.resource, second.resource, soft=False)
         requested = _merged(first.requested, second.requested, self.soft)
@@ -128,22 +128,22 @@ class Rules:
             return None
         return first._replace(requested=requested, resource=resource, assigned=assigned)
 
-    def _join(self, root: int, other: int) -> tuple[int, Clash]:
-        first, second = self.demands[root], self.demands[other]
+    def _join(self, root: int, other: int) -> tuple[int, FailureKind]:
+        first, second = self.by_number[root], self.by_number[other]
         joined = self._merged_names(first, second)
         if joined is None:
-            return root, Clash.NAMES
+            return root, FailureKind.NAMES
         types = _common(first.types, second.types)
         joined = joined._replace(
             requested=overlay(overlay(joined.requested, joined.assigned), joined.resource),
             types=types or first.types,
             hardware=max(first.hardware, second.hardware),
         )
-        return self._number(joined), Clash.NONE if types else Clash.TYPES
+        return self._number(joined), FailureKind.NONE if types else FailureKind.TYPES
 
     def _across_edge(self, source: int, user: int) -> int:
         """The consumer's demand as it must be for the join, or -1 if the edge joins nothing."""
-        producer, consumer = self.demands[source], self.demands[user]
+        producer, consumer = self.by_number[source], self.by_number[user]
         if (producer.hardware, consumer.hardware) == (Hardware.VIRTUAL, Hardware.REAL):
             return -1  # it picks one part of a composite device
         is_hopeless = conflicts(producer.resource, consumer.resource) or conflicts(
@@ -154,19 +154,19 @@ class Rules:
         requested = overlay(overlay(producer.requested, consumer.assigned), consumer.resource)
         return self._number(consumer._replace(requested=requested))
 
-    def limit(self, outer: int, inner: int) -> tuple[int, Clash]:
+    def limit(self, outer: int, inner: int) -> tuple[int, FailureKind]:
         """For a group that gives a call's argument or takes its result. Types never clash here."""
-        first, second = self.demands[outer], self.demands[inner]
+        first, second = self.by_number[outer], self.by_number[inner]
         limited = self._merged_names(first, second)
         if limited is None:
-            return outer, Clash.NAMES
+            return outer, FailureKind.NAMES
         types = _common(first.types, second.types) or first.types
-        return self._number(limited._replace(types=types)), Clash.NONE
+        return self._number(limited._replace(types=types)), FailureKind.NONE
 
     def _on_host(self, number: int, _: int) -> int:
-        demand = self.demands[number]
-        types = tuple(pair for pair in demand.types if pair[0] == "CPU") or demand.types
-        return self._number(demand._replace(types=types))
+        constraints = self.by_number[number]
+        types = tuple(pair for pair in constraints.types if pair[0] == "CPU") or constraints.types
+        return self._number(constraints._replace(types=types))
 
     def chooser(self, caller: int = -1, task: ParsedName = ANY) -> PairCache:
         """Gives a position in `target.by_preference` for a demand and a preferred position, or else -1.
@@ -174,16 +174,18 @@ class Rules:
         The `caller`'s device comes before the others. Only the devices of `task` are seen.
         """
         return PairCache(
-            lambda number, preferred: self._choose(self.demands[number], preferred, caller, task)
+            lambda number, preferred: self._choose(self.by_number[number], preferred, caller, task)
         )
 
     def position_for(self, wanted: ParsedName, form: Form) -> int:
         """That of an op which Python runs on its own."""
-        return self._choose(Demand(wanted, ANY, ANY, self._supported_types(form), Hardware.OPEN), -1, -1, ANY)
+        return self._choose(
+            GroupConstraints(wanted, ANY, ANY, self._supported_types(form), Hardware.OPEN), -1, -1, ANY
+        )
 
-    def _choose(self, demand: Demand, preferred: int, caller: int, task: ParsedName) -> int:
-        types = [name for name, _ in demand.types]
-        for request in self._requests(demand):
+    def _choose(self, constraints: GroupConstraints, preferred: int, caller: int, task: ParsedName) -> int:
+        types = [name for name, _ in constraints.types]
+        for request in self._requests(constraints):
             wanted = overlay(task, request)
             typed = (wanted._replace(type=name) for name in types if wanted.type in (None, name))
             best = next((found for name in typed if (found := self.target.best(name)) is not None), None)
@@ -195,11 +197,11 @@ class Rules:
                 return next(fitting, best)
         return -1
 
-    def _requests(self, demand: Demand) -> list[ParsedName]:
+    def _requests(self, constraints: GroupConstraints) -> list[ParsedName]:
         """Soft placement forgets the type and index that no resource needs, and then those too."""
-        requested, resource = demand.requested, demand.resource
-        if demand.assigned.type is not None:
-            return [demand.assigned]
+        requested, resource = constraints.requested, constraints.resource
+        if constraints.assigned.type is not None:
+            return [constraints.assigned]
         if not self.soft:
             return [requested]
         kept = requested._replace(

@@ -28,58 +28,58 @@ cdef struct Edge:
     int32_t source, port
 
 
-cdef struct ClassEntry:
+cdef struct Colocation:
     int32_t node, named
 
 
 @cython.final
-cdef class Flat:
+cdef class FlatGraph:
     cdef readonly NodeTable table
     cdef readonly list forms
     cdef readonly list calls  # the nodes that call functions and have not been expanded, in order
     cdef dict outputs  # for each expanded call, the range of the nodes that give its outputs
     cdef readonly set scopes  # those that it has nodes of
     cdef readonly dict labels  # of the call that is made for a branch, a condition or a body
-    cdef Buffer _nodes, _edges, _classes
+    cdef Buffer _nodes, _edges, _colocations
 
     cdef FlatNode* checked(self, int32_t node) except NULL
     cdef str prefix(self, int32_t call, dict known)
 
 
-cdef inline int32_t size_of(Flat flat) noexcept:
+cdef inline int32_t size_of(FlatGraph flat) noexcept:
     """Node 0 is absent, and stands for none."""
     return flat._nodes.size // sizeof(FlatNode)
 
 
-cdef inline FlatNode* flat_node(Flat flat, int32_t node) noexcept:
+cdef inline FlatNode* flat_node(FlatGraph flat, int32_t node) noexcept:
     return <FlatNode*>flat._nodes.data + node
 
 
-cdef inline bint is_present(Flat flat, int32_t node) noexcept:
+cdef inline bint is_present(FlatGraph flat, int32_t node) noexcept:
     return not flat_node(flat, node).flags & ABSENT
 
 
-cdef inline Edge* first_edge(Flat flat, int32_t node) noexcept:
+cdef inline Edge* first_edge(FlatGraph flat, int32_t node) noexcept:
     return <Edge*>flat._edges.data + flat_node(flat, node).first_edge
 
 
-cdef inline Edge* edges_end(Flat flat, int32_t node) noexcept:
+cdef inline Edge* edges_end(FlatGraph flat, int32_t node) noexcept:
     return first_edge(flat, node) + flat_node(flat, node).edge_count
 
 
-cdef inline ClassEntry* first_class(Flat flat) noexcept:
+cdef inline Colocation* first_colocation(FlatGraph flat) noexcept:
     """The entries are in the order of their nodes."""
-    return <ClassEntry*>flat._classes.data
+    return <Colocation*>flat._colocations.data
 
 
-cdef inline ClassEntry* classes_end(Flat flat) noexcept:
-    return <ClassEntry*>(flat._classes.data + flat._classes.size)
+cdef inline Colocation* colocations_end(FlatGraph flat) noexcept:
+    return <Colocation*>(flat._colocations.data + flat._colocations.size)
 
 
-cdef inline ClassEntry* classes_of(Flat flat, int32_t node) noexcept:
+cdef inline Colocation* colocations_of(FlatGraph flat, int32_t node) noexcept:
     """The first entry of that node or of a later one."""
-    cdef ClassEntry* low = first_class(flat)
-    cdef ClassEntry* high = classes_end(flat)
+    cdef Colocation* low = first_colocation(flat)
+    cdef Colocation* high = colocations_end(flat)
     while low < high:
         if low[(high - low) // 2].node < node:
             low += (high - low) // 2 + 1
@@ -88,12 +88,12 @@ cdef inline ClassEntry* classes_of(Flat flat, int32_t node) noexcept:
     return low
 
 
-cdef inline int traits_of(Flat flat, int32_t node) except -1:
+cdef inline int traits_of(FlatGraph flat, int32_t node) except -1:
     return (<Traits>flat.forms[flat_node(flat, node).form]).traits
 
 
 cdef inline int32_t add_node(
-    Flat flat, int32_t row, int32_t call, int32_t form, int32_t device, uint8_t flags
+    FlatGraph flat, int32_t row, int32_t call, int32_t form, int32_t device, uint8_t flags
 ) except -1:
     cdef FlatNode* node = <FlatNode*>extend(flat._nodes, sizeof(FlatNode))
     node.row, node.call, node.form, node.device, node.flags = row, call, form, device, flags
@@ -101,7 +101,7 @@ cdef inline int32_t add_node(
     return size_of(flat) - 1
 
 
-cdef inline int add_edge(Flat flat, int32_t node, int32_t source, int32_t port) except -1:
+cdef inline int add_edge(FlatGraph flat, int32_t node, int32_t source, int32_t port) except -1:
     """The node's edges must be the last that were added."""
     if flat._edges.size // sizeof(Edge) >= 1 << 30:
         raise MemoryError
@@ -111,7 +111,7 @@ cdef inline int add_edge(Flat flat, int32_t node, int32_t source, int32_t port) 
     return 0
 
 
-cdef inline int add_class(Flat flat, int32_t node, int32_t named) except -1:
-    cdef ClassEntry* entry = <ClassEntry*>extend(flat._classes, sizeof(ClassEntry))
+cdef inline int add_colocation(FlatGraph flat, int32_t node, int32_t named) except -1:
+    cdef Colocation* entry = <Colocation*>extend(flat._colocations, sizeof(Colocation))
     entry.node, entry.named = node, named
     return 0

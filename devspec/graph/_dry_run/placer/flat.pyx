@@ -14,13 +14,13 @@ from devspec.graph._wire.walk cimport to_text
 
 
 @cython.final
-cdef class Flat:
+cdef class FlatGraph:
     """`forms` has a `Traits` for each number that a node's form can have."""
 
     def __cinit__(self, NodeTable table not None, list forms not None):
         self.table, self.forms, self.calls, self.scopes, self.labels = table, forms, [], set(), {}
         self.outputs = {}
-        self._nodes, self._edges, self._classes = Buffer(), Buffer(), Buffer()
+        self._nodes, self._edges, self._colocations = Buffer(), Buffer(), Buffer()
         add_node(self, NO_NODE, NO_NODE, 0, 0, ABSENT)
 
     cdef FlatNode* checked(self, int32_t node) except NULL:

@@ -3,28 +3,28 @@ from libc.stdint cimport int32_t, uint8_t
 
 from devspec._native.buffer cimport Buffer
 from devspec.graph._dry_run.placer.cache cimport PairCache
-from devspec.graph._dry_run.placer.flat cimport Flat
+from devspec.graph._dry_run.placer.flat cimport FlatGraph
 
 
 # Why two nodes are in one group.
 cpdef enum Tie:
     NO_TIE
     EDGE
-    CLASS
+    COLOCATION
     CALL
 
 
-cdef struct Member:
+cdef struct GroupMember:
     int32_t parent  # NO_NODE in a root
-    int32_t demand  # only that of a root counts
+    int32_t constraints  # only that of a root counts
     int32_t tied_to  # the first node that this one was joined with, for messages
     uint8_t rank, tie
 
 
 @cython.final
-cdef class Groups:
-    cdef readonly Flat flat
-    cdef readonly object rules
+cdef class ColocationGroups:
+    cdef readonly FlatGraph flat
+    cdef readonly object constraint_table
     cdef readonly list failures
     cdef PairCache _join, _across_edge
     cdef Buffer _members
@@ -34,11 +34,11 @@ cdef class Groups:
     cdef Buffer _marks(self, nodes)
 
 
-cdef inline Member* member_at(Groups groups, int32_t node) noexcept:
-    return <Member*>groups._members.data + node
+cdef inline GroupMember* member_at(ColocationGroups groups, int32_t node) noexcept:
+    return <GroupMember*>groups._members.data + node
 
 
-cdef inline int32_t root_of(Groups groups, int32_t node) noexcept:
+cdef inline int32_t root_of(ColocationGroups groups, int32_t node) noexcept:
     """Union by rank keeps every path under 32 steps."""
     while member_at(groups, node).parent:
         node = member_at(groups, node).parent

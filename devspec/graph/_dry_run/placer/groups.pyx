@@ -1,6 +1,6 @@
 """The groups of nodes that must share a device: union-find over a flat graph.
 
-`rules` numbers what a group can demand, and says whether two groups can be joined.
+`constraint_table` numbers what a group can demand, and says whether two groups can be joined.
 When a required join fails, it is added to `failures` and the groups stay apart, so that the run goes on.
 """
 
@@ -12,24 +12,27 @@ from devspec._native.span cimport span
 from devspec._native.table cimport Table, number_of
 from devspec.graph._model.table cimport NO_NODE, node_at
 from devspec.graph._dry_run.placer.cache cimport Answer, PairCache, ask
-from devspec.graph._dry_run.placer.flat cimport ASSIGNED, MADE, Flat, FlatNode, flat_node, is_present, size_of
+from devspec.graph._dry_run.placer.flat cimport (
+    ASSIGNED, MADE, FlatGraph, FlatNode, flat_node, is_present, size_of,
+)
 
 from array import array
 
 
-cdef struct Kind:
+cdef struct MemberKey:
     int32_t root, form, device, own_device, flags
 
 
 @cython.final
-cdef class Groups:
+cdef class ColocationGroups:
     """Each node starts in a group of its own. The flat graph must not grow any more."""
 
-    def __cinit__(self, Flat flat not None, rules):
-        self.flat, self.rules, self.failures = flat, rules, []
-        self._join, self._across_edge = <PairCache?>rules.join, <PairCache?>rules.across_edge
-        self._members = zeroed(size_of(flat) * sizeof(Member))
-        cdef PairCache start = <PairCache?>rules.start
+    def __cinit__(self, FlatGraph flat not None, constraint_table):
+        self.flat, self.constraint_table, self.failures = flat, constraint_table, []
+        self._join = <PairCache?>constraint_table.join
+        self._across_edge = <PairCache?>constraint_table.across_edge
+        self._members = zeroed(size_of(flat) * sizeof(GroupMember))
+        cdef PairCache start = <PairCache?>constraint_table.start
         cdef FlatNode* it
         cdef Answer* answer
         cdef int32_t node
@@ -37,20 +40,20 @@ cdef class Groups:
             if is_present(flat, node):
                 it = flat_node(flat, node)
                 answer = ask(start, ~it.device if it.flags & ASSIGNED else it.device, it.form)
-                member_at(self, node).demand = answer.value
-                if answer.clash:
-                    self.failures.append((answer.clash, <int>NO_TIE, node, node, NO_NODE))
+                member_at(self, node).constraints = answer.value
+                if answer.failure_kind:
+                    self.failures.append((answer.failure_kind, <int>NO_TIE, node, node, NO_NODE))
 
     def root(self, int32_t node):
         self.flat.checked(node)
         return root_of(self, node)
 
-    def demand(self, int32_t node):
+    def constraints(self, int32_t node):
         """That of its group."""
-        return member_at(self, self.root(node)).demand
+        return member_at(self, self.root(node)).constraints
 
-    def set_demand(self, int32_t node, int32_t demand):
-        member_at(self, self.root(node)).demand = demand
+    def set_constraints(self, int32_t node, int32_t constraints):
+        member_at(self, self.root(node)).constraints = constraints
 
     def tie(self, int32_t node):
         """The first node that this one was joined with, and why."""
@@ -68,13 +71,15 @@ cdef class Groups:
             return 0
         if member_at(self, root).rank < member_at(self, other).rank:
             root, other = other, root
-        cdef Answer* answer = ask(self._join, member_at(self, root).demand, member_at(self, other).demand)
-        if answer.clash and must:
-            self.failures.append((answer.clash, <int>tie, first, second, named))
+        cdef Answer* answer = ask(
+            self._join, member_at(self, root).constraints, member_at(self, other).constraints
+        )
+        if answer.failure_kind and must:
+            self.failures.append((answer.failure_kind, <int>tie, first, second, named))
         else:
             # As in TensorFlow, the names stay merged if only the types clash.
-            member_at(self, root).demand = answer.value
-        if not answer.clash:
+            member_at(self, root).constraints = answer.value
+        if not answer.failure_kind:
             member_at(self, other).parent = root
             member_at(self, root).rank += member_at(self, root).rank == member_at(self, other).rank
             _note_tie(member_at(self, first), second, tie)
@@ -84,13 +89,13 @@ cdef class Groups:
     cpdef int join_across_edge(self, int32_t source, int32_t user, Tie tie) except -1:
         self.flat.checked(source)
         self.flat.checked(user)
-        cdef Member* producer = member_at(self, root_of(self, source))
-        cdef Member* consumer = member_at(self, root_of(self, user))
-        cdef int32_t demand
+        cdef GroupMember* producer = member_at(self, root_of(self, source))
+        cdef GroupMember* consumer = member_at(self, root_of(self, user))
+        cdef int32_t constraints
         if producer != consumer:
-            demand = ask(self._across_edge, producer.demand, consumer.demand).value
-            if demand >= 0:
-                consumer.demand = demand
+            constraints = ask(self._across_edge, producer.constraints, consumer.constraints).value
+            if constraints >= 0:
+                consumer.constraints = constraints
                 self.join(source, user, tie)
         return 0
 
@@ -121,15 +126,15 @@ cdef class Groups:
         cdef list arrays = []
         cdef dict found = {}
         cdef FlatNode* it
-        cdef Kind kind
+        cdef MemberKey kind
         cdef int32_t node
         cdef Py_ssize_t number
         for node in range(size_of(self.flat)):
             if is_present(self.flat, node) and is_wanted.data[root_of(self, node)]:
                 it = flat_node(self.flat, node)
                 own_device = node_at(self.flat.table, it.row).device
-                kind = Kind(root_of(self, node), it.form, it.device, own_device, it.flags)
-                number = number_of(numbers, span(<char*>&kind, sizeof(Kind)))
+                kind = MemberKey(root_of(self, node), it.form, it.device, own_device, it.flags)
+                number = number_of(numbers, span(<char*>&kind, sizeof(MemberKey)))
                 if number == len(arrays):
                     arrays.append(array("i"))
                     found.setdefault(kind.root, []).append(arrays[number])
@@ -156,6 +161,6 @@ cdef class Groups:
         return found
 
 
-cdef inline void _note_tie(Member* member, int32_t other, Tie tie) noexcept:
+cdef inline void _note_tie(GroupMember* member, int32_t other, Tie tie) noexcept:
     if not member.tied_to:
         member.tied_to, member.tie = other, tie

@@ -16,15 +16,16 @@ from devspec.graph._model.table cimport (
 from devspec.graph._dry_run.placer.assignment cimport Assignment
 from devspec.graph._dry_run.placer.cache cimport PairCache, ask
 from devspec.graph._dry_run.placer.flat cimport (
-    ABSENT, ASSIGNED, BORROWS, CALLS, EXPANDED, MADE, NAMELESS, ClassEntry, Edge, Flat, FlatNode, add_class,
-    add_edge, add_node, classes_end, classes_of, edges_end, first_class, first_edge, flat_node, size_of,
+    ABSENT, ASSIGNED, BORROWS, CALLS, EXPANDED, MADE, NAMELESS, Colocation, Edge, FlatGraph, FlatNode,
+    add_colocation, add_edge, add_node, colocations_end, colocations_of, edges_end, first_colocation,
+    first_edge, flat_node, size_of,
 )
 from devspec.graph._dry_run.program.order cimport FUNCTION, Order, Traits, numbers_of
-from devspec.graph._wire.walk cimport CALLEE, GROUP, NODE, to_text
+from devspec.graph._wire.walk cimport CALLEE, COLOCATION, NODE, to_text
 
 from collections import deque
 
-from devspec.graph._dry_run.program.functions import Shape
+from devspec.graph._dry_run.program.functions import CallKind
 
 
 @cython.final
@@ -34,19 +35,19 @@ cdef class Inliner:
     Otherwise they are inlined as Grappler does it for a session.
     """
 
-    cdef readonly Flat flat
+    cdef readonly FlatGraph flat
     cdef NodeTable table
     cdef Order order
     cdef object functions, made_form, queue
     cdef PairCache merge, respell, full_name
     cdef bint by_python
-    cdef dict class_devices  # by row, in the scope that is being copied
+    cdef dict colocated_devices  # by row, in the scope that is being copied
 
     def __cinit__(self, structure, names, bint by_python):
         self.order, self.functions, self.made_form = structure.order, structure.functions, structure.made_form
         self.merge, self.respell, self.full_name = names.merge, names.respell, names.full_name
         self.table, self.by_python = self.order.table, by_python
-        self.flat, self.queue = Flat(self.table, structure.forms), deque()
+        self.flat, self.queue = FlatGraph(self.table, structure.forms), deque()
 
     def add_scope(self, int32_t scope, int32_t only_device=0):
         """Add a scope as it is, with its arguments and results. `only_device` overrides every name."""
@@ -66,7 +67,7 @@ cdef class Inliner:
         self.table.checked(row)
         return numbers_of(self.order)[row]
 
-    def add_part(self, Flat whole not None, list targets, fed, Assignment placed):
+    def add_part(self, FlatGraph whole not None, list targets, fed, Assignment placed):
         """Begin with the nodes of another flat graph that `targets` need, or for None with all of them.
 
         `fed` has (node, port) pairs. If `whole` has been `placed`, each node now asks for its device in full.
@@ -77,7 +78,7 @@ cdef class Inliner:
         cdef FlatNode it
         cdef int32_t old, node
         cdef Edge* edge
-        cdef ClassEntry* entry
+        cdef Colocation* entry
         self.flat.scopes.update(whole.scopes)
         for old in nodes:
             it = flat_node(whole, old)[0]
@@ -92,44 +93,44 @@ cdef class Inliner:
                     is_fed = fed and (edge.source, edge.port) in fed
                     add_edge(self.flat, node, NO_NODE if is_fed else numbers[edge.source], edge.port)
                     edge += 1
-                entry = classes_of(whole, old)
-                while entry < classes_end(whole) and entry.node == old:
-                    add_class(self.flat, node, numbers[entry.named])
+                entry = colocations_of(whole, old)
+                while entry < colocations_end(whole) and entry.node == old:
+                    add_colocation(self.flat, node, numbers[entry.named])
                     entry += 1
                 if it.flags & CALLS and not it.flags & (EXPANDED | ABSENT):
                     self.queue.append((node, None))
             if old in whole.labels:
                 self.flat.labels[numbers[old]] = whole.labels[old]
 
-    def expand(self, fates):
-        """Expand the calls that have one of `fates`, and those that this brings in. Says whether any was."""
+    def expand(self, handlings):
+        """Expand the calls with one of `handlings`, and those that this brings in. Says whether any was."""
         cdef int32_t node, size = size_of(self.flat)
-        self.functions.require_room([flat_node(self.flat, node).row for node, _ in self.queue], fates)
+        self.functions.require_room([flat_node(self.flat, node).row for node, _ in self.queue], handlings)
         while self.queue:
             node, function = self.queue.popleft()
             if function is not None:
                 self._inline_call(node, function, False)
                 continue
             call = self.functions.call(flat_node(self.flat, node).row)
-            if call.fate not in fates:
+            if call.handling not in handlings:
                 self.flat.calls.append(node)
-            elif call.shape is Shape.WHILE:
+            elif call.kind is CallKind.WHILE:
                 self._lower_loop(node, call)
-            elif call.shape is Shape.COND or call.shape is Shape.CASE:
+            elif call.kind is CallKind.COND or call.kind is CallKind.CASE:
                 self._lower_branches(node, call)
             else:
-                self._inline_call(node, call.functions[0], call.shape is Shape.FUNCTION_OP)
+                self._inline_call(node, call.functions[0], call.kind is CallKind.FUNCTION_OP)
                 flat_node(self.flat, node).flags |= 0 if self.by_python else NAMELESS
         cdef Edge* edge = <Edge*>self.flat._edges.data
         while edge < <Edge*>(self.flat._edges.data + self.flat._edges.size):
             _forward(self.flat, edge)
             edge += 1
-        self._name_strangers()
+        self._resolve_outside_colocations()
         return size_of(self.flat) > size
 
     cdef int _begin(self, int32_t scope) except -1:
         self.flat.scopes.add(scope)
-        self.class_devices = {}
+        self.colocated_devices = {}
         return 0
 
     cdef int _copy(self, int32_t row, int32_t call, int32_t outer, bint is_forced) except -1:
@@ -148,8 +149,8 @@ cdef class Inliner:
         cdef Detail* detail = first_detail(self.table, row)
         while detail < first_detail(self.table, row + 1):
             is_call |= detail.role == CALLEE
-            if detail.role == GROUP:
-                add_class(self.flat, node, numbers_of(self.order)[detail.extra] or -detail.extra)
+            if detail.role == COLOCATION:
+                add_colocation(self.flat, node, numbers_of(self.order)[detail.extra] or -detail.extra)
             detail += 1
         if is_call:
             flat_node(self.flat, node).flags |= CALLS
@@ -161,12 +162,12 @@ cdef class Inliner:
         cdef int32_t device = node_at(self.table, row).device
         if not self.by_python:
             return device
-        if _has_class(self.table, row):
+        if _has_colocation(self.table, row):
             device = 0
-            for named in self.table.classes(row):
-                own = 0 if _has_class(self.table, named) else node_at(self.table, named).device
-                device = device or self.class_devices.get(named, own)
-            self.class_devices[row] = device
+            for named in self.table.colocated_with(row):
+                own = 0 if _has_colocation(self.table, named) else node_at(self.table, named).device
+                device = device or self.colocated_devices.get(named, own)
+            self.colocated_devices[row] = device
         return device and ask(self.respell, device, 0).value
 
     cdef inline int32_t _port(self, const Input* edge) except? -2:
@@ -220,12 +221,12 @@ cdef class Inliner:
     cdef int _lower_branches(self, int32_t op, call) except -1:
         """Each input passes a gate, and each output is a Merge of what the branches give."""
         choice, *inputs = self._inputs(op)
-        gates, switch = [], "Switch" if call.shape is Shape.COND else "_SwitchN"
+        gates, switch = [], "Switch" if call.kind is CallKind.COND else "_SwitchN"
         for dtype, edge in zip(call.functions[0].argument_types, inputs):
             gate = self._borrow(op, switch, dtype, [edge, choice], 0)
             if flat_node(self.flat, edge[0]).flags & ASSIGNED:
                 flat_node(self.flat, gate).device = 0
-            if call.shape is Shape.COND:
+            if call.kind is CallKind.COND:
                 self._tie(gate, edge)
             gates.append((gate, 0))
         branches = [self._branch(op, label, it, gates) for label, it in zip(call.labels, call.functions)]
@@ -289,7 +290,7 @@ cdef class Inliner:
         return node
 
     cdef inline int _tie(self, int32_t node, tuple edge) except -1:
-        return add_class(self.flat, node, edge[0]) if edge[0] else 0
+        return add_colocation(self.flat, node, edge[0]) if edge[0] else 0
 
     cdef int _end(self, int32_t call, int32_t first_output, int32_t output_count, list waits) except -1:
         """Turn a call into a NoOp, which stands for all the control edges that TensorFlow makes round it."""
@@ -307,22 +308,22 @@ cdef class Inliner:
             add_edge(self.flat, call, source, port)
         return 0
 
-    cdef int _name_strangers(self) except -1:
+    cdef int _resolve_outside_colocations(self) except -1:
         """A `_class` name that its scope lacks gets no prefix. It may be an outer node's, or join copies."""
         cdef Table names = Table()
-        cdef ClassEntry* entry = first_class(self.flat)
+        cdef Colocation* entry = first_colocation(self.flat)
         cdef int32_t node
         cdef Py_ssize_t number
         cdef dict nodes = {}
-        while entry < classes_end(self.flat):
+        while entry < colocations_end(self.flat):
             if entry.named < 0:
                 number_of(names, name_of(self.table, -entry.named))
             entry += 1
         for node in range(1, size_of(self.flat) if names.count else 0):
             if not flat_node(self.flat, node).call and not flat_node(self.flat, node).flags & MADE:
                 nodes.setdefault(find(names, name_of(self.table, flat_node(self.flat, node).row)), node)
-        entry = first_class(self.flat)
-        while entry < classes_end(self.flat):
+        entry = first_colocation(self.flat)
+        while entry < colocations_end(self.flat):
             if entry.named < 0:
                 number = find(names, name_of(self.table, -entry.named))
                 if number not in nodes:
@@ -332,13 +333,13 @@ cdef class Inliner:
         return 0
 
 
-cdef dict _part_of(Flat whole, list targets, fed):
+cdef dict _part_of(FlatGraph whole, list targets, fed):
     """True for each node that is needed, and False for one that is only named by a path or a class."""
     cdef dict part = {}
     cdef list pending = []
     cdef int32_t node
     cdef Edge* edge
-    cdef ClassEntry* entry
+    cdef Colocation* entry
     for node in targets:
         whole.checked(node)
         pending += [node, *whole.outputs.get(node, ())]
@@ -352,8 +353,8 @@ cdef dict _part_of(Flat whole, list targets, fed):
                     pending.append(edge.source)
                 edge += 1
     for node in list(part):
-        entry = classes_of(whole, node)
-        while entry < classes_end(whole) and entry.node == node:
+        entry = colocations_of(whole, node)
+        while entry < colocations_end(whole) and entry.node == node:
             part.setdefault(entry.named, False)
             entry += 1
     for node in list(part):
@@ -363,15 +364,15 @@ cdef dict _part_of(Flat whole, list targets, fed):
     return part
 
 
-cdef inline int _forward(Flat flat, Edge* edge) except -1:
+cdef inline int _forward(FlatGraph flat, Edge* edge) except -1:
     if flat_node(flat, edge.source).flags & EXPANDED and edge.port != CONTROL_PORT:
         outputs = flat.outputs.get(edge.source, ())
         edge.source, edge.port = outputs[edge.port] if edge.port < len(outputs) else NO_NODE, 0
     return 0
 
 
-cdef inline bint _has_class(NodeTable table, int32_t row) noexcept:
+cdef inline bint _has_colocation(NodeTable table, int32_t row) noexcept:
     cdef Detail* detail = first_detail(table, row)
-    while detail < first_detail(table, row + 1) and detail.role != GROUP:
+    while detail < first_detail(table, row + 1) and detail.role != COLOCATION:
         detail += 1
     return detail < first_detail(table, row + 1)

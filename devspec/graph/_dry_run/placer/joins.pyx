@@ -7,10 +7,12 @@ from devspec._native.buffer cimport Buffer, zeroed
 from devspec.graph._model.table cimport CONTROL_PORT, Detail, first_detail
 from devspec.graph._dry_run.placer.cache cimport PairCache, ask
 from devspec.graph._dry_run.placer.flat cimport (
-    EXPANDED, MADE, NAMELESS, ClassEntry, Edge, Flat, classes_end, edges_end, first_class, first_edge,
-    flat_node, is_present, size_of, traits_of,
+    EXPANDED, MADE, NAMELESS, Colocation, Edge, FlatGraph, colocations_end, edges_end, first_colocation,
+    first_edge, flat_node, is_present, size_of, traits_of,
 )
-from devspec.graph._dry_run.placer.groups cimport CLASS, EDGE, Groups, Member, member_at, root_of
+from devspec.graph._dry_run.placer.groups cimport (
+    COLOCATION, EDGE, ColocationGroups, GroupMember, member_at, root_of,
+)
 from devspec.graph._dry_run.program.order cimport (
     DATASET, EXEMPT, FORWARDS, HOST_LIST, HOST_OUTPUT, INSPECTED, OTHER_LIST, TAKES_VARIANT, VALUE, VARIANT,
     Traits,
@@ -22,11 +24,11 @@ cdef enum:
     ANY_LIST = HOST_LIST | OTHER_LIST
 
 
-cdef inline bytes _inputs(Flat flat, int32_t node):
+cdef inline bytes _inputs(FlatGraph flat, int32_t node):
     return (<Traits>flat.forms[flat_node(flat, node).form]).inputs
 
 
-cdef inline int _carried(Flat flat, int32_t node, const Edge* edge) except -1:
+cdef inline int _carried(FlatGraph flat, int32_t node, const Edge* edge) except -1:
     """What an input of `node` carries. One that comes from no node carries nothing that matters."""
     cdef Py_ssize_t at = edge - first_edge(flat, node)
     cdef bytes inputs = _inputs(flat, node)
@@ -35,9 +37,9 @@ cdef inline int _carried(Flat flat, int32_t node, const Edge* edge) except -1:
     return PyBytes_AS_STRING(inputs)[at]
 
 
-def join_edges(Groups groups not None):
+def join_edges(ColocationGroups groups not None):
     """Join the ends of each edge that carries a ref, a resource or a dataset. Back edges come last."""
-    cdef Flat flat = groups.flat
+    cdef FlatGraph flat = groups.flat
     cdef Edge* edge
     cdef int32_t node
     cdef bint takes_back_edges
@@ -52,7 +54,7 @@ def join_edges(Groups groups not None):
                 edge += 1
 
 
-cdef inline bint _ties(Flat flat, int32_t node, const Edge* edge) except -1:
+cdef inline bint _ties(FlatGraph flat, int32_t node, const Edge* edge) except -1:
     cdef int carried = _carried(flat, node, edge)
     if carried == VALUE or (traits_of(flat, node) | traits_of(flat, edge.source)) & INSPECTED:
         return False
@@ -61,54 +63,56 @@ cdef inline bint _ties(Flat flat, int32_t node, const Edge* edge) except -1:
     return not traits_of(flat, node) & EXEMPT
 
 
-def join_classes(Groups groups not None, bint soft):
+def join_colocations(ColocationGroups groups not None, bint soft):
     """Each node joins the class of each name in its `_class`, and then that of its own name."""
-    cdef Flat flat = groups.flat
-    if first_class(flat) == classes_end(flat):
+    cdef FlatGraph flat = groups.flat
+    if first_colocation(flat) == colocations_end(flat):
         return
     cdef Buffer memory = zeroed(size_of(flat) * sizeof(int32_t))
-    cdef int32_t* first_in_class = <int32_t*>memory.data
-    cdef ClassEntry* entry = first_class(flat)
+    cdef int32_t* first_colocated = <int32_t*>memory.data
+    cdef Colocation* entry = first_colocation(flat)
     cdef int32_t node
     for node in range(size_of(flat)):
-        while entry < classes_end(flat) and entry.node == node:
+        while entry < colocations_end(flat) and entry.node == node:
             if is_present(flat, node) and not flat_node(flat, node).flags & EXPANDED:
-                _join_class(groups, node, entry.named, first_in_class, soft)
+                _join_colocated(groups, node, entry.named, first_colocated, soft)
             entry += 1
         if is_present(flat, node) and not flat_node(flat, node).flags & NAMELESS:
-            _join_class(groups, node, node, first_in_class, soft)
+            _join_colocated(groups, node, node, first_colocated, soft)
 
 
-cdef inline int _join_class(Groups groups, int32_t node, int32_t named, int32_t* first, bint soft) except -1:
+cdef inline int _join_colocated(
+    ColocationGroups groups, int32_t node, int32_t named, int32_t* first, bint soft
+) except -1:
     if first[named]:
-        return groups.join(node, first[named], CLASS, not soft, named)
+        return groups.join(node, first[named], COLOCATION, not soft, named)
     first[named] = node
     return 0
 
 
-def keep_on_host(Groups groups not None, is_host_type):
+def keep_on_host(ColocationGroups groups not None, is_host_type):
     """Shrink to the CPU each group that takes a variant which only the host can hold.
 
     `is_host_type` judges the body of an `experimental_type`. Returns the nodes that made a group shrink.
     """
-    cdef Flat flat = groups.flat
-    cdef PairCache on_host = <PairCache?>groups.rules.on_host
+    cdef FlatGraph flat = groups.flat
+    cdef PairCache on_host = <PairCache?>groups.constraint_table.on_host
     cdef list takers = flat.with_trait(TAKES_VARIANT), held = []
     cdef dict lists = _lists_upstream(flat, takers) if takers and flat.with_trait(HOST_LIST) else {}
-    cdef Member* root
-    cdef int32_t demand
+    cdef GroupMember* root
+    cdef int32_t constraints
     for taker in takers:
         root = member_at(groups, root_of(groups, taker))
-        demand = ask(on_host, root.demand, 0).value
-        if demand != root.demand and (
+        constraints = ask(on_host, root.constraints, 0).value
+        if constraints != root.constraints and (
             _forwards_host_output(flat, taker, is_host_type) or _takes_host_list(flat, taker, lists)
         ):
-            root.demand = demand
+            root.constraints = constraints
             held.append(taker)
     return held
 
 
-cdef bint _forwards_host_output(Flat flat, int32_t node, is_host_type) except -1:
+cdef bint _forwards_host_output(FlatGraph flat, int32_t node, is_host_type) except -1:
     cdef Edge* edge = first_edge(flat, node)
     while edge < edges_end(flat, node) and traits_of(flat, node) & FORWARDS:
         if edge.source and _has_host_output(flat, edge.source, is_host_type):
@@ -117,7 +121,7 @@ cdef bint _forwards_host_output(Flat flat, int32_t node, is_host_type) except -1
     return False
 
 
-cdef bint _has_host_output(Flat flat, int32_t node, is_host_type) except -1:
+cdef bint _has_host_output(FlatGraph flat, int32_t node, is_host_type) except -1:
     cdef int32_t row = flat_node(flat, node).row
     cdef Detail* detail = first_detail(flat.table, row)
     while detail < first_detail(flat.table, row + 1) and not flat_node(flat, node).flags & (MADE | EXPANDED):
@@ -128,13 +132,13 @@ cdef bint _has_host_output(Flat flat, int32_t node, is_host_type) except -1:
     return traits_of(flat, node) & HOST_OUTPUT != 0
 
 
-cdef list _variant_sources(Flat flat, int32_t node):
+cdef list _variant_sources(FlatGraph flat, int32_t node):
     cdef Edge* first = first_edge(flat, node)
     cdef Py_ssize_t at, count = flat_node(flat, node).edge_count
     return [first[at].source for at in range(count) if _carried(flat, node, first + at) == VARIANT]
 
 
-cdef dict _lists_upstream(Flat flat, list takers):
+cdef dict _lists_upstream(FlatGraph flat, list takers):
     """For each node, the kinds of list that are nearest to it along variant edges."""
     cdef dict lists = {}, users = {}
     cdef list pending = []
@@ -151,7 +155,7 @@ cdef dict _lists_upstream(Flat flat, list takers):
     return lists
 
 
-cdef bint _takes_host_list(Flat flat, int32_t node, dict lists) except -1:
+cdef bint _takes_host_list(FlatGraph flat, int32_t node, dict lists) except -1:
     """Where both kinds are upstream, this settles the entry in `lists`. A node follows its only source."""
     cdef list chain = []
     while lists.get(node) == ANY_LIST:
@@ -165,7 +169,7 @@ cdef bint _takes_host_list(Flat flat, int32_t node, dict lists) except -1:
     return lists.get(node) == HOST_LIST
 
 
-cdef int _last_list_met(Flat flat, int32_t node) except -1:
+cdef int _last_list_met(FlatGraph flat, int32_t node) except -1:
     """TensorFlow searches depth first, and takes no new edge once it has met a list."""
     cdef list stack = [node]
     cdef set seen = set()

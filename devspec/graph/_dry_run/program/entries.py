@@ -4,7 +4,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from devspec.graph._dry_run.program.messages import Fields, enum_name, integers, last, parse
+from devspec.graph._dry_run.program.messages import ParsedMessage, enum_name, integers, last, parse
 from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._wire import schema
 from devspec.graph._wire.walk import Plan, Role
@@ -16,7 +16,7 @@ _TENSOR = re.compile(r"\^?(.*?)(?::([0-9]{1,9}))?", re.DOTALL)
 Tensor = tuple[str, int]
 
 
-class Entry(NamedTuple):
+class EntryPoint(NamedTuple):
     """Something that a loader or its user runs."""
 
     kind: str
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     name: str = ""
 
 
-class Run(NamedTuple):
+class FeedsAndFetches(NamedTuple):
     """The tensors that a run of the top-level graph is given, and those that it must work out."""
 
     feeds: list[Tensor]
@@ -42,29 +42,31 @@ class SavedObject(NamedTuple):
     """The objects that save and restore it."""
 
 
-class Entries:
+class EntryPoints:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         definitions = self._keyed("signature_def")
         self.signatures = {
-            name: Run(_tensors(definitions[name], "inputs"), _tensors(definitions[name], "outputs"))
+            name: FeedsAndFetches(
+                _tensors(definitions[name], "inputs"), _tensors(definitions[name], "outputs")
+            )
             for name in sorted(definitions.keys() - {_INIT, _TRAIN})
         }
-        self.loading: dict[Entry, Run] = {}
+        self.loading: dict[EntryPoint, FeedsAndFetches] = {}
         """What a session's loader runs before any signature."""
         for saver in self._parts("saver_def")[-1:]:
             if restore_op := last(saver, "restore_op_name", ""):
                 filename = _tensor(last(saver, "filename_tensor_name", ""))
-                self.loading[Entry("restore")] = Run([filename], [_tensor(restore_op)])
+                self.loading[EntryPoint("restore")] = FeedsAndFetches([filename], [_tensor(restore_op)])
         if init_ops := _tensors(definitions.get(_INIT, {}), "outputs") or self._init_collection():
-            self.loading[Entry("init")] = Run([], init_ops)
+            self.loading[EntryPoint("init")] = FeedsAndFetches([], init_ops)
         self.has_objects = (TOP_LEVEL, "nodes") in table.parts
 
-    def _parts(self, name: str) -> list[Fields]:
+    def _parts(self, name: str) -> list[ParsedMessage]:
         bodies = self._table.parts.get((TOP_LEVEL, name), ())
         return [parse(self._table.reader, body, _PLANS[name], f"an entry of {name}") for body in bodies]
 
-    def _keyed(self, name: str) -> dict[str, Fields]:
+    def _keyed(self, name: str) -> dict[str, ParsedMessage]:
         return {last(entry, "key", ""): last(entry, "value", {}) for entry in self._parts(name)}
 
     def _init_collection(self) -> list[Tensor]:
@@ -102,13 +104,13 @@ class Entries:
         found += [self.object(number) for saved in self.objects for number in saved.checkpoint_functions]
         return [name for saved in found for name in saved.functions[:1]]
 
-    def callable_functions(self) -> dict[Entry, str]:
+    def callable_functions(self) -> dict[EntryPoint, str]:
         """The concrete function of each signature. Without signatures, those of the root's own functions."""
         root = self.object(0)
         signatures = self.child(root, "signatures")
         kind, holder = ("signature", signatures) if signatures.children else ("function", root)
         return {
-            Entry(kind, f"{name}#{at + 1}" if at else name): function
+            EntryPoint(kind, f"{name}#{at + 1}" if at else name): function
             for name in sorted(holder.children)
             for at, function in enumerate(self.child(holder, name).functions)
         }
@@ -119,7 +121,7 @@ def _tensor(name: str) -> Tensor:
     return node, int(port or 0)
 
 
-def _tensors(signature: Fields, side: str) -> list[Tensor]:
+def _tensors(signature: ParsedMessage, side: str) -> list[Tensor]:
     """A sparse or a composite tensor is made of several."""
     infos, names = [last(entry, "value", {}) for entry in signature.get(side, ())], []
     for info in infos:
@@ -129,7 +131,7 @@ def _tensors(signature: Fields, side: str) -> list[Tensor]:
     return [_tensor(name) for name in names if name]
 
 
-def _saved_object(row: int, fields: Fields) -> SavedObject:
+def _saved_object(row: int, fields: ParsedMessage) -> SavedObject:
     children = {
         last(child, "local_name", ""): [0, *integers(child, "node_id")][-1]
         for child in fields.get("children", ())

@@ -2,7 +2,7 @@
 
 import re
 
-from devspec.graph._dry_run.program.kernels import KNOWN_TYPES, Argument, Attributes, Kernel, Op
+from devspec.graph._dry_run.program.kernels import KNOWN_TYPES, Argument, Attributes, Kernel, OpDef
 from devspec.graph._dry_run.program.order import Carries, Trait, Traits
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -29,7 +29,7 @@ _MARKED_OP = re.compile("(Stateful)?PartitionedCall|(Stateless)?(If|Case|While)"
 _PLATFORMS = {"CPU": {"CPU"}, "GPU": {"CUDA", "ROCM"}}
 
 
-def attributes_of(name: str, op: Op | None) -> list[str]:
+def attributes_of(name: str, op: OpDef | None) -> list[str]:
     """Those that a `Form` of this op reads. An unknown op may be a function."""
     names = [*op.attributes(), *op.host_if_string, "_kernel"] if op else []
     if op is None or _MARKED_OP.fullmatch(name):
@@ -51,7 +51,7 @@ class Form(Traits):
     def __init__(
         self,
         name: str,
-        op: Op | None = None,
+        op: OpDef | None = None,
         given: Attributes | None = None,
         most_inputs: int = 0,
         is_function: bool = False,
@@ -87,7 +87,7 @@ class Form(Traits):
             carried += bytes(kinds) * (min(int(count), most) if re.fullmatch("[0-9]{1,19}", count) else 1)
         return bytes(carried)
 
-    def _traits(self, op: Op, inputs: bytes, outputs: bytes) -> int:
+    def _traits(self, op: OpDef, inputs: bytes, outputs: bytes) -> int:
         is_source = not inputs and len(outputs) == 1
         element = self.attributes.get("element_dtype", ()) if _LIST_OP.fullmatch(op.name) else ()
         is_host_list = element in (("string",), ("resource",))

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from devspec.graph._dry_run.program.forms import CALLS, Form
-from devspec.graph._dry_run.program.kernels import Attributes, Op
+from devspec.graph._dry_run.program.kernels import Attributes, OpDef
 from devspec.graph._dry_run.program.messages import read_attributes, read_op
-from devspec.graph._dry_run.program.nesting import Nested, finish
+from devspec.graph._dry_run.program.nesting import Recursion, finish
 from devspec.graph._errors import GraphError, located
 from devspec.graph._model.calls import CallGraph, closure
 from devspec.graph._model.table import NodeTable
@@ -19,7 +19,7 @@ _TRUE = ("true",)
 _RUN_ELSEWHERE = frozenset({"RemoteCall", "XlaLaunch", "XlaLaunchV2", "_XlaCompile", "XlaCallModule"})
 
 
-class Fate(enum.Enum):
+class CallHandling(enum.Enum):
     LOWERED = 1
     """An If, Case or While that becomes Switch and Merge nodes round its inlined functions."""
     INLINED = 2
@@ -33,7 +33,7 @@ class Fate(enum.Enum):
     UNFOLLOWED = 7
 
 
-class Shape(enum.Enum):
+class CallKind(enum.Enum):
     CALL = 1
     FUNCTION_OP = 2
     """The node's op is the name of a function."""
@@ -43,22 +43,26 @@ class Shape(enum.Enum):
     OTHER = 6
 
 
-_SHAPES = {
-    **dict.fromkeys(CALLS, Shape.CALL),
-    **dict.fromkeys(("If", "StatelessIf"), Shape.COND),
-    **dict.fromkeys(("Case", "StatelessCase"), Shape.CASE),
-    **dict.fromkeys(("While", "StatelessWhile"), Shape.WHILE),
+_CALL_KINDS = {
+    **dict.fromkeys(CALLS, CallKind.CALL),
+    **dict.fromkeys(("If", "StatelessIf"), CallKind.COND),
+    **dict.fromkeys(("Case", "StatelessCase"), CallKind.CASE),
+    **dict.fromkeys(("While", "StatelessWhile"), CallKind.WHILE),
 }
-_KEYS = {Shape.CALL: ["f"], Shape.COND: ["then_branch", "else_branch"], Shape.WHILE: ["cond", "body"]}
+_KEYS = {
+    CallKind.CALL: ["f"],
+    CallKind.COND: ["then_branch", "else_branch"],
+    CallKind.WHILE: ["cond", "body"],
+}
 """The attributes that name the functions, in the order in which they are expanded."""
-Fates = frozenset[Fate]
+Handlings = frozenset[CallHandling]
 
 
 class Function(NamedTuple):
     """Arguments, results and controls are rows. A result that the function does not give is row 0."""
 
     scope: int
-    signature: Op
+    signature: OpDef
     attributes: Attributes
     arguments: list[int]
     results: list[int]
@@ -73,8 +77,8 @@ class Function(NamedTuple):
 
 
 class Call(NamedTuple):
-    fate: Fate
-    shape: Shape
+    handling: CallHandling
+    kind: CallKind
     functions: list[Function]
     labels: list[str]
     """What TensorFlow calls each branch in the names of inlined nodes."""
@@ -87,7 +91,7 @@ class Functions:
         self._table, self._calls, self._forms = table, calls, forms
         self._functions: dict[int, Function] = {}
         self._by_row: dict[int, Call] = {}
-        self._sizes: dict[tuple[int, Fates], int | None] = {}
+        self._sizes: dict[tuple[int, Handlings], int | None] = {}
         self.recursive: set[int] = set()
         """The calls by which a function would be inlined into itself."""
         self.misfits: set[int] = set()
@@ -143,23 +147,27 @@ class Functions:
 
     def _read_call(self, row: int) -> Call:
         form, callees = self._forms[self._table.form_number(row)], self._calls.callees.get(row, [])
-        shape = Shape.FUNCTION_OP if form.is_function else _SHAPES.get(form.name, Shape.OTHER)
-        keys = _KEYS.get(shape, {Shape.CASE: ["branches"], Shape.FUNCTION_OP: [""]}.get(shape))
+        kind = CallKind.FUNCTION_OP if form.is_function else _CALL_KINDS.get(form.name, CallKind.OTHER)
+        keys = _KEYS.get(kind, {CallKind.CASE: ["branches"], CallKind.FUNCTION_OP: [""]}.get(kind))
         scopes = [scope for key in keys for found, scope in callees if found == key] if keys else None
         functions = list(map(self.function, [scope for _, scope in callees] if scopes is None else scopes))
-        labels = ["then", "else"] if shape is Shape.COND else [f"branch{at}" for at in range(len(functions))]
-        is_whole = functions and len(functions) == len(_KEYS.get(shape, functions))
-        fate = _fate(form, shape, functions) if is_whole else Fate.UNFOLLOWED
-        if fate is not Fate.UNFOLLOWED and not _fits(shape, functions, len(self._table.inputs(row))):
+        labels = (
+            ["then", "else"] if kind is CallKind.COND else [f"branch{at}" for at in range(len(functions))]
+        )
+        is_whole = functions and len(functions) == len(_KEYS.get(kind, functions))
+        handling = _handling(form, kind, functions) if is_whole else CallHandling.UNFOLLOWED
+        if handling is not CallHandling.UNFOLLOWED and not _fits(
+            kind, functions, len(self._table.inputs(row))
+        ):
             self.misfits.add(row)
-            fate = Fate.UNFOLLOWED
-        return Call(fate, shape, functions, labels)
+            handling = CallHandling.UNFOLLOWED
+        return Call(handling, kind, functions, labels)
 
     @functools.cached_property
     def compiled_scopes(self) -> set[int]:
         """The functions that run only as part of what XLA compiles."""
         calls, scopes = self._calls, range(len(self._table.scope_names))
-        compiled = {row for row in calls.callees if self.call(row).fate is Fate.COMPILED}
+        compiled = {row for row in calls.callees if self.call(row).handling is CallHandling.COMPILED}
         inside = set(calls.reached_from(scope for row in compiled for _, scope in calls.callees[row]))
 
         def run_as_they_are(scope: int) -> list[int]:
@@ -169,11 +177,11 @@ class Functions:
 
         return inside.difference(closure((scope for scope in scopes if scope not in inside), run_as_they_are))
 
-    def require_room(self, calls: Iterable[int], fates: Fates) -> None:
+    def require_room(self, calls: Iterable[int], handlings: Handlings) -> None:
         """Count the nodes that these calls would bring in, before any of them is made."""
-        if Fate.INLINED in fates:
-            fates |= {Fate.NOT_INLINED}  # these are placed once for each call, too
-        size = finish(self._size_of_calls(calls, fates))
+        if CallHandling.INLINED in handlings:
+            handlings |= {CallHandling.NOT_INLINED}  # these are placed once for each call, too
+        size = finish(self._size_of_calls(calls, handlings))
         if size > MOST_INLINED_NODES:
             count = f"{size:,}" if size < 10**15 else "more than 10^15"
             problem = (
@@ -182,19 +190,19 @@ class Functions:
             )
             raise GraphError(located(self._table.reader.content.label, problem))
 
-    def _size_of_calls(self, calls: Iterable[int], fates: Fates) -> Nested[int]:
+    def _size_of_calls(self, calls: Iterable[int], handlings: Handlings) -> Recursion[int]:
         total = 0
         for row in calls:
             call = self.call(row)
-            for function in call.functions if call.fate in fates else ():
-                key = function.scope, fates
+            for function in call.functions if call.handling in handlings else ():
+                key = function.scope, handlings
                 if key not in self._sizes:
                     self._sizes[key] = None
-                    inner = yield self._size_of_calls(self._calls.calls_in[function.scope], fates)
+                    inner = yield self._size_of_calls(self._calls.calls_in[function.scope], handlings)
                     self._sizes[key] = self._table.size(function.scope) + inner
                 if self._sizes[key] is None:
                     self.recursive.add(row)
-                    self._by_row[row] = call._replace(fate=Fate.UNFOLLOWED)
+                    self._by_row[row] = call._replace(handling=CallHandling.UNFOLLOWED)
                 total += self._sizes[key] or 0
         return total
 
@@ -205,29 +213,33 @@ def _job(function: Function) -> object:
     return function.attributes.get("api_implements"), *passes, *function.argument_types
 
 
-def _fate(form: Form, shape: Shape, functions: list[Function]) -> Fate:
+def _handling(form: Form, kind: CallKind, functions: list[Function]) -> CallHandling:
     marks = form.attributes
     is_clustered = any("".join(marks.get(name, ())) for name in ("_xla_compile_id", "_tpu_replicate"))
     if is_clustered or form.name in _RUN_ELSEWHERE or form.name.startswith("TPU"):
-        return Fate.UNFOLLOWED
+        return CallHandling.UNFOLLOWED
     if marks.get("_XlaMustCompile") == _TRUE:
-        return Fate.COMPILED
-    if shape is Shape.OTHER:
-        return Fate.OWN_ENTRY
-    if shape not in (Shape.CALL, Shape.FUNCTION_OP):
-        return Fate.LOWERED if marks.get("_lower_using_switch_merge") == _TRUE else Fate.ONE_DEVICE
+        return CallHandling.COMPILED
+    if kind is CallKind.OTHER:
+        return CallHandling.OWN_ENTRY
+    if kind not in (CallKind.CALL, CallKind.FUNCTION_OP):
+        return (
+            CallHandling.LOWERED
+            if marks.get("_lower_using_switch_merge") == _TRUE
+            else CallHandling.ONE_DEVICE
+        )
     if not functions[0].is_marked("_noinline") and "api_implements" not in functions[0].attributes:
-        return Fate.INLINED
+        return CallHandling.INLINED
     if functions[0].is_marked("_XlaMustCompile"):
-        return Fate.COMPILED
-    return Fate.NOT_INLINED if shape is Shape.CALL else Fate.ONE_DEVICE
+        return CallHandling.COMPILED
+    return CallHandling.NOT_INLINED if kind is CallKind.CALL else CallHandling.ONE_DEVICE
 
 
-def _fits(shape: Shape, functions: list[Function], input_count: int) -> bool:
-    if shape is Shape.OTHER:
+def _fits(kind: CallKind, functions: list[Function], input_count: int) -> bool:
+    if kind is CallKind.OTHER:
         return True
-    passed = input_count - (shape in (Shape.COND, Shape.CASE))
-    results = [1, passed] if shape is Shape.WHILE else [len(functions[0].results)] * len(functions)
+    passed = input_count - (kind in (CallKind.COND, CallKind.CASE))
+    results = [1, passed] if kind is CallKind.WHILE else [len(functions[0].results)] * len(functions)
     return all(
         len(function.arguments) == len(function.argument_types) == passed and len(function.results) == count
         for function, count in zip(functions, results, strict=True)

@@ -27,7 +27,7 @@ class Kernel(NamedTuple):
     allowed: Attributes
 
 
-class Op(NamedTuple):
+class OpDef(NamedTuple):
     name: str
     inputs: list[Argument]
     outputs: list[Argument]
@@ -77,15 +77,15 @@ def enum_names(enum: str) -> dict[int, str]:
     return {int(number): name for number, (name,) in _attributes(dict(_lines(_table()[0]))[enum]).items()}
 
 
-def recorded_op(name: str) -> Op | None:
+def recorded_op(name: str) -> OpDef | None:
     return _parse(name) if name in _table()[1] else None
 
 
 @functools.cache
-def _parse(name: str) -> Op:
+def _parse(name: str) -> OpDef:
     lines = _lines(_table()[1][name])
     facts = dict(lines)
-    return Op(
+    return OpDef(
         name,
         inputs=list(map(_argument, facts.get("in", ()))),
         outputs=list(map(_argument, facts.get("out", ()))),

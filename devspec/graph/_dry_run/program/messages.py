@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from devspec._errors import shorten
-from devspec.graph._dry_run.program.kernels import Argument, Attributes, Op, enum_names
+from devspec.graph._dry_run.program.kernels import Argument, Attributes, OpDef, enum_names
 from devspec.graph._errors import GraphError, located
 from devspec.graph._wire import schema
 from devspec.graph._wire.walk import Plan, Reader
 
-Fields = dict[str, list[Any]]
+ParsedMessage = dict[str, list[Any]]
 
 _ENTRY, _OP, _FULL_TYPE = (
     Plan(message, None) for message in (schema.ATTRIBUTE_ENTRY, schema.OP_DEFINITION, schema.FULL_TYPE)
@@ -25,12 +25,12 @@ def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:
     return _valued({last(entry, "key", ""): last(entry, "value", {}) for entry in parsed})
 
 
-def read_op(reader: Reader, body: bytes) -> Op:
+def read_op(reader: Reader, body: bytes) -> OpDef:
     """An entry of an op list, or the signature of a function."""
     fields = parse(reader, body, _OP, "the signature of an op or a function")
     defaults = {last(entry, "name", ""): last(entry, "default_value", {}) for entry in fields.get("attr", ())}
     inputs, outputs = (list(map(_argument, fields.get(side, ()))) for side in ("input_arg", "output_arg"))
-    return Op(last(fields, "name", ""), inputs, outputs, _valued(defaults))
+    return OpDef(last(fields, "name", ""), inputs, outputs, _valued(defaults))
 
 
 def is_host_type(reader: Reader, body: bytes) -> bool:
@@ -53,11 +53,11 @@ def read_integer(reader: Reader, entry: bytes) -> int | None:
     return numbers[0] if len(numbers) == 1 else None
 
 
-def integers(fields: Fields, name: str) -> list[int]:
+def integers(fields: ParsedMessage, name: str) -> list[int]:
     return [number for number in map(_number, fields.get(name, ())) if isinstance(number, int)]
 
 
-def parse(reader: Reader, body: bytes, plan: Plan, what: str) -> Fields:
+def parse(reader: Reader, body: bytes, plan: Plan, what: str) -> ParsedMessage:
     try:
         return reader.parse(body, plan)
     except GraphError as error:
@@ -66,15 +66,15 @@ def parse(reader: Reader, body: bytes, plan: Plan, what: str) -> Fields:
         raise GraphError(located(reader.content.label, problem)) from None
 
 
-def last(fields: Fields, name: str, default: Any) -> Any:
+def last(fields: ParsedMessage, name: str, default: Any) -> Any:
     return fields.get(name, [default])[-1]
 
 
-def _valued(values: dict[str, Fields]) -> Attributes:
+def _valued(values: dict[str, ParsedMessage]) -> Attributes:
     return {name: _words(last(value, "list", value)) for name, value in values.items() if value}
 
 
-def _words(value: Fields) -> tuple[str, ...]:
+def _words(value: ParsedMessage) -> tuple[str, ...]:
     return (
         *(enum_name("dtypes", dtype) for dtype in value.get("type", ())),
         *value.get("s", ()),
@@ -83,7 +83,7 @@ def _words(value: Fields) -> tuple[str, ...]:
     )
 
 
-def _argument(fields: Fields) -> Argument:
+def _argument(fields: ParsedMessage) -> Argument:
     attribute = last(fields, "type_list_attr", "") or last(fields, "type_attr", "")
     dtype = f"${attribute}" if attribute else enum_name("dtypes", last(fields, "type", 0))
     is_ref = _is_true(last(fields, "is_ref", 0))

@@ -4,12 +4,12 @@ from collections.abc import Generator
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
-Nested = Generator[Any, Any, _T]
+Recursion = Generator[Any, Any, _T]
 """A function that calls another one of its kind with `result = yield other(...)`."""
 
 
-def finish(outermost: Nested[_T]) -> _T:
-    stack: list[Nested[Any]] = [outermost]
+def finish(outermost: Recursion[_T]) -> _T:
+    stack: list[Recursion[Any]] = [outermost]
     result: Any = None
     while stack:
         try:

@@ -12,7 +12,7 @@ from devspec.graph._model.table cimport (
     CONTROL_PORT, NO_NODE, Detail, Input, NodeTable, first_detail, first_input, first_member, node_at,
     node_count,
 )
-from devspec.graph._wire.walk cimport GROUP, NO_ROLE
+from devspec.graph._wire.walk cimport COLOCATION, NO_ROLE
 
 import heapq
 
@@ -143,14 +143,14 @@ cdef class Order:
             edge += 1
         return found
 
-    def missing_classes(self):
+    def missing_colocations(self):
         """(row, named row) for each `_class` entry of the top level that names no node."""
         cdef int32_t row
         cdef Detail* detail = first_detail(self.table, 1)
         found = []
         for row in range(1, node_count(self.table)):
             while detail < first_detail(self.table, row + 1):
-                if detail.role == GROUP and node_at(self.table, detail.extra).role == NO_ROLE:
+                if detail.role == COLOCATION and node_at(self.table, detail.extra).role == NO_ROLE:
                     if not node_at(self.table, row).scope:
                         found.append((row, detail.extra))
                 detail += 1

@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Iterator
 
-from devspec.graph._dry_run.program.entries import Entries
+from devspec.graph._dry_run.program.entries import EntryPoints
 from devspec.graph._dry_run.program.forms import Form, attributes_of
 from devspec.graph._dry_run.program.functions import Functions
-from devspec.graph._dry_run.program.kernels import Op, recorded_op
+from devspec.graph._dry_run.program.kernels import OpDef, recorded_op
 from devspec.graph._dry_run.program.messages import is_host_type, read_attributes, read_op
 from devspec.graph._dry_run.program.order import Order
 from devspec.graph._model.calls import CallGraph
@@ -29,7 +29,7 @@ def _wanted_attributes(table: NodeTable, name: str) -> list[str]:
     return attributes_of(name, _op_named(table, name))
 
 
-def _op_named(table: NodeTable, name: str) -> Op | None:
+def _op_named(table: NodeTable, name: str) -> OpDef | None:
     """From the kernel table, or else from a meta graph's own list of ops."""
     if op := recorded_op(name):
         return op._replace(kernels=None) if name in _REPLACED_EARLY else op
@@ -48,7 +48,7 @@ class Structure:
         self.functions = Functions(table, self.calls, self.forms)
         self.forms += map(self._form, range(1, table.form_count))
         self.order = Order(table, self.forms)
-        self.entries = Entries(table)
+        self.entries = EntryPoints(table)
         self.is_host_type = functools.cache(functools.partial(is_host_type, table.reader))
         self._made_forms: dict[tuple[str, str, int], int] = {}
 
@@ -73,6 +73,6 @@ class Structure:
             self.forms.append(Form(name, op, {**types, "N": (str(count),)}, count))
         return self._made_forms[key]
 
-    def missing_classes(self) -> list[tuple[int, int]]:
+    def missing_colocations(self) -> list[tuple[int, int]]:
         """A trace has the graphs that TensorFlow had pruned and split, which nothing imports."""
-        return [] if self.table.is_trace else self.order.missing_classes()
+        return [] if self.table.is_trace else self.order.missing_colocations()
