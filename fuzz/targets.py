@@ -137,7 +137,7 @@ def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
                     table.resource_attributes(resource_ops.ALL),
                 ]
                 table.set_devices(table.rows(Role.NODE)[::2], _rule("a" * len(table)))
-            write_plans(opened, plans, output := io.BytesIO())
+            write_plans(opened, plans, [], output := io.BytesIO())
             return found, output.getvalue()
     except graph.GraphError as error:
         return str(error)

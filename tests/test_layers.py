@@ -13,7 +13,8 @@ LAYERS = """
     batch._operation batch._lines batch._objects batch._arrow batch._containers batch
     graph._errors graph._notices graph._wire graph._storage graph._model graph._renaming
     graph._rules graph._inspect graph._rewrite graph._stores graph._problems
-    graph._dry_run graph._dry_run.setting graph._dry_run.program graph._dry_run.placer graph._dry_run.loaders
+    graph._dry_run graph._dry_run.setting graph._dry_run.remedy
+    graph._dry_run.program graph._dry_run.placer graph._dry_run.loaders
     graph._dry_run.diagnose graph._dry_run.edits graph._dry_run.fix graph._dry_run.pin graph._dry_run.verdict
     graph._check graph._place graph._fix graph._pin graph
     cli __main__
@@ -75,7 +76,8 @@ def test_no_imports_go_round_inside_a_layer():
 
 def test_command_uses_only_the_top_of_graph_and_batch():
     used = {other for module in MODULES if module.startswith("cli") for other in IMPORTS[module]}
-    used -= {"batch._lines", "graph._dry_run.setting"}  # the loop of `devspec name`, and the target's type
+    # These are the loop of `devspec name`, the type of a target, and the command that is offered for one.
+    used -= {"batch._lines", "graph._dry_run.setting", "graph._dry_run.remedy"}
     assert [other for other in used if re.match(r"batch\.|graph\.\w+\.", other)] == []
 
 

@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             pass
         except KeyboardInterrupt:
             return 130
-        except (ValueError, OSError, MemoryError, _streams.OutputError) as error:
+        except Exception as error:  # Python's own status, 1, would read as a verdict
             _terminal.warn(_terminal.describe(error))
             return 2
     return int(arguments.status)

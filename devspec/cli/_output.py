@@ -12,13 +12,11 @@ from typing import Any, TextIO, TypeVar
 from devspec import graph
 from devspec.cli import _streams, _terminal
 from devspec.cli._terminal import counted, printable
+from devspec.graph._problems import ProblemKind
 
 _Item = TypeVar("_Item")
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "cyan": "36"}
-_OF_NAMES = ("malformed", "no_device", "remote")
-"""The kinds of problem whose message does not name its nodes."""
-_COUNTED = {"colocation": "group", "resource_edge": "group"}
 _MODELS_NAMED = 2
 _SCREENFUL = 24
 """The most models that get a line each, unless all are asked for."""
@@ -130,8 +128,11 @@ class Output:
 
     def problems(self, model: str, problems: list[graph.Problem]) -> None:
         for problem in self.cut(problems, 10, "problem"):
-            count = counted(problem.count, _COUNTED.get(problem.kind, "place"))
-            places = problem.examples if problem.kind in _OF_NAMES else []
+            kind = ProblemKind(problem.kind)
+            count, places = (
+                counted(problem.count, kind.unit),
+                problem.examples if kind.is_about_a_name else [],
+            )
             if self.format != "full":
                 where = f" Found in {count}, first in {places[0]}." if places else ""
                 self.line(model, problem.kind, problem.message + where, "error")

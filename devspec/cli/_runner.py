@@ -178,7 +178,9 @@ def _do(work: Work, format: str | None, rewrites: bool, job: _Job) -> list[_Atte
                 if was_searched:
                     _stores.require_a_model(source, format)
                 outcome = _Attempt(model, work(source))
-            except (ValueError, OSError, MemoryError) as error:
+            except _streams.OutputError:  # this is about the whole run
+                raise
+            except Exception as error:
                 outcome = _failure(model, error, was_searched)
         return outcome._replace(warnings=tuple(_brief(warning.message) for warning in caught))
 
@@ -202,7 +204,7 @@ def _do(work: Work, format: str | None, rewrites: bool, job: _Job) -> list[_Atte
             attempt(model, source, job.was_searched or source is not job.path)
             for model, source in _stores.sources_at(job.path)
         ]
-    except (ValueError, OSError, MemoryError) as error:
+    except Exception as error:
         return [_failure(job.path, error, job.was_searched)]
     return sorted(found, key=lambda outcome: outcome.model)
 
@@ -215,7 +217,9 @@ def _failure(model: str, error: Exception, was_searched: bool) -> _Attempt:
     if was_searched and isinstance(error, NotAGraphError):
         return _Attempt(model, is_skipped=True)
     message = _terminal.describe(error)
-    return _Attempt(model, error=f"{model}: {message}" if isinstance(error, MemoryError) else message)
+    return _Attempt(
+        model, error=message if isinstance(error, ValueError | OSError) else f"{model}: {message}"
+    )
 
 
 def _lost(job: _Job) -> list[_Attempt]:

@@ -17,9 +17,6 @@ def setting(arguments: argparse.Namespace) -> Setting:
     options = ["--device", *arguments.device] if arguments.device else []
     options += _commands.option("--cluster", arguments.cluster) if arguments.cluster else []
     options += ["--gpus", str(arguments.gpus)] if arguments.gpus else []
-    options += ["--loader", arguments.loader] if arguments.loader != "session" else []
-    options += [] if arguments.soft is None else ["--soft" if arguments.soft else "--no-soft"]
-    options += [word for name in arguments.signature or () for word in _commands.option("--signature", name)]
     target, unpin = Target(_devices(arguments)), getattr(arguments, "unpin", False)
     return Setting(target, arguments.soft, arguments.loader, arguments.signature, unpin, options)
 

@@ -6,6 +6,8 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
+from devspec.cli._streams import OutputError
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TextIO
@@ -114,4 +116,8 @@ class Meter:
 def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return "out of memory" if isinstance(error, MemoryError) else str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, ValueError | OSError | OutputError):
+        return str(error)
+    return f"devspec failed with {error!r}. This is a fault in devspec, and no verdict: please report it."

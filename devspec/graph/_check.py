@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from devspec._names import LOCAL_CPU
-from devspec.graph._dry_run.fix.repair import repair
-from devspec.graph._dry_run.setting import Setting
-from devspec.graph._dry_run.verdict import Verdict, setting_of
+from devspec.graph._dry_run.fix.repair import Repairer
+from devspec.graph._dry_run.setting import Setting, setting_of
+from devspec.graph._dry_run.verdict import Verdict
 from devspec.graph._inspect import warn_of_unread_parts
 from devspec.graph._problems import Problem, Problems
 from devspec.graph._storage.model import Tags, open_model
@@ -41,8 +41,8 @@ def check(
 def check_model(source: Source, setting: Setting, format: str | None, tags: Tags) -> Problems:
     with open_model(source, format, tags) as model:
         verdict = Verdict(model, setting, format)
-        for trial in verdict.trials():
-            verdict.add(repair(trial))
+        for structure in verdict.structures():
+            verdict.add(Repairer(structure, setting).repair())
         problems = verdict.problems()
     warn_of_unread_parts(model, stacklevel=4)
     return problems

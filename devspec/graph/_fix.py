@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from devspec._names import LOCAL_CPU
+from devspec.graph._dry_run.diagnose.reasons import reasons
 from devspec.graph._dry_run.edits.plan import write_plans
-from devspec.graph._dry_run.fix.repair import repair
-from devspec.graph._dry_run.setting import Setting
-from devspec.graph._dry_run.verdict import Verdict, setting_of
+from devspec.graph._dry_run.fix.repair import Repairer
+from devspec.graph._dry_run.setting import Setting, setting_of
+from devspec.graph._dry_run.verdict import Verdict
 from devspec.graph._errors import located
 from devspec.graph._notices import Notice, Outcome
 from devspec.graph._problems import PlacementError
@@ -46,14 +47,15 @@ def fix_model(
     source: Source, destination: Destination, setting: Setting, format: str | None, tags: Tags
 ) -> Outcome:
     with opened_for_writing(source, destination, format, tags) as model:
-        verdict, plans = Verdict(model, setting, format), []
-        for trial in verdict.trials():
-            repaired = repair(trial)
-            verdict.add(repaired)
-            repaired.plan.notices.extend(repaired.reasons())
-            plans.append(repaired.plan)
-        if lasting := verdict.problems(only_lasting=True):
+        verdict, plans = Verdict(model, setting, format, after_edits=True), []
+        for structure in verdict.structures():
+            repair = Repairer(structure, setting).repair()
+            verdict.add(repair)
+            if repair.plan:
+                edits = (edit for diagnostic in repair.diagnostics for edit in diagnostic.edits)
+                repair.plan.notices += reasons(edits, repair.last_trial)
+                plans.append(repair.plan)
+        if lasting := verdict.problems():
             message = f"no edit of devices can mend this model, so nothing was written. {lasting[0].message}"
             raise PlacementError(located(model.label, message), lasting)
-        plans[-1].notices += map(Notice, lasting.notes)
-        return write_plans(model, plans, destination)
+        return write_plans(model, plans, list(map(Notice, lasting.notes)), destination)

@@ -55,5 +55,4 @@ def pin_model(
         plans = [Pinner(each, name, rule).pin(choice.rows(each.table)) for each in structures(model)]
         if not choice.has_matched:
             raise ValueError(located(model.label, f"{choice.describe_failure()}, so nothing was written."))
-        plans[-1].notices += map(Notice, choice.idle_parts())
-        return write_plans(model, plans, destination)
+        return write_plans(model, plans, list(map(Notice, choice.idle_parts())), destination)

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from devspec._names import LOCAL_CPU, virtual_device
-from devspec.graph._dry_run.fix.repair import repair
+from devspec.graph._dry_run.fix.repair import Repairer
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
-from devspec.graph._dry_run.setting import Setting
-from devspec.graph._dry_run.verdict import Verdict, setting_of
+from devspec.graph._dry_run.setting import Setting, setting_of
+from devspec.graph._dry_run.verdict import Verdict
 from devspec.graph._inspect import warn_of_unread_parts
 from devspec.graph._problems import Problem
 from devspec.graph._storage.model import Tags, open_model
@@ -83,12 +83,12 @@ def place_model(source: Source, setting: Setting, format: str | None, tags: Tags
     outcomes: list[tuple[list[str], Listings]] = []
     with open_model(source, format, tags) as model:
         verdict = Verdict(model, setting, format)
-        for trial in verdict.trials():
-            table = trial.structure.table
+        for structure in verdict.structures():
+            table, repairer = structure.table, Repairer(structure, setting)
             if not (table.is_trace and outcomes):
                 outcomes = [] if model.kind == "events" else outcomes
-                outcomes.append((table.tags, _listings(trial)))
-            verdict.add(repair(trial))
+                outcomes.append((table.tags, _listings(repairer.trial)))
+            verdict.add(repairer.repair())
         problems = verdict.problems()
     warn_of_unread_parts(model, stacklevel=4)
     if len(outcomes) > 1:

@@ -1,13 +1,38 @@
 """What `check` returns."""
 
+import enum
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from devspec.graph._model.places import Location
 
 
+class ProblemKind(enum.Enum):
+    """Why a model will not run. A `Problem` has the value."""
+
+    MALFORMED = "malformed"
+    NO_DEVICE = "no_device"
+    REMOTE = "remote"
+    COLOCATION = "colocation"
+    RESOURCE_EDGE = "resource_edge"
+    NO_KERNEL = "no_kernel"
+    COLLECTIVE = "collective"
+    UNKNOWN_COLOCATION = "unknown_colocation"
+    CYCLE = "cycle"
+
+    @property
+    def unit(self) -> str:
+        """The word for what the `count` of such a problem counts."""
+        return "group" if self in (ProblemKind.COLOCATION, ProblemKind.RESOURCE_EDGE) else "place"
+
+    @property
+    def is_about_a_name(self) -> bool:
+        """Whether the message is about a device name, and so leaves it to the examples to name the nodes."""
+        return self in (ProblemKind.MALFORMED, ProblemKind.NO_DEVICE, ProblemKind.REMOTE)
+
+
 class Problem(NamedTuple):
-    """A reason why a model will not run. `fix` is a shell command that mends it in place.
+    """A reason why a model will not run. `fix` is the `devspec fix` command that mends the model in place.
 
     If `graph.fix` would refuse the model, `fix` is "" in each of its problems.
 
@@ -17,7 +42,7 @@ class Problem(NamedTuple):
     about.
 
     >>> devspec.graph.check(b'node { name: "w" device: "/job:ps" }')[0].fix
-    'devspec remap MODEL --map /job:ps=/job:localhost --in-place'
+    'devspec fix MODEL --in-place'
     """
 
     kind: str

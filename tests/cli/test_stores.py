@@ -201,7 +201,7 @@ def test_store_in_an_archive(command, kind):
     assert graph.find(archive) == inside
     packed, plain = (lines(command("show", "--json", *model)[1]) for model in ([archive], ["-r", "store"]))
     assert packed == [line | {"model": path} for line, path in zip(plain, inside, strict=True)]
-    assert graph.check(inside[4])[0].fix.startswith("devspec remap MODEL ")
+    assert graph.check(inside[4])[0].fix.startswith("devspec fix MODEL ")
     with pytest.raises(graph.GraphError, match="holds 7 models"):
         graph.check(archive)
     with pytest.raises(FileNotFoundError):

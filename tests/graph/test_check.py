@@ -121,7 +121,7 @@ def test_problems_are_grouped_by_name():
     (problem,) = graph.check(b"".join([node("fits", "/gpu:0"), *inner]), ["GPU:0"])
     assert problem[:3] == ("no_device", "/gpu:1", 5)
     assert [place.node for place in problem.examples] == ["n0", "n1", "n2"]
-    assert problem.fix == "devspec remap MODEL --map /gpu:1=/device:GPU:0 --in-place"
+    assert problem.fix == "devspec fix MODEL --gpus 1 --in-place"
 
 
 def test_soft_placement_rescues_neither_a_job_nor_a_remote_call():
@@ -156,7 +156,7 @@ def test_long_chain():
 
 def test_fix_for_an_event_file_does_not_name_it(tmp_path):
     (tmp_path / "events").write_bytes(event(field(4, node("a", "/gpu:0"))))
-    assert graph.check(tmp_path / "events")[0].fix.startswith("devspec remap MODEL ")
+    assert graph.check(tmp_path / "events")[0].fix.startswith("devspec fix MODEL ")
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ import functools
 import os
 from collections import Counter
 
-from devspec import _commands
 from devspec.cli import _arguments, _runner, _target
 from devspec.cli._output import problems_as_json
 from devspec.cli._terminal import counted
 from devspec.graph import _stores
 from devspec.graph._check import check_model
+from devspec.graph._dry_run.remedy import fix_command
 from devspec.graph._dry_run.setting import Setting
 from devspec.graph._problems import Problems
 
@@ -84,12 +84,10 @@ class _Checking(_runner.Command):
         """For the same target. A stream, an archive or an event file stands for the model that it holds."""
         arguments = self.arguments
         paths = list(filter(_can_be_rewritten, arguments.models if arguments.recursive else self._mendable))
-        options = ["-r"] if arguments.recursive and paths else []
-        options += ["--skip-other-files"] if arguments.recursive and arguments.skip_other_files else []
-        options += self._setting.options or []
-        options += ["--format", arguments.format] if arguments.format and paths else []
-        options += [] if arguments.tags is None else _commands.option("--tags", ",".join(arguments.tags))
-        return _commands.command_for_all("fix", paths, *options, "--in-place")
+        search = ["-r"] if arguments.recursive and paths else []
+        if arguments.recursive and arguments.skip_other_files:
+            search.append("--skip-other-files")
+        return fix_command(paths, self._setting, arguments.format, arguments.tags, search)
 
 
 def _can_be_rewritten(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""The devices that a model is checked against."""
+"""What a model is checked against: the devices of the target, and the way in which it is loaded."""
 
 from collections.abc import Iterable
 from itertools import compress
@@ -8,9 +8,11 @@ from devspec import runtime
 from devspec._errors import wrong_type
 from devspec._names import LOCAL_CPU
 from devspec._runtime import ParsedName, parse_full_name
-from devspec.graph._dry_run.program.kernels import KNOWN_TYPES
+from devspec.graph._storage.model import list_of_strings
 
 LOADERS = ("session", "python")
+KNOWN_TYPES = ("GPU", "CPU")
+"""The device types whose kernels devspec knows, in TensorFlow's order of preference."""
 
 
 def address(name: ParsedName) -> ParsedName:
@@ -86,12 +88,31 @@ class Setting(NamedTuple):
 
     target: Target
     given_soft: bool | None = None
+    """Whether the user turned soft placement on or off. None leaves it to the loader."""
     loader: str = "session"
     signatures: list[str] | None = None
     unpin: bool = False
-    options: list[str] | None = None
-    """The words in which a command line gave all this."""
+    target_options: list[str] | None = None
+    """The words in which a command line gave the target, for an offered command to repeat."""
 
     @property
     def soft(self) -> bool:
         return self.loader == "python" if self.given_soft is None else self.given_soft
+
+
+def setting_of(
+    devices: Iterable[str],
+    soft: bool | None,
+    loader: str,
+    signatures: Iterable[str] | None,
+    unpin: bool = False,
+) -> Setting:
+    """Returns the setting that the arguments of a public function describe, or raises for a bad one."""
+    if loader not in LOADERS:
+        raise ValueError(f"the loader must be {' or '.join(map(repr, LOADERS))}, not {loader!r}.")
+    names = None if signatures is None else list_of_strings(signatures, "a list of signatures")
+    if names == []:
+        raise ValueError(
+            "`signatures` is empty, so no call would be checked. Name one, or pass None for all."
+        )
+    return Setting(Target(devices), None if soft is None else bool(soft), loader, names, unpin)

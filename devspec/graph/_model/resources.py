@@ -56,7 +56,7 @@ class Harm(NamedTuple):
 
 
 class Resources:
-    """It keeps the colocations that the table has when it is made."""
+    """The resources of one graph, as its file has them. An edited copy of `table` is held against these."""
 
     def __init__(self, table: NodeTable, calls: CallGraph) -> None:
         self._table, self._calls = table, calls
@@ -121,7 +121,9 @@ class Resources:
                     pending.append(follower)
         return requests
 
-    def _inherited(self, roots: Iterable[int]) -> dict[int, list[tuple[ParsedName, ParsedName]]]:
+    def _inherited(
+        self, roots: Iterable[int], edited: NodeTable
+    ) -> dict[int, list[tuple[ParsedName, ParsedName]]]:
         """For each scope that these run, the old and new fields that each way of calling it hands down."""
         table, calls = self._table, self._calls
 
@@ -131,7 +133,7 @@ class Resources:
             scope, old, new = state
             for call in calls.calls_in[scope]:
                 inner_old = overlay(old, self._fields(table.saved_device(call)))
-                inner_new = overlay(new, self._fields(table.device(call)))
+                inner_new = overlay(new, self._fields(edited.device(call)))
                 yield from ((callee.scope, inner_old, inner_new) for callee in calls.callees[call])
 
         found = defaultdict(list)
@@ -139,17 +141,19 @@ class Resources:
             found[scope].append((old, new))
         return found
 
-    def _copies(self, namesakes: list[list[int]], roots: Iterable[int]) -> Iterator[list[Copy]]:
+    def _copies(
+        self, namesakes: list[list[int]], roots: Iterable[int], edited: NodeTable
+    ) -> Iterator[list[Copy]]:
         if not namesakes:
             return
-        table, inherited = self._table, self._inherited(roots)
-        old_ties, new_ties = self._requests(table.saved_device), self._requests(table.device)
+        table, inherited = self._table, self._inherited(roots, edited)
+        old_ties, new_ties = self._requests(table.saved_device), self._requests(edited.device)
         for rows in namesakes:
             yield [
                 Copy(
                     row,
                     overlay(overlay(old_ties[row], old), self._fields(table.saved_device(row))),
-                    overlay(overlay(new_ties[row], new), self._fields(table.device(row))),
+                    overlay(overlay(new_ties[row], new), self._fields(edited.device(row))),
                 )
                 for row in rows
                 for old, new in inherited.get(table.scope(row), ())
@@ -192,11 +196,11 @@ class Resources:
         """Enough pairs of rows to link the nodes of each resource, as the file has them."""
         if not self._ties:
             return []
-        default = self._default_device(self._table.names_in_use(saved=True))
+        default = self._default_device(self._table.names_in_use())
         pairs: dict[tuple[int, int], None] = {}
         everything = {TOP_LEVEL} | self._outermost_functions(ignores_top_level=False)
         for namesakes in self._namesakes.values():
-            for copies in self._copies(namesakes, everything):
+            for copies in self._copies(namesakes, everything, self._table):
                 first_on: dict[ParsedName, int] = {}
                 for row, old, _ in copies:
                     first = first_on.setdefault(self._device(row, old, default), row)
@@ -204,14 +208,14 @@ class Resources:
                         pairs[row, first] = None
         return list(pairs)
 
-    def first_harm(self) -> Harm | None:
+    def first_harm(self, edited: NodeTable) -> Harm | None:
         """The edited model may run on the machine that its old names point to, or on that of its new ones."""
         if not self._ties:
             return None
-        before = self._default_device(self._table.names_in_use(saved=True))
-        after = self._default_device(self._table.names_in_use(saved=False))
+        before = self._default_device(self._table.names_in_use())
+        after = self._default_device(edited.names_in_use())
         for by_python, namesakes in self._namesakes.items():
-            for copies in self._copies(namesakes, self._roots(by_python)):
+            for copies in self._copies(namesakes, self._roots(by_python), edited):
                 for default in dict.fromkeys([after, after._replace(type=before.type)]):
                     if harm := self._harm_among(copies, before, default):
                         return harm

@@ -43,7 +43,8 @@ cdef struct Detail:
 cdef class NodeTable:
     cdef readonly Reader reader
     cdef Content content  # the bytes that the table points into, which for an event file are only a part
-    cdef Buffer _saved  # the device that each row has in the file, once one has been set
+    cdef Buffer _edited  # the device of each row in a copy for editing. The table of a file has none.
+    cdef bint _shares_details
     cdef Buffer _nodes, _inputs, _details, _members, _member_ends
     cdef Table ops, devices, keys, forms
     cdef list owners
@@ -63,8 +64,8 @@ cdef class NodeTable:
     cdef int check_scope(self, int32_t scope) except -1
     cdef Node* checked(self, int32_t number) except NULL
     cdef bytes _scope_mask(self, scopes)
-    cdef int32_t new_device(self, str name) except -1
-    cdef int32_t _saved_device(self, int32_t number) noexcept
+    cdef int32_t* _editable_devices(self) except NULL
+    cdef int32_t _number_of_name(self, str name) except -1
 
 
 cdef inline int32_t node_count(NodeTable table) noexcept:
@@ -73,6 +74,11 @@ cdef inline int32_t node_count(NodeTable table) noexcept:
 
 cdef inline Node* node_at(NodeTable table, int32_t number) noexcept:
     return <Node*>table._nodes.data + number
+
+
+cdef inline int32_t device_of(NodeTable table, int32_t number) noexcept:
+    """The number of the name that a row has now. Its `Node` keeps the one in the file."""
+    return node_at(table, number).device if table._edited is None else (<int32_t*>table._edited.data)[number]
 
 
 cdef inline Span name_of(NodeTable table, int32_t number) noexcept:

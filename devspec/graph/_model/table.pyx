@@ -5,6 +5,8 @@ variable and resource of an object graph. Rows are in the order of the file, and
 
 A node's `form` is the set of those attributes that the caller wants for its op, as the file writes them.
 Thousands of nodes share each form, so whatever depends on attributes is worked out once for each.
+
+The table of a file never changes. Edits go to a `copy_for_editing`.
 """
 
 cimport cython
@@ -13,7 +15,7 @@ from libc.string cimport memchr, memset
 
 from devspec._native.buffer cimport Buffer, extend, zeroed
 from devspec._native.records cimport new_record
-from devspec._native.span cimport Span, bytes_span, literal, load32, load64, span
+from devspec._native.span cimport Span, bytes_span, literal, load32, load64, put, span
 from devspec._native.table cimport Table, find, number_of
 from devspec.graph._wire.content cimport load
 from devspec.graph._wire.moves cimport Moves
@@ -60,7 +62,7 @@ cdef class NodeTable:
         for number in range(1, node_count(self)):
             if not _is_in(node_at(self, number), mask):
                 continue
-            count[_device_and_role(node_at(self, number))] += 1
+            count[_device_and_role(self, number)] += 1
             detail = first_detail(self, number)
             while detail < first_detail(self, number + 1):
                 if _holds_devices(detail, sites):
@@ -88,9 +90,9 @@ cdef class NodeTable:
             node = node_at(self, number)
             if not _is_in(node, mask):
                 continue
-            count = <Py_ssize_t*>counts.data + _device_and_role(node)
-            if node.device and count[0] < limit:
-                text = to_text(self.devices.keys[node.device])
+            count = <Py_ssize_t*>counts.data + _device_and_role(self, number)
+            if device_of(self, number) and count[0] < limit:
+                text = to_text(self.devices.keys[device_of(self, number)])
                 if wanted is None or text in wanted:
                     role = <int>(DEVICE if node.role == NODE else OBJECT_DEVICE)
                     found.append((number, text, role, node.offset))
@@ -139,17 +141,12 @@ cdef class NodeTable:
         return self.checked(number).form
 
     def device(self, int32_t number):
-        return to_text(self.devices.keys[self.checked(number).device])
+        self.checked(number)
+        return to_text(self.devices.keys[device_of(self, number)])
 
     def saved_device(self, int32_t number):
         """The name in the file, whatever `set_devices` has done."""
-        self.checked(number)
-        return to_text(self.devices.keys[self._saved_device(number)])
-
-    cdef inline int32_t _saved_device(self, int32_t number) noexcept:
-        if self._saved is None or number * sizeof(int32_t) >= <size_t>self._saved.size:
-            return node_at(self, number).device
-        return (<int32_t*>self._saved.data)[number]
+        return to_text(self.devices.keys[self.checked(number).device])
 
     def inputs(self, int32_t number):
         """The source and port of each data input."""
@@ -180,10 +177,24 @@ cdef class NodeTable:
         return [first[at] for at in range(count) if node_at(self, first[at]).role & roles]
 
     def size(self, int32_t scope):
-        """The number of a scope's nodes, arguments and results."""
+        """The number of a scope's nodes, arguments and results, and that of their inputs and colocations."""
         self.check_scope(scope)
         self.link()
-        return first_member(self, scope + 1) - first_member(self, scope)
+        cdef int32_t* first = first_member(self, scope)
+        cdef Py_ssize_t edges = 0, count = first_member(self, scope + 1) - first
+        cdef int32_t row
+        cdef Detail* detail
+        for row in first[:count]:
+            edges += first_input(self, row + 1) - first_input(self, row)
+            detail = first_detail(self, row)
+            while detail < first_detail(self, row + 1):
+                edges += detail.role == COLOCATION
+                detail += 1
+        return count, edges
+
+    @property
+    def input_count(self):
+        return self._inputs.size // sizeof(Input)
 
     def rows_named(self, names):
         """A dict from each name that a top-level node has to its row."""
@@ -237,45 +248,54 @@ cdef class NodeTable:
                 detail += 1
         return found
 
-    def set_devices(self, rows, str name not None):
-        """Change the table, not the file."""
-        cdef int32_t row, device = self.new_device(name)
-        for row in rows:
-            self.checked(row).device = device
+    def copy_for_editing(self):
+        """A table whose devices and colocations can be changed. It shares all else with this one."""
+        self.link()
+        cdef NodeTable copy = NodeTable(self.reader)
+        cdef int32_t number
+        copy.content, copy.owners, copy.new_texts = self.content, list(self.owners), dict(self.new_texts)
+        copy._nodes, copy._inputs, copy._details = self._nodes, self._inputs, self._details
+        copy._members, copy._member_ends = self._members, self._member_ends
+        copy.ops, copy.keys, copy.forms, copy.most_inputs = self.ops, self.keys, self.forms, self.most_inputs
+        copy.tags, copy.scope_names, copy.parts = self.tags, self.scope_names, self.parts
+        copy.op_list, copy.object_rows, copy.repeats = self.op_list, self.object_rows, self.repeats
+        copy.has_nodes, copy.is_trace = self.has_nodes, self.is_trace
+        copy.has_repeated_field = self.has_repeated_field
+        copy._shares_details = self._shares_details = True
+        for number in range(self.devices.count):
+            number_of(copy.devices, self.devices.keys[number])
+        copy._edited = zeroed(node_count(self) * sizeof(int32_t))
+        for number in range(node_count(self)):
+            (<int32_t*>copy._edited.data)[number] = device_of(self, number)
+        return copy
 
-    cdef int32_t new_device(self, str name) except -1:
-        """The number of a name that is about to be set."""
-        cdef int32_t row
-        if self._saved is None:
-            self._saved = zeroed(node_count(self) * sizeof(int32_t))
-            for row in range(node_count(self)):
-                (<int32_t*>self._saved.data)[row] = node_at(self, row).device
+    cdef int32_t* _editable_devices(self) except NULL:
+        if self._edited is None:
+            raise TypeError("only a copy of a file's table can be edited")
+        return <int32_t*>self._edited.data
+
+    cdef int32_t _number_of_name(self, str name) except -1:
         spelled = name.encode("utf-8", "surrogateescape")
         if find(self.devices, bytes_span(spelled)) < 0:
             self.owners.append(spelled)
         return number_of(self.devices, bytes_span(spelled))
 
+    def set_devices(self, rows, str name not None):
+        cdef int32_t* devices = self._editable_devices()
+        cdef int32_t row, device = self._number_of_name(name)
+        for row in rows:
+            self.checked(row)
+            devices[row] = device
+
     def rename(self, dict new_names not None, int roles, scopes):
         """Set the device of each row that has one of `roles`, and whose device is a key of `new_names`."""
-        cdef list numbers = [self.new_device(new_names.get(name, name)) for name in self.device_names()]
+        cdef int32_t* devices = self._editable_devices()
+        cdef list numbers = [self._number_of_name(new_names.get(name, name)) for name in self.device_names()]
         cdef bytes mask = self._scope_mask(scopes)
         cdef int32_t row
         for row in range(1, node_count(self)):
             if node_at(self, row).role & roles and _is_in(node_at(self, row), mask):
-                node_at(self, row).device = numbers[node_at(self, row).device]
-
-    def devices_now(self):
-        """What `put_back` takes."""
-        cdef int32_t row
-        cdef Buffer numbers = zeroed(node_count(self) * sizeof(int32_t))
-        for row in range(node_count(self)):
-            (<int32_t*>numbers.data)[row] = node_at(self, row).device
-        return numbers
-
-    def put_back(self, Buffer numbers not None):
-        cdef int32_t row
-        for row in range(min(node_count(self), <int32_t>(numbers.size // sizeof(int32_t)))):
-            node_at(self, row).device = (<int32_t*>numbers.data)[row]
+                devices[row] = numbers[devices[row]]
 
     def changes(self):
         """How many rows have gone from each name in the file to each other one."""
@@ -286,7 +306,7 @@ cdef class NodeTable:
         cdef Py_ssize_t number
         cdef list changes = [], names = self.device_names()
         for row in range(node_count(self)):
-            pair[0], pair[1] = self._saved_device(row), node_at(self, row).device
+            pair[0], pair[1] = node_at(self, row).device, device_of(self, row)
             if pair[0] != pair[1]:
                 number = number_of(pairs, span(<char*>pair, sizeof(pair)))
                 if number == len(changes):
@@ -300,12 +320,15 @@ cdef class NodeTable:
         cdef int32_t row
         cdef list names = self.device_names()
         for row in range(node_count(self)):
-            if node_at(self, row).device != self._saved_device(row):
-                moves.add(node_at(self, row).offset, names[node_at(self, row).device])
+            if device_of(self, row) != node_at(self, row).device:
+                moves.add(node_at(self, row).offset, names[device_of(self, row)])
 
     def remove_colocations(self, int32_t number, named):
         """Take the entries for some rows out of another's `_class`. Returns (offset, named row) for each."""
         self.checked(number)
+        self._editable_devices()
+        if self._shares_details:
+            self._details, self._shares_details = _copy_of(self._details), False
         cdef Detail* detail = first_detail(self, number)
         removed = []
         while detail < first_detail(self, number + 1):
@@ -365,12 +388,26 @@ cdef class NodeTable:
                 detail += 1
         return found
 
-    def names_in_use(self, bint saved):
-        """The device names that the rows have: in the file if `saved`, and else now."""
+    def missing_colocations(self):
+        """(row, named row) for each `_class` entry of the top level that names no node."""
+        self.link()
+        cdef int32_t row
+        cdef Detail* detail = first_detail(self, 1)
+        found = []
+        for row in range(1, node_count(self)):
+            while detail < first_detail(self, row + 1):
+                if detail.role == COLOCATION and node_at(self, detail.extra).role == NO_ROLE:
+                    if not node_at(self, row).scope:
+                        found.append((row, detail.extra))
+                detail += 1
+        return found
+
+    def names_in_use(self):
+        """The device names that the rows have now."""
         cdef Buffer is_used = zeroed(self.devices.count)
         cdef int32_t number
         for number in range(1, node_count(self)):
-            is_used.data[self._saved_device(number) if saved else node_at(self, number).device] = True
+            is_used.data[device_of(self, number)] = True
         return [name for number, name in enumerate(self.device_names()) if is_used.data[number]]
 
     def device_names(self):
@@ -453,8 +490,15 @@ cdef inline bint _is_in(const Node* node, const char* scope_mask) noexcept:
     return scope_mask[0 if node.role & (VARIABLE | RESOURCE) else node.scope + 1]
 
 
-cdef inline Py_ssize_t _device_and_role(const Node* node) noexcept:
-    return 2 * <Py_ssize_t>node.device + (node.role != NODE)
+cdef inline Py_ssize_t _device_and_role(NodeTable table, int32_t number) noexcept:
+    """Each name has two counts: one for nodes, and one for variables and resources."""
+    return 2 * <Py_ssize_t>device_of(table, number) + (node_at(table, number).role != NODE)
+
+
+cdef Buffer _copy_of(Buffer original):
+    cdef Buffer copy = Buffer(original.size)
+    put(extend(copy, original.size), span(original.data, original.size))
+    return copy
 
 
 cdef inline bint _holds_devices(const Detail* detail, frozenset sites) except -1:

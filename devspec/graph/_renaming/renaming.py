@@ -54,9 +54,10 @@ def rename(model: Model, rule: AppliedRule, errors: str, log_limit: int | None) 
 def _require_same_resources(model: Model, new_names: dict[str, str]) -> None:
     from devspec.graph._model.resources import Resources  # few rewrites need it
 
-    for table in tables(model, wanted_attributes=lambda table, op: []):
+    for original in tables(model, wanted_attributes=lambda table, op: []):
+        table = original.copy_for_editing()
         table.rename(new_names, Role.NODE, None)
-        if harm := Resources(table, CallGraph(table)).first_harm():
+        if harm := Resources(original, CallGraph(original)).first_harm(table):
             raise refusal(model.label, harm.message)
 
 

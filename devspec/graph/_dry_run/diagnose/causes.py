@@ -20,6 +20,7 @@ from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import address
 from devspec.graph._model.places import Location, location_of
 from devspec.graph._model.table import TOP_LEVEL
+from devspec.graph._problems import ProblemKind
 
 _TIES: dict[int, str] = {
     Tie.EDGE: "a resource or reference edge",
@@ -51,17 +52,24 @@ def _faults_of_import(trial: Trial) -> Iterator[Diagnostic]:
             f"The `_class` of the {place} names {shorten(table.name(named))}, "
             "which is no node, so TensorFlow cannot import the graph."
         )
-        yield Diagnostic("unknown_colocation", place.device, 1, [place], message, "unknown_colocation")
+        yield Diagnostic(
+            ProblemKind.UNKNOWN_COLOCATION, place.device, 1, [place], message, ProblemKind.UNKNOWN_COLOCATION
+        )
     for row in (row for scope, row in structure.order.cycles.items() if scope in scopes):
         place, form = location_of(table, row), structure.order.form(row)
         why = "depends on itself, and not through a loop's NextIteration. TensorFlow refuses such a cycle."
         yield Diagnostic(
-            "cycle", place.device, 1, [place], f"The {place} ({form}) {why}", ("cycle", str(form))
+            ProblemKind.CYCLE,
+            place.device,
+            1,
+            [place],
+            f"The {place} ({form}) {why}",
+            (ProblemKind.CYCLE, str(form)),
         )
 
 
 class _Cause(NamedTuple):
-    kind: str
+    kind: ProblemKind
     nodes: list[PlacedNode]
     """Those that the message is about."""
     message: str
@@ -93,7 +101,7 @@ class _Explainer:
             kind, nodes, message = self._explain(failure)
             places = list(map(self._place, nodes))
             key = kind, *(str(node.form) for node in nodes), *(place.device for place in places)
-            device = places[-1 if kind == "colocation" else 0].device
+            device = places[-1 if kind is ProblemKind.COLOCATION else 0].device
             found = Diagnostic(kind, device, 1, places, message, key)
             found = by_rows.setdefault((key, *(node.row for node in nodes)), found)
             if key not in told:
@@ -106,10 +114,10 @@ class _Explainer:
         first, second = failure.first, failure.second
         match failure.kind:
             case FailureKind.NO_KERNEL | FailureKind.NO_KERNEL_ON_ITS_TASK:
-                return _Cause("no_kernel", [first], self._why_no_kernel(first))
+                return _Cause(ProblemKind.NO_KERNEL, [first], self._why_no_kernel(first))
             case FailureKind.RECURSION:
                 why = "is a recursive call that returns a resource, which TensorFlow cannot place."
-                return _Cause("cycle", [first], f"The {self._node(first)} {why}")
+                return _Cause(ProblemKind.CYCLE, [first], f"The {self._node(first)} {why}")
             case FailureKind.TYPES:
                 return self._no_common_type(failure)
             case FailureKind.NAMES:
@@ -125,11 +133,13 @@ class _Explainer:
             case FailureKind.PLATFORM:
                 built = f"was built for {' and '.join(second.form.attributes['platforms'])}"
                 why = f"is a module that {built}, but it would run on {self._device(first)}."
-                return _Cause("no_kernel", [second], f"The {self._describe(second)} {why}")
+                return _Cause(ProblemKind.NO_KERNEL, [second], f"The {self._describe(second)} {why}")
             case FailureKind.COLLECTIVE:
                 return self._collective(first)
         why = f"{self._asks(first)}, which matches devices of several tasks"
-        return _Cause("no_device", [first], f"A function's result must go to one device, but {why}.")
+        return _Cause(
+            ProblemKind.NO_DEVICE, [first], f"A function's result must go to one device, but {why}."
+        )
 
     def _away(self, user: PlacedNode, holder: PlacedNode) -> _Cause:
         start = "XLA compiles the" if user.flags & Flag.CALLS else "TensorFlow runs the"
@@ -137,20 +147,20 @@ class _Explainer:
             f"{start} {self._describe(user)} on {self._device(user)}, but it takes the "
             f"{self._describe(holder)}, which is on {self._device(holder)}."
         )
-        return _Cause("resource_edge", [holder, user], message)
+        return _Cause(ProblemKind.RESOURCE_EDGE, [holder, user], message)
 
     def _uncompilable(self, node: PlacedNode) -> _Cause:
         what = "a string as an argument or a result" if node.flags & Flag.MADE else f"the {self._node(node)}"
         message = f"XLA cannot compile {what}. The model must be exported without `jit_compile` there."
-        return _Cause("no_kernel", [node], message)
+        return _Cause(ProblemKind.NO_KERNEL, [node], message)
 
     def _collective(self, node: PlacedNode) -> _Cause:
         message = (
-            f"The {self._node(node)} waits for a group of {group_size(self._trial, node)} devices, but fewer "
+            f"The {self._node(node)} waits for a group of {group_size(node)} devices, but fewer "
             f"would join, so the model would hang. Each member needs a device of its own. "
             f"The target has {self._target.describe()}."
         )
-        return _Cause("collective", [node], message)
+        return _Cause(ProblemKind.COLLECTIVE, [node], message)
 
     def _why_no_kernel(self, node: PlacedNode) -> str:
         form = node.form
@@ -174,8 +184,8 @@ class _Explainer:
         message = f"The {self._describe(maker)} is filled on {self._device(earlier)}"
         message += f", but would be used on {self._device(maker)}"
         if holder == on_cpu:
-            return _Cause("resource_edge", [maker], f"{message}.")
-        return _Cause("no_kernel", [maker, holder], f"{message}, because {limit}.")
+            return _Cause(ProblemKind.RESOURCE_EDGE, [maker], f"{message}.")
+        return _Cause(ProblemKind.NO_KERNEL, [maker, holder], f"{message}, because {limit}.")
 
     def _no_common_type(self, failure: Failure) -> _Cause:
         ends = failure.first, failure.second
@@ -186,8 +196,10 @@ class _Explainer:
             self._why_in_group(node, end) for (node, _), end in zip(holders, ends, strict=True)
         )
         if failure.tie == Tie.COLOCATION:
-            return _Cause("no_kernel", [node for node, _ in holders], message)
-        return _Cause("resource_edge", [node for node, _ in holders], f"{message} The model must be rebuilt.")
+            return _Cause(ProblemKind.NO_KERNEL, [node for node, _ in holders], message)
+        return _Cause(
+            ProblemKind.RESOURCE_EDGE, [node for node, _ in holders], f"{message} The model must be rebuilt."
+        )
 
     def _names_clash(self, failure: Failure) -> _Cause:
         ends = failure.first, failure.second
@@ -197,10 +209,12 @@ class _Explainer:
         in_order = sorted(askers, key=lambda node: name_owner(node).row)
         asks = " and ".join(map(self._asks, in_order))
         if failure.tie == Tie.COLOCATION:
-            return _Cause("colocation", in_order, f"No one device suits these colocated nodes: {asks}.")
+            return _Cause(
+                ProblemKind.COLOCATION, in_order, f"No one device suits these colocated nodes: {asks}."
+            )
         message = f"No one device suits one group: {asks}, but {self._tie(failure)}."
         message += "".join(map(self._why_in_group, askers, ends))
-        return _Cause("resource_edge", askers, message + self._python_hint(askers))
+        return _Cause(ProblemKind.RESOURCE_EDGE, askers, message + self._python_hint(askers))
 
     def _unplaced(self, node: PlacedNode) -> _Cause:
         constraints, graph = node.constraints, node.graph
@@ -209,7 +223,7 @@ class _Explainer:
         if conflicts(graph.task, wanted):
             asker = self._asker_against(node, graph.task)
             rule = f"A function that is not inlined sees only its own task, {graph.task.to_string()}"
-            return _Cause("no_device", [asker], f"{rule}, but {self._asks(asker)}.")
+            return _Cause(ProblemKind.NO_DEVICE, [asker], f"{rule}, but {self._asks(asker)}.")
         wanted = overlay(graph.task, wanted)
         return (
             self._no_kernel_there(node, wanted)
@@ -234,7 +248,13 @@ class _Explainer:
         message = f"No device matches {wanted.to_string()}, which one group asks for: "
         message += f"{' and '.join(map(self._asks, askers))}.{self._why_in_group(askers[-1], askers[0])}"
         tie = askers[-1].graph.groups.tie(askers[-1].number)[1]
-        kind = "no_device" if len(askers) == 1 else "colocation" if tie == Tie.COLOCATION else "resource_edge"
+        kind = (
+            ProblemKind.NO_DEVICE
+            if len(askers) == 1
+            else ProblemKind.COLOCATION
+            if tie == Tie.COLOCATION
+            else ProblemKind.RESOURCE_EDGE
+        )
         return _Cause(kind, askers, f"{message} The target has {self._target.describe()}.")
 
     def _no_kernel_there(self, node: PlacedNode, wanted: ParsedName) -> _Cause:
@@ -251,7 +271,9 @@ class _Explainer:
         if is_free and any(self._target.has(address(wanted)._replace(type=name)) for name in _types(node)):
             message += " Soft placement would move it."
         return _Cause(
-            "no_kernel", list(dict.fromkeys([asker, holder])), f"T{message[1:]}{self._python_hint([asker])}"
+            ProblemKind.NO_KERNEL,
+            list(dict.fromkeys([asker, holder])),
+            f"T{message[1:]}{self._python_hint([asker])}",
         )
 
     def _python_hint(self, nodes: list[PlacedNode]) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from devspec.graph._dry_run.placer.placed_graph import Failure
 from devspec.graph._model.places import Location
 from devspec.graph._model.uses import Use
+from devspec.graph._problems import ProblemKind
 
 EXAMPLES = 3
 
@@ -51,7 +52,7 @@ Edit = Rename | Move | Uncolocate | Gather
 class Diagnostic:
     """The first five fields become those of a `Problem`."""
 
-    kind: str
+    kind: ProblemKind
     device: str
     count: int
     examples: list[Location]
@@ -65,6 +66,10 @@ class Diagnostic:
     scopes: frozenset[int] = frozenset()
     """And the scopes in which it will not."""
     edits: list[Edit] = dataclasses.field(default_factory=list)
+
+    def summary(self) -> "Diagnostic":
+        """Returns a copy without failures and edits, which holds on to nothing of its graph."""
+        return dataclasses.replace(self, failures=[], edits=[])
 
     def absorb(self, other: "Diagnostic") -> None:
         """Count a fault of the same likeness. The examples of a tie stay those that the message names."""

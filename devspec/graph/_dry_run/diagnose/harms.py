@@ -10,21 +10,24 @@ from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._dry_run.program.order import Carries
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._model.places import location_of
+from devspec.graph._problems import ProblemKind
 from devspec.graph._wire.walk import Role
 
 
 def harms_of_edits(structure: Structure) -> Iterator[Diagnostic]:
     table = structure.table
-    if harm := structure.resources.first_harm():
+    if harm := structure.resources().first_harm(table):
         places = [location_of(table, harm.first), location_of(table, harm.second)]
-        yield Diagnostic("no_device", places[1].device, len(places), places, harm.message, "shared_name")
+        yield Diagnostic(
+            ProblemKind.NO_DEVICE, places[1].device, len(places), places, harm.message, "shared_name"
+        )
     if row := next(_moved_users_of_parts(structure), None):
         place = location_of(table, row)
         message = (
             f"The {place} takes the part of a composite resource that lives on {shorten(place.device)}. "
             "On another device it would take another part, so the model needs that device."
         )
-        yield Diagnostic("no_device", place.device, 1, [place], message, "composite")
+        yield Diagnostic(ProblemKind.NO_DEVICE, place.device, 1, [place], message, "composite")
 
 
 def _moved_users_of_parts(structure: Structure) -> Iterator[int]:

@@ -20,10 +20,11 @@ from devspec.graph._model.counts import NameCounts
 from devspec.graph._model.places import places_in
 from devspec.graph._model.table import OBJECTS, TOP_LEVEL
 from devspec.graph._model.uses import Use
+from devspec.graph._problems import ProblemKind
 
 
 class NameFault(NamedTuple):
-    kind: str
+    kind: ProblemKind
     message: str
 
 
@@ -44,24 +45,26 @@ class NameJudge:
         try:
             wanted = use.parse(name)
         except DeviceSpecError as error:
-            return NameFault("malformed", str(error))
+            return NameFault(ProblemKind.MALFORMED, str(error))
         if use is Use.MESH and (fault := self.mesh_faults.get(name)):
             return NameFault(
-                "malformed", f"A DTensor mesh that has {shorten(name)} {fault}, so it cannot run."
+                ProblemKind.MALFORMED, f"A DTensor mesh that has {shorten(name)} {fault}, so it cannot run."
             )
         if wanted.type == TPU_CORE and not self.target.has(ParsedName(type="TPU")):
             need = "is a core of a TPU, so the model needs a TPU."
-            return NameFault("no_device", f"{shorten(name)} {need} {self._available}")
+            return NameFault(ProblemKind.NO_DEVICE, f"{shorten(name)} {need} {self._available}")
         if self.target.has(address(wanted) if self.is_movable(wanted, use, soft) else wanted):
             return None
         if use.is_placement:
             hint = " Soft placement would move it." if self.target.has(address(wanted)) else ""
-            return NameFault("no_device", f"No device matches {shorten(name)}. {self._available}{hint}")
+            return NameFault(
+                ProblemKind.NO_DEVICE, f"No device matches {shorten(name)}. {self._available}{hint}"
+            )
         user, need = "A remote call or an attribute", ""
         if use is Use.MESH:
             user, need = "A DTensor mesh", " A mesh needs a device of its own for each of its names."
         return NameFault(
-            "remote", f"{user} names {shorten(name)}, which is not there.{need} {self._available}"
+            ProblemKind.REMOTE, f"{user} names {shorten(name)}, which is not there.{need} {self._available}"
         )
 
     def is_virtual(self, wanted: ParsedName) -> bool:
@@ -97,7 +100,7 @@ def bad_names(trial: Trial, judge: NameJudge) -> list[Diagnostic]:
         scopes = first.scopes.union(*{other.scopes for other in others})
         by_scopes[scopes].append(first._replace(uses=uses))
     found = [each for scopes, alike in by_scopes.items() for each in _counted(trial.structure, scopes, alike)]
-    return sorted(found, key=lambda diagnostic: (diagnostic.device, diagnostic.kind))
+    return sorted(found, key=lambda diagnostic: (diagnostic.device, diagnostic.kind.value))
 
 
 def _counted(structure: Structure, scopes: frozenset[int], charges: list[_Charge]) -> Iterator[Diagnostic]:
@@ -163,7 +166,7 @@ def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
     for name in map(trial.structure.table.device, trial.refused_objects):
         filled = f"No device matches {shorten(name)} once Python has filled its gaps from the client's CPU."
         fault = judge.fault(name, Use.OBJECT, trial.setting.given_soft is not False) or NameFault(
-            "no_device", filled
+            ProblemKind.NO_DEVICE, filled
         )
         yield _Charge(name, fault, _PLACEMENTS, frozenset({OBJECTS}))
 

@@ -69,7 +69,8 @@ def _captured_handles(structure: Structure, handles: set[int]) -> Iterator[tuple
     for call in calls.calls_in[TOP_LEVEL]:
         numbers = entries.captures.get(table.scope_names[calls.callees[call][0].scope], [])
         for number, (source, _) in zip(reversed(numbers), reversed(table.inputs(call)), strict=False):
-            if source in handles and table.role(row := entries.object(number).row) == Role.VARIABLE:
+            row = entries.object(number).row
+            if source in handles and row and table.role(row) == Role.VARIABLE:
                 yield row, source
 
 

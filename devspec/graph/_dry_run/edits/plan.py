@@ -24,11 +24,22 @@ _ROWS_OF_USE = {Use.NODE: Role.NODE, Use.OBJECT: Role.VARIABLE | Role.RESOURCE}
 
 class EditPlan:
     def __init__(self, structure: Structure) -> None:
-        self.structure, self.table = structure, structure.table
+        self.structure = structure.copy_for_editing()
+        self.table = self.structure.table
         self.notices: list[Notice] = []
         self.uncolocated: list[int] = []
         """The offsets of the entries that have been taken out of `_class`."""
         self._changes: Counter[tuple[str, str]] = Counter()
+
+    def copy(self) -> "EditPlan":
+        """Returns a plan that starts with the same edits, and whose further ones leave this plan as it is."""
+        plan = EditPlan(self.structure)
+        plan.notices, plan.uncolocated, plan._changes = (
+            [*self.notices],
+            [*self.uncolocated],
+            Counter(self._changes),
+        )
+        return plan
 
     def apply(self, edits: Iterable[Edit]) -> None:
         renames: defaultdict[tuple[Use, frozenset[int]], dict[str, str]] = defaultdict(dict)
@@ -74,7 +85,10 @@ def checked_length(name: str) -> str:
     return name
 
 
-def write_plans(model: Model, plans: list[EditPlan], destination: Destination) -> Outcome:
+def write_plans(
+    model: Model, plans: list[EditPlan], notices: list[Notice], destination: Destination
+) -> Outcome:
+    """Write the model with the edits of all its graphs. The plans' own notices come before these."""
     moves, edits = Moves(), dict[int, str | None]()
     for plan in plans:
         edits |= dict.fromkeys(plan.uncolocated) | plan.table.new_texts
@@ -83,7 +97,7 @@ def write_plans(model: Model, plans: list[EditPlan], destination: Destination) -
     model.walk(editor)
     require_room(model, editor.splicer)
     changes = dict(sum((plan.changes() for plan in plans), Counter()))
-    notices = list(dict.fromkeys(notice for plan in plans for notice in plan.notices))
+    notices = list(dict.fromkeys([*(notice for plan in plans for notice in plan.notices), *notices]))
     return Outcome(
         changes,
         notices + write(model, editor.splicer, editor, destination),

@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from devspec._names import LOCAL_CPU, fields_of
-from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer import joins
 from devspec.graph._dry_run.placer.groups import ColocationGroups, Tie
 from devspec.graph._dry_run.placer.names import ANY, has_virtual_type
+from devspec.graph._dry_run.placer.placer import Placer
 from devspec.graph._dry_run.program.functions import Call, CallHandling, CallKind
 from devspec.graph._dry_run.program.order import Carries, Trait
 from devspec.graph._dry_run.program.structure import Structure
-from devspec.graph._dry_run.setting import Setting, Target
+from devspec.graph._dry_run.setting import Target
 from devspec.graph._model.calls import closure
 from devspec.graph._wire.walk import Role
 
@@ -27,10 +27,9 @@ _ON_ONE_DEVICE = (CallHandling.COMPILED, CallHandling.ONE_DEVICE)
 class WholeGroups:
     def __init__(self, structure: Structure) -> None:
         self._structure = structure
-        trial = Trial(
-            structure, Setting(Target([LOCAL_CPU, "/device:GPU:0"])), set(structure.table.device_names())
-        )
-        inliner = trial.inliner(by_python=False)
+        target = Target([LOCAL_CPU, "/device:GPU:0"])
+        placer = Placer(structure, target, ignored=set(structure.table.device_names()))
+        inliner = placer.inliner(by_python=False)
         for scope in range(len(structure.table.scope_names)):
             inliner.add_scope(scope)
         inliner.expand(frozenset())
@@ -41,13 +40,13 @@ class WholeGroups:
         for node, call in self.calls.items():
             if call.handling is CallHandling.LOWERED:
                 self.flat.change(node, self.flat.device(node), self.flat.flags(node), uncolocated)
-        self.groups = ColocationGroups(self.flat, trial.constraint_table(soft=False))
+        self.groups = ColocationGroups(self.flat, placer.constraint_table(soft=False))
         self.bound_calls: dict[int, Call] = {}
         """Those that must be on the device of the resources that they take."""
         self._variant_takers: defaultdict[int, list[int]] = defaultdict(list)
         joins.join_edges(self.groups)
         joins.join_colocations(self.groups, False)
-        for first, second in structure.resources.sharing_pairs():
+        for first, second in structure.resources().sharing_pairs():
             self.groups.join(self.node_of(first), self.node_of(second), Tie.COLOCATION, must=False)
         # A string that names an iterator may be fed, so any of these ops may belong with any other.
         by_name = self.flat.having({form for form in structure.forms if "StringHandle" in form.name})

@@ -22,6 +22,7 @@ from devspec.graph._model.calls import closure
 from devspec.graph._model.places import location_of
 from devspec.graph._model.resources import Resources
 from devspec.graph._model.table import TOP_LEVEL
+from devspec.graph._problems import ProblemKind
 
 _OF_PLACED_NODES = (FailureKind.MOVED, FailureKind.AWAY, FailureKind.PLATFORM, FailureKind.AMBIGUOUS)
 
@@ -59,7 +60,7 @@ class GroupRepair:
     def edits(self, diagnostics: list[Diagnostic]) -> Iterator[tuple[Diagnostic, Edit]]:
         """Callers come before the functions that they call, so that a chain of calls is mended once."""
         for diagnostic in diagnostics:
-            if diagnostic.kind == "unknown_colocation":
+            if diagnostic.kind is ProblemKind.UNKNOWN_COLOCATION:
                 missing = defaultdict(list)
                 for row, named in self._trial.structure.missing_colocations():
                     missing[row].append(named)

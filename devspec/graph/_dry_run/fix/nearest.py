@@ -10,6 +10,7 @@ from devspec.graph._dry_run.diagnose.names import NameJudge
 from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._dry_run.setting import Setting, Target, address
 from devspec.graph._model.uses import Use
+from devspec.graph._problems import ProblemKind
 
 
 class NameRepair:
@@ -25,7 +26,11 @@ class NameRepair:
         new = moved.to_string() if moved else self._new_name(old, max(uses))
         if any(self._judge.fault(new, use, self._soft) for use in uses):
             return []
-        why = "TensorFlow calls it malformed" if diagnostic.kind == "malformed" else "the target lacks it"
+        why = (
+            "TensorFlow calls it malformed"
+            if diagnostic.kind is ProblemKind.MALFORMED
+            else "the target lacks it"
+        )
         return [Rename(old, new, uses, diagnostic.scopes, why)]
 
     def _new_name(self, old: str, use: Use) -> str:

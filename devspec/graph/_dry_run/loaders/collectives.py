@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.constraints import FailureKind
-from devspec.graph._dry_run.placer.placed_graph import PlacedNode
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
+from devspec.graph._dry_run.placer.placer import Placer
 from devspec.graph._dry_run.program.messages import read_integer
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import address
@@ -18,30 +18,32 @@ _INPUTS = {
 }
 
 
-def check_collectives(trial: Trial, nodes: list[PlacedNode]) -> None:
+def check_collectives(placer: Placer, graphs: list[PlacedGraph]) -> None:
     """A group is filled by the devices that the model's own ops are on, and by programs in other tasks."""
+    forms = {form for form in placer.structure.forms if form.name.startswith("Collective")}
+    nodes = [PlacedNode(graph, number) for graph in graphs for number in graph.flat.having(forms)]
     groups = defaultdict(list)
     for node in nodes:
         if node.position >= 0:
-            groups[group_size(trial, node), _setting(trial, node, "group_key")].append(node)
+            groups[group_size(node), _setting(node, "group_key")].append(node)
     for (size, _), members in groups.items():
-        if size and size > most_members(trial, members):
+        if size and size > _most_members(placer, members):
             for member in members:
-                trial.fail(FailureKind.COLLECTIVE, member)
+                placer.fail(FailureKind.COLLECTIVE, member)
 
 
-def most_members(trial: Trial, members: list[PlacedNode]) -> int:
-    devices = trial.target.by_preference
+def _most_members(placer: Placer, members: list[PlacedNode]) -> int:
+    devices = placer.target.by_preference
     used = {devices[member.position] for member in members}
     types, tasks = {device.type for device in used}, set(map(address, used))
     return len(used) + sum(device.type in types and address(device) not in tasks for device in devices)
 
 
-def group_size(trial: Trial, node: PlacedNode) -> int | None:
-    return _setting(trial, node, "group_size")
+def group_size(node: PlacedNode) -> int | None:
+    return _setting(node, "group_size")
 
 
-def _setting(trial: Trial, node: PlacedNode, name: str) -> int | None:
+def _setting(node: PlacedNode, name: str) -> int | None:
     """None unless it is an attribute or a constant."""
     written = "".join(node.form.attributes.get(name, ()))
     if written.isdecimal():
@@ -55,6 +57,6 @@ def _setting(trial: Trial, node: PlacedNode, name: str) -> int | None:
     ):
         seen.add(node)
         node = node.inputs()[0][0]
-    table = trial.structure.table
+    table = node.graph.flat.table
     value = table.small_value(node.row) if node.form.name == "Const" else None
     return read_integer(table.reader, value) if value else None

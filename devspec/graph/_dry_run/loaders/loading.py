@@ -1,4 +1,4 @@
-"""Takes a graph through the loader that a setting names."""
+"""Takes a graph through the loader that a setting names, and gathers what happened in a `Trial`."""
 
 from collections.abc import Container
 from typing import TypeVar
@@ -8,7 +8,7 @@ from devspec.graph._dry_run.loaders.execution import Executor
 from devspec.graph._dry_run.loaders.python_loader import PythonLoader
 from devspec.graph._dry_run.loaders.session import Session
 from devspec.graph._dry_run.loaders.trial import Trial
-from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
+from devspec.graph._dry_run.placer.placer import Placer
 from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
@@ -19,46 +19,64 @@ _CALLED_BY_USERS = ("signature", "function")
 
 
 def signature_names(structure: Structure) -> list[str]:
+    """Returns the names that `--signature` can choose from."""
     entries = structure.entries
     return list(entries.signatures) or [entry.name for entry in entries.callable_functions()]
 
 
 def try_out(structure: Structure, setting: Setting, ignored: Container[str] = ()) -> Trial:
-    """With the names that the table has now. Those in `ignored` ask for nothing."""
-    trial, entries = Trial(structure, setting, ignored), structure.entries
-    executor = Executor(trial)
+    """Load a graph and call its signatures. The device names in `ignored` are treated as unset."""
+    entries = structure.entries
+    placer = Placer(structure, setting.target, ignored)
+    executor = Executor(placer)
+    session = Session(placer, executor, setting.soft)
+    # Python's placement is soft unless the user says otherwise, even where it stands in for a session.
+    python = PythonLoader(placer, executor, setting.given_soft is not False)
 
     def chosen(found: dict[EntryPoint, _T]) -> dict[EntryPoint, _T]:
         wanted = setting.signatures
         return {entry: value for entry, value in found.items() if wanted is None or entry.name in wanted}
 
-    signatures = chosen({EntryPoint("signature", name): graph for name, graph in entries.signatures.items()})
-    graphs = entries.loading | signatures if entries.signatures or entries.has_objects else {}
-    outcomes: dict[EntryPoint, PlacedGraph | None] = {}
+    signatures = chosen({EntryPoint("signature", name): run for name, run in entries.signatures.items()})
     if setting.loader == "session":
-        outcomes = Session(trial, executor, graphs).outcomes
+        is_saved_to_serve = entries.signatures or entries.has_objects
+        session.load_and_run(entries.loading | signatures if is_saved_to_serve else {})
     elif not entries.has_objects:
-        outcomes = PythonLoader(trial, executor, entries).run_graph(entries.loading | signatures)
+        python.run_graph(entries.loading | signatures)
+    # Only Python can call a TF2 model that has no signatures.
     if entries.has_objects and (setting.loader == "python" or not entries.signatures):
-        outcomes |= PythonLoader(trial, executor, entries).run_objects(chosen(entries.callable_functions()))
-    collectives = {form for form in structure.forms if form.name.startswith("Collective")}
-    ran = [graph for graph in trial.graphs if graph in executor.executed]
-    check_collectives(
-        trial, [PlacedNode(graph, node) for graph in ran for node in graph.flat.having(collectives)]
+        python.run_objects(chosen(entries.callable_functions()))
+    check_collectives(placer, executor.executed)
+
+    failed = {graph.entry for graph in placer.graphs if graph.has_failed}
+    has_top_level = any(TOP_LEVEL in graph.flat.scopes for graph in placer.graphs)
+    loads = not (
+        python.refused_objects
+        or python.unreadable_names
+        or (has_top_level and structure.missing_colocations())
+        or any(entry.kind not in _CALLED_BY_USERS for entry in failed)
     )
-    _judge_signatures(trial, outcomes)
-    return trial
-
-
-def _judge_signatures(trial: Trial, outcomes: dict[EntryPoint, PlacedGraph | None]) -> None:
-    """A model that does not load refuses every signature."""
-    failed = {graph.entry for graph in trial.graphs if graph.has_failed}
-    loads = not trial.refused_objects and not trial.unreadable_names
-    loads &= TOP_LEVEL not in trial.scopes() or not trial.structure.missing_colocations()
-    loads &= all(entry.kind in _CALLED_BY_USERS for entry in failed)
-    trial.loads = loads
-    trial.signatures = {
-        entry.name: graph if loads and entry not in failed else None
-        for entry, graph in outcomes.items()
-        if entry.kind in _CALLED_BY_USERS
-    }
+    return Trial(
+        structure,
+        setting,
+        placer.names,
+        placer.graphs,
+        placer.failures,
+        loads=loads,
+        top_level=session.top_level,
+        signatures={
+            entry.name: graph if loads and entry not in failed else None
+            for entry, graph in (session.outcomes | python.outcomes).items()
+            if entry.kind in _CALLED_BY_USERS
+        },
+        broken_entries=session.broken_entries + python.broken_entries,
+        bodies=executor.bodies,
+        origins=dict(executor.origins),
+        nameless_scopes=executor.one_device_scopes | executor.compiler.scopes,
+        unfollowed=executor.unfollowed,
+        folded=executor.compiler.folded,
+        objects=python.objects,
+        refused_objects=python.refused_objects,
+        imported_scopes=python.imported_scopes,
+        unreadable_names=python.unreadable_names,
+    )

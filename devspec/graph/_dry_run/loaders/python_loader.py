@@ -1,15 +1,18 @@
 """How `tf.saved_model.load` loads a model, and how Python then calls its functions."""
 
+import functools
+from collections.abc import Iterable
+
 from devspec._runtime import overlay, parse_or_none
-from devspec.graph._dry_run.loaders.execution import INLINE, Executor
-from devspec.graph._dry_run.loaders.session import add_needed_part
-from devspec.graph._dry_run.loaders.trial import Route, Trial
-from devspec.graph._dry_run.placer.constraints import FailureKind
+from devspec.graph._dry_run.loaders.execution import Executor
+from devspec.graph._dry_run.loaders.pruning import pruned_graphs
+from devspec.graph._dry_run.placer.constraints import ConstraintTable, FailureKind
 from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
 from devspec.graph._dry_run.placer.names import ANY, python_spelling
 from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
-from devspec.graph._dry_run.program.entries import EntryPoint, EntryPoints, FeedsAndFetches, SavedObject
-from devspec.graph._dry_run.program.functions import Function
+from devspec.graph._dry_run.placer.placer import Invocation, Placer
+from devspec.graph._dry_run.program.entries import EntryPoint, FeedsAndFetches, SavedObject
+from devspec.graph._dry_run.program.functions import INLINE, Function
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import address
 from devspec.graph._model.counts import NameCounts
@@ -21,55 +24,80 @@ _LOAD = EntryPoint("load")
 
 
 class PythonLoader:
-    def __init__(self, trial: Trial, executor: Executor, entries: EntryPoints) -> None:
-        self._trial, self._executor, self._entries = trial, executor, entries
-        self._structure, self._target, self._table = trial.structure, trial.target, trial.structure.table
-        self._soft = trial.setting.given_soft is not False
-        self._constraint_table = trial.constraint_table(self._soft)
-        self._default = self._constraint_table.position_for(self._target.client, self._structure.forms[0])
+    """The loader behind `tf.saved_model.load`. It follows `load.Loader`, or for TF1 `load_v1_in_v2`."""
+
+    def __init__(self, placer: Placer, executor: Executor, soft: bool) -> None:
+        self._placer, self._executor, self._soft = placer, executor, soft
+        self._structure, self._target, self._table = placer.structure, placer.target, placer.structure.table
+        self._entries = placer.structure.entries
         self._resources: dict[int, PlacedNode] = {}
-        """By the row of the object: the node that made it."""
-        self._import_names()
+        """By the row of each resource of the object graph: the node that made it."""
+        # `Trial` has fields of these names, and says what each holds.
+        self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
+        self.broken_entries: list[EntryPoint] = []
+        self.objects: dict[PlacedNode, int] = {}
+        self.refused_objects: list[int] = []
+        self.imported_scopes: set[int] = set()
+        self.unreadable_names: list[str] = []
+
+    @property
+    def _constraint_table(self) -> ConstraintTable:
+        return self._placer.constraint_table(self._soft)
+
+    @functools.cached_property
+    def _default(self) -> int:
+        """The position of the device on which Python runs an op that asks for none."""
+        return self._constraint_table.position_for(self._target.client, self._structure.forms[0])
 
     def _import_names(self) -> None:
         """The importer reads every name with `tf.DeviceSpec`, whether or not its node ever runs."""
-        trial = self._trial
-        trial.imported_scopes = set(range(self._entries.has_objects, len(self._table.scope_names)))
-        uses = NameCounts(self._table.counts(frozenset(), trial.imported_scopes)).uses
-        trial.unreadable_names = [
+        self.imported_scopes = set(range(len(self._table.scope_names)))
+        if self._entries.has_objects:  # a TF2 load never imports the top level
+            self.imported_scopes.remove(TOP_LEVEL)
+        uses = NameCounts(self._table.counts(frozenset(), self.imported_scopes)).uses
+        self.unreadable_names = [
             name
             for name, use in uses
-            if use is Use.NODE and not trial.names.is_ignored(name) and python_spelling(name) is None
+            if use is Use.NODE and not self._placer.names.is_ignored(name) and python_spelling(name) is None
         ]
 
-    def run_objects(self, functions: dict[EntryPoint, str]) -> dict[EntryPoint, PlacedGraph | None]:
+    def run_objects(self, functions: dict[EntryPoint, str]) -> None:
         """Make and fill the resources of a TF2 model, and then call these functions."""
+        self._import_names()
+        self._require_room(functions.values())
         for resource in self._entries.resources():
             self._create(resource)
         for name in self._entries.filling_functions():
             self._call(name, _LOAD, self._default)
-        return {entry: self._call(name, entry, self._default) for entry, name in functions.items()}
+        self.outcomes = {entry: self._call(name, entry, self._default) for entry, name in functions.items()}
+
+    def _require_room(self, functions: Iterable[str]) -> None:
+        """Refuse a model that is too large before the first of its functions is inlined."""
+        calls = self._structure.calls
+        scopes = [calls.scope_of[name] for name in functions if name in calls.scope_of]
+        rows = [row for scope in scopes for row in calls.calls_in[scope]]
+        self._placer.budget.require(self._structure.functions.size_when_run(rows, INLINE))
 
     def _create(self, resource: SavedObject) -> None:
         """Its function is called under the saved device, with the gaps filled from the client's CPU."""
         caller, name = self._default, self._table.device(resource.row)
-        if name and not self._trial.names.is_ignored(name):
+        if name and not self._placer.names.is_ignored(name):
             spelling = python_spelling(name)
             saved = None if spelling is None else parse_or_none(spelling)
             wanted = overlay(self._target.by_preference[self._target.client_cpu], saved or ANY)
             caller = self._constraint_table.position_for(wanted, self._structure.forms[0]) if saved else -1
         if caller < 0:
-            self._trial.refused_objects.append(resource.row)
+            self.refused_objects.append(resource.row)
             caller = self._target.client_cpu
         for function in self._entries.creators(resource):
             graph = self._call(function, _LOAD, caller)
             if graph and graph.results and not graph.has_failed:
                 self._resources[resource.row] = self._executor.home(
-                    PlacedNode(graph, graph.results[0]), self._route(_LOAD)
+                    PlacedNode(graph, graph.results[0]), self._invocation(_LOAD)
                 )
 
-    def _route(self, entry: EntryPoint) -> Route:
-        return Route(entry, True, self._soft)
+    def _invocation(self, entry: EntryPoint) -> Invocation:
+        return Invocation(entry, True, self._soft)
 
     def _variable_position(self, dtype: str) -> int:
         """The loader ignores a variable's saved device, and takes the client's best one for the type."""
@@ -78,40 +106,40 @@ class PythonLoader:
         return self._target.client_cpu if position < 0 else position
 
     def _call(self, name: str, entry: EntryPoint, caller: int) -> PlacedGraph | None:
-        trial, route = self._trial, self._route(entry)
+        placer, invocation = self._placer, self._invocation(entry)
         if name not in self._structure.calls.scope_of:
-            trial.broken_entries.append(entry)
+            self.broken_entries.append(entry)
             return None
         function = self._structure.functions.function(self._structure.calls.scope_of[name])
-        inliner, arguments, results = trial.body(function, by_python=True)
+        inliner, arguments, results = placer.body(function, by_python=True)
         captures = map(self._entries.object, reversed(self._entries.captures.get(name, [])))
         captured = {
             node: saved for node, saved in zip(reversed(arguments), captures, strict=False) if saved.row
         }
         for node in arguments:
-            trial.assign(inliner.flat, node, self._position_of(captured.get(node)))
+            placer.assign(inliner.flat, node, self._position_of(captured.get(node)))
         if function.is_marked("_XlaMustCompile"):
-            return self._call_compiled(function, route)
+            return self._call_compiled(function, invocation)
         ambiguous = self._pin_results(inliner.flat, function, results, caller)
         inliner.expand(INLINE)
-        graph = trial.keep(*trial.place(inliner.flat, self._constraint_table, route, preferred=caller))
+        graph = placer.keep(*placer.place(inliner.flat, self._constraint_table, invocation, preferred=caller))
         graph.arguments, graph.results = arguments, results
         for node, saved in captured.items():
-            trial.objects[PlacedNode(graph, node)] = saved.row
+            self.objects[PlacedNode(graph, node)] = saved.row
             if saved.row in self._resources:
-                trial.origins[PlacedNode(graph, node)].append(self._resources[saved.row])
+                self._executor.origins[PlacedNode(graph, node)].append(self._resources[saved.row])
         for node in ambiguous:
-            trial.fail(FailureKind.AMBIGUOUS, PlacedNode(graph, node))
-        return self._executor.execute(graph, route)
+            placer.fail(FailureKind.AMBIGUOUS, PlacedNode(graph, node))
+        return self._executor.execute(graph, invocation)
 
-    def _call_compiled(self, function: Function, route: Route) -> PlacedGraph:
+    def _call_compiled(self, function: Function, invocation: Invocation) -> PlacedGraph:
         """Python runs it as one op, on the device of its variables. One argument stands for that op."""
-        trial = self._trial
-        inliner, _, _ = trial.body(function, True, trial.names.of_position(self._default))
+        placer = self._placer
+        inliner, _, _ = placer.body(function, True, placer.names.of_position(self._default))
         inliner.flat.keep(bytes([False, True]).ljust(len(inliner.flat), b"\0"))
-        graph = trial.keep(trial.place(inliner.flat, trial.constraint_table(soft=True), route)[0], [])
+        graph = placer.keep(placer.place(inliner.flat, placer.constraint_table(soft=True), invocation)[0], [])
         if len(graph.flat) > 1:
-            self._executor.compiler.check(function, PlacedNode(graph, 1), route)
+            self._executor.compiler.check(function, PlacedNode(graph, 1), invocation)
         return graph
 
     def _position_of(self, captured: SavedObject | None) -> int:
@@ -125,13 +153,13 @@ class PythonLoader:
         ambiguous, devices = [], self._target.by_preference
         for result, dtype in zip(results, function.result_types, strict=True):
             source = self._named_source(flat, result, dtype)
-            wanted = self._trial.names.request(flat.device(source))
+            wanted = self._placer.names.request(flat.device(source))
             if not wanted or wanted == ANY:
                 continue
             matching = self._target.matching(wanted)
             tasks = [address(devices[position]) for position in matching]
             if len(matching) == 1 or (not matching and self._soft):
-                self._trial.assign(flat, result, matching[0] if matching else caller)
+                self._placer.assign(flat, result, matching[0] if matching else caller)
             elif not matching:
                 flat.change(result, flat.device(source), Flag.MADE)
             elif len(set(tasks)) > 1 and not (self._soft and tasks.count(address(devices[caller])) == 1):
@@ -155,22 +183,24 @@ class PythonLoader:
                 return 0 if is_free else node
         return 0
 
-    def run_graph(self, graphs: dict[EntryPoint, FeedsAndFetches]) -> dict[EntryPoint, PlacedGraph | None]:
-        """A TF1 model: Python makes its variables anew, and cuts a function out of the graph for each run."""
-        trial, whole = self._trial, self._trial.inliner(by_python=True)
-        whole.add_scope(TOP_LEVEL)
-        for node in whole.flat.having({form for form in self._structure.forms if form.name == "VarHandleOp"}):
-            dtype = "".join(whole.flat.form(node).attributes.get("dtype", ()))
-            trial.assign(whole.flat, node, self._variable_position(dtype))
-        outcomes: dict[EntryPoint, PlacedGraph | None] = dict.fromkeys(graphs)
-        for entry, wanted in graphs.items():
-            inliner, route = trial.inliner(by_python=True), self._route(entry)
-            if not add_needed_part(trial, inliner, whole.flat, wanted, None):
-                trial.broken_entries.append(entry)
+    def run_graph(self, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
+        """Load a TF1 model: make its variables anew, and cut a function out of the graph for each run."""
+        self._import_names()
+        placer, inliner = self._placer, self._placer.inliner(by_python=True)
+        inliner.add_scope(TOP_LEVEL)
+        inliner.expand(frozenset())
+        whole = inliner.flat
+        for node in whole.having({form for form in self._structure.forms if form.name == "VarHandleOp"}):
+            dtype = "".join(whole.form(node).attributes.get("dtype", ()))
+            placer.assign(whole, node, self._variable_position(dtype))
+        self.outcomes = dict.fromkeys(runs)
+        for entry, part in pruned_graphs(placer, whole, None, runs, by_python=True).items():
+            if part is None:
+                self.broken_entries.append(entry)
                 continue
-            inliner.expand(INLINE)
-            graph = trial.keep(
-                *trial.place(inliner.flat, self._constraint_table, route, preferred=self._default)
+            part.expand(INLINE)
+            invocation = self._invocation(entry)
+            graph = placer.keep(
+                *placer.place(part.flat, self._constraint_table, invocation, preferred=self._default)
             )
-            outcomes[entry] = self._executor.execute(graph, route)
-        return outcomes
+            self.outcomes[entry] = self._executor.execute(graph, invocation)

@@ -1,104 +1,93 @@
 """How a session loads and runs a graph: it places the top level once, and then what each run needs."""
 
-from devspec.graph._dry_run.loaders.execution import INLINE, LOWER, Executor
-from devspec.graph._dry_run.loaders.trial import Route, Trial
+from devspec.graph._dry_run.loaders.execution import Executor
+from devspec.graph._dry_run.loaders.pruning import pruned_graphs
 from devspec.graph._dry_run.placer.constraints import FailureKind
-from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
 from devspec.graph._dry_run.placer.inlining import Inliner
-from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
+from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedGraph, PlacedNode
+from devspec.graph._dry_run.placer.placer import Invocation, Placer
 from devspec.graph._dry_run.program.entries import EntryPoint, FeedsAndFetches
+from devspec.graph._dry_run.program.functions import INLINE, LOWER
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._model.table import TOP_LEVEL
 
-GRAPH = EntryPoint("graph")
+_WHOLE_GRAPH = EntryPoint("graph")
 
 
 class Session:
-    """Without `graphs`, there is one that needs every node."""
+    """The loader of TF Serving, the C API and a v1 Session. It follows `GraphExecutionState`."""
 
-    def __init__(self, trial: Trial, executor: Executor, graphs: dict[EntryPoint, FeedsAndFetches]) -> None:
-        self._trial, self._executor = trial, executor
-        self._makers: dict[str, PlacedNode] = {}
-        inliner = trial.inliner(by_python=False)
-        inliner.add_scope(TOP_LEVEL)
-        inliner.expand(LOWER)
-        top, failures = trial.place(
-            inliner.flat, trial.constraint_table(trial.setting.soft), self._route(GRAPH)
-        )
-        if graphs:
-            failures = [
-                failure for failure in failures if failure.kind is not FailureKind.NO_KERNEL_ON_ITS_TASK
-            ]
-        is_placed = not top.has_failed and all(
-            it.kind is FailureKind.NO_KERNEL_ON_ITS_TASK for it in failures
-        )
-        if (
-            is_placed
-            and not trial.structure.missing_colocations()
-            and TOP_LEVEL not in trial.structure.order.cycles
-        ):
-            trial.top_level = top
-        self._top = trial.keep(top, failures)
-        self.outcomes: dict[EntryPoint, PlacedGraph | None] = dict.fromkeys(graphs)
+    def __init__(self, placer: Placer, executor: Executor, soft: bool) -> None:
+        self._placer, self._executor, self._soft = placer, executor, soft
+        self.top_level: PlacedGraph | None = None
+        """The placement of the whole top level, unless TensorFlow refuses that."""
+        self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
+        """The placed graph of each run, or None for one that did not get that far."""
+        self.broken_entries: list[EntryPoint] = []
+        self._first_makers: dict[str, PlacedNode] = {}
+        """By the path of each node that makes a resource: its copy in the first run that had it."""
+
+    def load_and_run(self, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
+        """Place the top level, and then each of `runs`. If there are none, one run needs every node."""
+        self.outcomes = dict.fromkeys(runs)
+        top, failures = self._place_top_level(has_runs=bool(runs))
         if any(failure.kind is not FailureKind.UNPLACED for failure in failures):
             return
-        if graphs:
-            self.outcomes |= {entry: self._run(entry, graph) for entry, graph in graphs.items()}
+        if runs:
+            self._run_each(top, runs)
         elif top.flat.calls:
-            self._run(GRAPH, None)
+            inliner = self._placer.inliner(by_python=False)
+            inliner.add_part(top.flat, None, set(), top.assignment)
+            self._executor.execute(self._place_run(inliner, _WHOLE_GRAPH), self._invocation(_WHOLE_GRAPH))
         else:
-            executor.execute(top, self._route(GRAPH))
+            self._executor.execute(top, self._invocation(_WHOLE_GRAPH))
 
-    def _route(self, entry: EntryPoint) -> Route:
-        return Route(entry, False, self._trial.setting.soft)
+    def _invocation(self, entry: EntryPoint) -> Invocation:
+        return Invocation(entry, by_python=False, soft=self._soft)
 
-    def _run(self, entry: EntryPoint, wanted: FeedsAndFetches | None) -> PlacedGraph | None:
-        """Grappler inlines the calls, and places the outcome softly. It removes dead code if that fails."""
-        trial, route = self._trial, self._route(entry)
-        inliner = trial.inliner(by_python=False)
-        if not add_needed_part(trial, inliner, self._top.flat, wanted, self._top):
-            trial.broken_entries.append(entry)
-            return None
-        constraint_table = trial.constraint_table(soft=True, is_settled=not inliner.expand(INLINE))
-        graph, failures = trial.place(inliner.flat, constraint_table, route)
+    def _place_top_level(self, has_runs: bool) -> tuple[PlacedGraph, list[Failure]]:
+        placer, structure = self._placer, self._placer.structure
+        inliner = placer.inliner(by_python=False)
+        inliner.add_scope(TOP_LEVEL)
+        inliner.expand(LOWER)
+        constraint_table = placer.constraint_table(self._soft)
+        top, failures = placer.place(inliner.flat, constraint_table, self._invocation(_WHOLE_GRAPH))
+        # Another task misses a kernel only in a run that needs the node, so that does not stop the load.
+        fatal = [failure for failure in failures if failure.kind is not FailureKind.NO_KERNEL_ON_ITS_TASK]
+        is_imported = TOP_LEVEL not in structure.order.cycles and not structure.missing_colocations()
+        if is_imported and not fatal and not top.has_failed:
+            self.top_level = top
+        failures = fatal if has_runs else failures
+        return placer.keep(top, failures), failures
+
+    def _run_each(self, top: PlacedGraph, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
+        parts = pruned_graphs(self._placer, top.flat, top.assignment, runs, by_python=False)
+        for entry, inliner in parts.items():
+            if inliner is None:
+                self.broken_entries.append(entry)
+                continue
+            graph = self._place_run(inliner, entry)
+            if not graph.has_failed:
+                self._check_that_resources_stay(graph)
+            self.outcomes[entry] = self._executor.execute(graph, self._invocation(entry))
+
+    def _place_run(self, inliner: Inliner, entry: EntryPoint) -> PlacedGraph:
+        """Inline the calls and place the outcome softly, as Grappler's function optimizer does.
+
+        If that fails, Grappler tries again once it has removed dead code.
+        """
+        placer, invocation = self._placer, self._invocation(entry)
+        has_inlined = inliner.expand(INLINE)
+        constraint_table = placer.constraint_table(soft=True, is_settled=not has_inlined)
+        graph, failures = placer.place(inliner.flat, constraint_table, invocation)
         if failures and inliner.flat.keep(inliner.flat.live()):
-            graph, failures = trial.place(inliner.flat, constraint_table, route)
-        trial.keep(graph, failures)
-        if not failures and wanted:
-            self._check_makers(graph)
-        return self._executor.execute(graph, route)
+            graph, failures = placer.place(inliner.flat, constraint_table, invocation)
+        return placer.keep(graph, failures)
 
-    def _check_makers(self, graph: PlacedGraph) -> None:
-        """A resource's value stays on the device of the first run that used it."""
+    def _check_that_resources_stay(self, graph: PlacedGraph) -> None:
+        """A resource's value is on the device of the first run that used it, so later runs must agree."""
         for number in graph.flat.with_trait(Trait.MAKES_RESOURCE):
             maker = PlacedNode(graph, number)
-            first = self._makers.setdefault(graph.flat.path(number), maker)
+            first = self._first_makers.setdefault(graph.flat.path(number), maker)
             if first.position != maker.position:
-                self._trial.fail(FailureKind.MOVED, maker, first)
-
-
-def add_needed_part(
-    trial: Trial,
-    inliner: Inliner,
-    whole: FlatGraph,
-    wanted: FeedsAndFetches | None,
-    placed: PlacedGraph | None,
-) -> bool:
-    """Copy what a run needs of the top level. False if it names a node that is not there."""
-    assignment = placed.assignment if placed else None
-    if wanted is None:
-        inliner.add_part(whole, None, set(), assignment)
-        return True
-    rows = trial.structure.table.rows_named(name for name, _ in wanted.feeds + wanted.fetches)
-    by_row = whole.outermost(set(rows.values()))
-    nodes = {name: by_row[row] for name, row in rows.items() if row in by_row}
-    if any(name not in nodes for name, _ in wanted.fetches):
-        return False
-    fed = {(nodes[name], port) for name, port in wanted.feeds if name in nodes}
-    targets = [nodes[name] for name, port in wanted.fetches if (nodes[name], port) not in fed]
-    # A fed source stays, to stand for the argument that takes its place.
-    inliner.add_part(whole, targets, {(node, port) for node, port in fed if whole.inputs(node)}, assignment)
-    part = inliner.flat
-    for node in part.outermost({whole.row(node) for node, _ in fed if not whole.inputs(node)}).values():
-        part.change(node, part.device(node), part.flags(node) | Flag.MADE)
-    return True
+                self._placer.fail(FailureKind.MOVED, maker, first)

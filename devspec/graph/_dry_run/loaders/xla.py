@@ -1,9 +1,9 @@
 """Whether XLA can compile a function, and whether compiled code suits the device that it lands on."""
 
-from devspec.graph._dry_run.loaders.trial import Route, Trial
 from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
 from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
+from devspec.graph._dry_run.placer.placer import Invocation, Placer
 from devspec.graph._dry_run.program.forms import Form
 from devspec.graph._dry_run.program.functions import CallHandling, Function
 from devspec.graph._dry_run.program.order import Trait
@@ -14,34 +14,38 @@ _NEED_ONLY_SHAPES = ("Shape", "Size", "Rank", "ZerosLike", "OnesLike")
 
 
 class Compiler:
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
+    def __init__(self, placer: Placer) -> None:
+        self._placer = placer
+        self.scopes: set[int] = set()
+        """The functions that have been compiled, whose device names XLA ignores."""
+        self.folded: set[str] = set()
+        """The ops that XLA would refuse, but that TensorFlow is taken to turn into constants first."""
         self._compiled: dict[int, tuple[list[PlacedNode], list[PlacedNode]]] = {}
 
-    def check(self, function: Function, call: PlacedNode, route: Route) -> None:
+    def check(self, function: Function, call: PlacedNode, invocation: Invocation) -> None:
         if function.scope not in self._compiled:
-            self._compiled[function.scope] = self._compile(function, call, route)
+            self._compiled[function.scope] = self._compile(function, call, invocation)
         refused, modules = self._compiled[function.scope]
         for node in refused:
-            self._trial.fail(FailureKind.UNCOMPILABLE, call, node)
+            self._placer.fail(FailureKind.UNCOMPILABLE, call, node)
         for module in modules:
             self.check_platform(call, module)
 
     def check_platform(self, placed: PlacedNode, module: PlacedNode) -> None:
-        device_type = self._trial.target.by_preference[placed.position].type or ""
-        if not self._trial.structure.by_names_alone and not module.form.is_built_for(device_type):
-            self._trial.fail(FailureKind.PLATFORM, placed, module)
+        device_type = self._placer.target.by_preference[placed.position].type or ""
+        if not self._placer.structure.by_names_alone and not module.form.is_built_for(device_type):
+            self._placer.fail(FailureKind.PLATFORM, placed, module)
 
     def _compile(
-        self, function: Function, call: PlacedNode, route: Route
+        self, function: Function, call: PlacedNode, invocation: Invocation
     ) -> tuple[list[PlacedNode], list[PlacedNode]]:
         """The first node that XLA refuses, if there is one, and the XlaCallModules."""
-        trial = self._trial
-        inliner, arguments, results = trial.body(function, route.by_python)
+        placer = self._placer
+        inliner, arguments, results = placer.body(function, invocation.by_python)
         inliner.expand(_EVERY_CALL)
-        flat, forms = inliner.flat, trial.structure.forms
-        trial.nameless_scopes |= flat.scopes
-        graph = PlacedGraph(flat, trial.constraint_table(route.soft), route.entry, call)
+        flat, forms = inliner.flat, placer.structure.forms
+        self.scopes |= flat.scopes
+        graph = PlacedGraph(flat, placer.constraint_table(invocation.soft), invocation.entry, call)
         typed = zip([*arguments, *results], [*function.argument_types, *function.result_types], strict=False)
         refused = [node for node, dtype in typed if node and dtype == "string"]
         suspects = [
@@ -52,7 +56,7 @@ class Compiler:
         is_live = flat.live(results) if suspects else b""
         suspects = [node for node in suspects if is_live[node]]
         refused[:0] = _first_not_folded(flat, suspects)
-        trial.folded |= {flat.form(node).name for node in suspects if not refused} - {"Const", "Identity"}
+        self.folded |= {flat.form(node).name for node in suspects if not refused} - {"Const", "Identity"}
         modules = flat.having({form for form in forms if form.name == "XlaCallModule"})
         return [PlacedNode(graph, node) for node in refused[:1]], [
             PlacedNode(graph, node) for node in modules

@@ -17,9 +17,9 @@ from devspec.graph._dry_run.placer.groups import Tie
 from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._dry_run.program.forms import Form
 from devspec.graph._dry_run.program.functions import CallHandling
-from devspec.graph._dry_run.program.kernels import KNOWN_TYPES
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._dry_run.setting import KNOWN_TYPES
 from devspec.graph._errors import refusal
 from devspec.graph._model.places import location_of
 from devspec.graph._notices import Notice
@@ -38,7 +38,9 @@ class Pinner:
     """`rule` gives a name the fields of `device`."""
 
     def __init__(self, structure: Structure, device: str, rule: Callable[[str], str]) -> None:
-        self._structure, self._table, self._whole = structure, structure.table, WholeGroups(structure)
+        self._plan = EditPlan(structure)
+        self._structure, self._table = self._plan.structure, self._plan.table
+        self._whole = WholeGroups(structure)
         self._type, self._fields = meaning(device).device_type, set_fields(fields_of(device) or ANY)
         self._rule = rule
         whole, root = self._whole, self._whole.groups.root
@@ -54,7 +56,7 @@ class Pinner:
             self._held.setdefault(root(node), (f"no {self._type} kernel", whole.flat.row(holders[node])))
 
     def pin(self, rows: list[int]) -> EditPlan:
-        table, whole, plan = self._table, self._whole, EditPlan(self._structure)
+        table, whole, plan = self._table, self._whole, self._plan
         chosen, inheritors = self._with_inheritors(list(map(whole.node_of, rows)))
         moved = set(map(whole.groups.root, chosen))
         held = moved.intersection(self._held)
@@ -96,7 +98,7 @@ class Pinner:
     def _harms(self, moved: list[int], compiled_calls: list[int]) -> Iterator[str]:
         """Why the pinned model would not run as it did. `moved` has a row for each form and old name."""
         table = self._table
-        if harm := self._structure.resources.first_harm():
+        if harm := self._structure.resources().first_harm(table):
             yield harm.message
         first_device = fields_of(LOCAL_CPU) or ANY
         for row in compiled_calls:

@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer, zeroed
 from devspec._native.table cimport Table
-from devspec.graph._model.table cimport CONTROL_PORT, name_of, node_at, node_count
+from devspec.graph._model.table cimport CONTROL_PORT, device_of, name_of, node_at, node_count
 from devspec.graph._dry_run.placer.cache cimport PairCache, ask
 from devspec.graph._dry_run.placer.flat cimport (
     ABSENT, ASSIGNED, EXPANDED, MADE, Edge, FlatNode, edges_end, first_edge, flat_node, is_present, size_of,
@@ -115,7 +115,7 @@ cdef class Assignment:
         rows = set()
         for node in range(size_of(self.flat)):
             it = flat_node(self.flat, node)
-            own = node_at(self.flat.table, it.row).device
+            own = device_of(self.flat.table, it.row)
             if own and self.places[node].of_node > 0 and not it.flags & (MADE | EXPANDED):
                 if ask(is_elsewhere, own, self.places[node].of_node - 1).value:
                     rows.add(it.row)

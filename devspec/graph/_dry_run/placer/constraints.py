@@ -7,9 +7,8 @@ from devspec._runtime import ParsedName, conflicts, matches, overlay
 from devspec.graph._dry_run.placer.cache import PairCache
 from devspec.graph._dry_run.placer.names import ANY, Names
 from devspec.graph._dry_run.program.forms import Form
-from devspec.graph._dry_run.program.kernels import KNOWN_TYPES
 from devspec.graph._dry_run.program.order import Trait
-from devspec.graph._dry_run.setting import Target, address
+from devspec.graph._dry_run.setting import KNOWN_TYPES, Target, address
 
 Types = tuple[tuple[str, int], ...]
 """Device types, each with the priority of its kernel, the most preferred first."""

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t
 from devspec._native.buffer cimport Buffer, zeroed
 from devspec._native.span cimport span
 from devspec._native.table cimport Table, number_of
-from devspec.graph._model.table cimport NO_NODE, node_at
+from devspec.graph._model.table cimport NO_NODE, device_of
 from devspec.graph._dry_run.placer.cache cimport Answer, PairCache, ask
 from devspec.graph._dry_run.placer.flat cimport (
     ASSIGNED, MADE, FlatGraph, FlatNode, flat_node, is_present, size_of,
@@ -132,7 +132,7 @@ cdef class ColocationGroups:
         for node in range(size_of(self.flat)):
             if is_present(self.flat, node) and is_wanted.data[root_of(self, node)]:
                 it = flat_node(self.flat, node)
-                own_device = node_at(self.flat.table, it.row).device
+                own_device = device_of(self.flat.table, it.row)
                 kind = MemberKey(root_of(self, node), it.form, it.device, own_device, it.flags)
                 number = number_of(numbers, span(<char*>&kind, sizeof(MemberKey)))
                 if number == len(arrays):
@@ -153,7 +153,7 @@ cdef class ColocationGroups:
         for node in range(size_of(self.flat)):
             it = flat_node(self.flat, node)
             if is_present(self.flat, node) and not it.flags & MADE and is_wanted.data[root_of(self, node)]:
-                kind[0], kind[1] = it.form, node_at(self.flat.table, it.row).device
+                kind[0], kind[1] = it.form, device_of(self.flat.table, it.row)
                 number = number_of(numbers, span(<char*>kind, sizeof(kind)))
                 if number == len(found):
                     found.append([])

@@ -10,8 +10,8 @@ from libc.stdint cimport int32_t, uint8_t
 from devspec._native.span cimport span
 from devspec._native.table cimport Table, find, number_of
 from devspec.graph._model.table cimport (
-    CONTROL_PORT, NO_NODE, Detail, Input, NodeTable, first_detail, first_input, first_member, name_of,
-    node_at,
+    CONTROL_PORT, NO_NODE, Detail, Input, NodeTable, device_of, first_detail, first_input, first_member,
+    name_of, node_at,
 )
 from devspec.graph._dry_run.placer.assignment cimport Assignment
 from devspec.graph._dry_run.placer.cache cimport PairCache, ask
@@ -38,19 +38,20 @@ cdef class Inliner:
     cdef readonly FlatGraph flat
     cdef NodeTable table
     cdef Order order
-    cdef object functions, made_form, queue
+    cdef object functions, made_form, budget, queue
     cdef PairCache merge, respell, full_name
     cdef bint by_python
     cdef dict colocated_devices  # by row, in the scope that is being copied
 
-    def __cinit__(self, structure, names, bint by_python):
+    def __cinit__(self, structure, names, budget, bint by_python):
         self.order, self.functions, self.made_form = structure.order, structure.functions, structure.made_form
         self.merge, self.respell, self.full_name = names.merge, names.respell, names.full_name
-        self.table, self.by_python = self.order.table, by_python
+        self.table, self.budget, self.by_python = structure.table, budget, by_python
         self.flat, self.queue = FlatGraph(self.table, structure.forms), deque()
 
     def add_scope(self, int32_t scope, int32_t only_device=0):
         """Add a scope as it is, with its arguments and results. `only_device` overrides every name."""
+        self.budget.spend(*self.table.size(scope))
         cdef int32_t* rows = self.order.sorted_rows(scope)
         cdef int32_t at, count = first_member(self.table, scope + 1) - first_member(self.table, scope)
         for at in range(count):
@@ -101,11 +102,16 @@ cdef class Inliner:
                     self.queue.append((node, None))
             if old in whole.labels:
                 self.flat.labels[numbers[old]] = whole.labels[old]
+        self.budget.spend(len(nodes), self.flat._edges.size // sizeof(Edge))
+
+    def waiting_calls(self):
+        """Returns the rows of the calls that have been added, and that `expand` has not yet met."""
+        return [flat_node(self.flat, node).row for node, _ in self.queue]
 
     def expand(self, handlings):
         """Expand the calls with one of `handlings`, and those that this brings in. Says whether any was."""
         cdef int32_t node, size = size_of(self.flat)
-        self.functions.require_room([flat_node(self.flat, node).row for node, _ in self.queue], handlings)
+        self.budget.spend_on_calls(self.waiting_calls(), handlings)
         while self.queue:
             node, function = self.queue.popleft()
             if function is not None:
@@ -159,13 +165,13 @@ cdef class Inliner:
 
     cdef inline int32_t _own_device(self, int32_t row) except -1:
         """For Python, a node with `_class` takes the device of the first named node that has one."""
-        cdef int32_t device = node_at(self.table, row).device
+        cdef int32_t device = device_of(self.table, row)
         if not self.by_python:
             return device
         if _has_colocation(self.table, row):
             device = 0
             for named in self.table.colocated_with(row):
-                own = 0 if _has_colocation(self.table, named) else node_at(self.table, named).device
+                own = 0 if _has_colocation(self.table, named) else device_of(self.table, named)
                 device = device or self.colocated_devices.get(named, own)
             self.colocated_devices[row] = device
         return device and ask(self.respell, device, 0).value
@@ -355,6 +361,7 @@ cdef dict _part_of(FlatGraph whole, list targets, fed):
     for node in list(part):
         entry = colocations_of(whole, node)
         while entry < colocations_end(whole) and entry.node == node:
+            whole.checked(entry.named)
             part.setdefault(entry.named, False)
             entry += 1
     for node in list(part):

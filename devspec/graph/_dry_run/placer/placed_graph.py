@@ -39,10 +39,6 @@ class PlacedGraph:
     def is_placed(self) -> bool:
         return hasattr(self, "assignment")
 
-    def release(self) -> None:
-        """Free the flat graph, which must not wait for the last `PlacedNode` of this run to go."""
-        vars(self).clear()
-
 
 class PlacedNode(NamedTuple):
     graph: PlacedGraph

@@ -2,8 +2,9 @@
 
 import re
 
-from devspec.graph._dry_run.program.kernels import KNOWN_TYPES, Argument, Attributes, Kernel, OpDef
+from devspec.graph._dry_run.program.kernels import Argument, Attributes, Kernel, OpDef
 from devspec.graph._dry_run.program.order import Carries, Trait, Traits
+from devspec.graph._dry_run.setting import KNOWN_TYPES
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _CONTROL_FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration")

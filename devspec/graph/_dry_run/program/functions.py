@@ -9,12 +9,10 @@ from devspec.graph._dry_run.program.forms import CALLS, Form
 from devspec.graph._dry_run.program.kernels import Attributes, OpDef
 from devspec.graph._dry_run.program.messages import read_attributes, read_op
 from devspec.graph._dry_run.program.nesting import Recursion, finish
-from devspec.graph._errors import GraphError, located
 from devspec.graph._model.calls import CallGraph, closure
 from devspec.graph._model.table import NodeTable
 from devspec.graph._wire.walk import Role
 
-MOST_INLINED_NODES = 5_000_000
 _TRUE = ("true",)
 _RUN_ELSEWHERE = frozenset({"RemoteCall", "XlaLaunch", "XlaLaunchV2", "_XlaCompile", "XlaCallModule"})
 
@@ -56,6 +54,18 @@ _KEYS = {
 }
 """The attributes that name the functions, in the order in which they are expanded."""
 Handlings = frozenset[CallHandling]
+LOWER = frozenset({CallHandling.LOWERED})
+INLINE = frozenset({CallHandling.LOWERED, CallHandling.INLINED})
+
+
+class Size(NamedTuple):
+    """How large a graph or a part of one is."""
+
+    nodes: int
+    edges: int
+
+    def plus(self, other: "Size") -> "Size":
+        return Size(self.nodes + other.nodes, self.edges + other.edges)
 
 
 class Function(NamedTuple):
@@ -91,7 +101,7 @@ class Functions:
         self._table, self._calls, self._forms = table, calls, forms
         self._functions: dict[int, Function] = {}
         self._by_row: dict[int, Call] = {}
-        self._sizes: dict[tuple[int, Handlings], int | None] = {}
+        self._sizes: dict[tuple[int, Handlings], Size | None] = {}
         self.recursive: set[int] = set()
         """The calls by which a function would be inlined into itself."""
         self.misfits: set[int] = set()
@@ -177,33 +187,36 @@ class Functions:
 
         return inside.difference(closure((scope for scope in scopes if scope not in inside), run_as_they_are))
 
-    def require_room(self, calls: Iterable[int], handlings: Handlings) -> None:
-        """Count the nodes that these calls would bring in, before any of them is made."""
-        if CallHandling.INLINED in handlings:
-            handlings |= {CallHandling.NOT_INLINED}  # these are placed once for each call, too
-        size = finish(self._size_of_calls(calls, handlings))
-        if size > MOST_INLINED_NODES:
-            count = f"{size:,}" if size < 10**15 else "more than 10^15"
-            problem = (
-                f"inlining its functions would make {count} nodes, "
-                f"and devspec follows at most {MOST_INLINED_NODES:,}, so the model was not checked"
-            )
-            raise GraphError(located(self._table.reader.content.label, problem))
+    def size_when_expanded(self, calls: Iterable[int], handlings: Handlings) -> Size:
+        """Returns what expanding the calls at these rows adds to a flat graph, without making any of it.
 
-    def _size_of_calls(self, calls: Iterable[int], handlings: Handlings) -> Recursion[int]:
-        total = 0
+        A call by which a function would be expanded into itself is from now on not followed.
+        """
+        return finish(self._size_of_calls(calls, handlings))
+
+    def size_when_run(self, calls: Iterable[int], handlings: Handlings) -> Size:
+        """Like `size_when_expanded`, but also counts each call's function if that is placed on its own."""
+        if CallHandling.INLINED in handlings:
+            handlings |= {CallHandling.NOT_INLINED}
+        return self.size_when_expanded(calls, handlings)
+
+    def _size_of_calls(self, calls: Iterable[int], handlings: Handlings) -> Recursion[Size]:
+        total = Size(0, 0)
         for row in calls:
             call = self.call(row)
-            for function in call.functions if call.handling in handlings else ():
+            if call.handling not in handlings:
+                continue
+            for function in call.functions:
                 key = function.scope, handlings
                 if key not in self._sizes:
                     self._sizes[key] = None
                     inner = yield self._size_of_calls(self._calls.calls_in[function.scope], handlings)
-                    self._sizes[key] = self._table.size(function.scope) + inner
-                if self._sizes[key] is None:
+                    self._sizes[key] = Size(*self._table.size(function.scope)).plus(inner)
+                if size := self._sizes[key]:
+                    total = total.plus(size)
+                else:
                     self.recursive.add(row)
                     self._by_row[row] = call._replace(handling=CallHandling.UNFOLLOWED)
-                total += self._sizes[key] or 0
         return total
 
 

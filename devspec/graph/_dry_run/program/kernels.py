@@ -7,9 +7,6 @@ from typing import NamedTuple
 Attributes = dict[str, tuple[str, ...]]
 """Each value is a list of words: names of dtypes, strings, integers, `true` or `false`."""
 
-KNOWN_TYPES = ("GPU", "CPU")
-"""The device types that the table describes, in TensorFlow's order of preference."""
-
 
 class Argument(NamedTuple):
     type: str

@@ -9,10 +9,10 @@ from libc.string cimport memcpy
 
 from devspec._native.buffer cimport Buffer, zeroed
 from devspec.graph._model.table cimport (
-    CONTROL_PORT, NO_NODE, Detail, Input, NodeTable, first_detail, first_input, first_member, node_at,
+    CONTROL_PORT, NO_NODE, Input, NodeTable, first_input, first_member, node_at,
     node_count,
 )
-from devspec.graph._wire.walk cimport COLOCATION, NO_ROLE
+from devspec.graph._wire.walk cimport NO_ROLE
 
 import heapq
 
@@ -141,19 +141,6 @@ cdef class Order:
             if node_at(self.table, edge.source).role == NO_ROLE:
                 found.add(edge.source)
             edge += 1
-        return found
-
-    def missing_colocations(self):
-        """(row, named row) for each `_class` entry of the top level that names no node."""
-        cdef int32_t row
-        cdef Detail* detail = first_detail(self.table, 1)
-        found = []
-        for row in range(1, node_count(self.table)):
-            while detail < first_detail(self.table, row + 1):
-                if detail.role == COLOCATION and node_at(self.table, detail.extra).role == NO_ROLE:
-                    if not node_at(self.table, row).scope:
-                        found.append((row, detail.extra))
-                detail += 1
         return found
 
     def forms_in(self, int32_t scope):

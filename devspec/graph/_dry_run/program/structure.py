@@ -1,5 +1,6 @@
 """All that the placer needs of a graph, whatever its device names: forms, order, and functions."""
 
+import copy
 import functools
 from collections.abc import Iterator
 
@@ -50,11 +51,15 @@ class Structure:
         self.order = Order(table, self.forms)
         self.entries = EntryPoints(table)
         self.is_host_type = functools.cache(functools.partial(is_host_type, table.reader))
+        self.resources = functools.cache(functools.partial(Resources, table, self.calls))
+        """Returns those of the file. They are found on first use, since only edits need them."""
         self._made_forms: dict[tuple[str, str, int], int] = {}
 
-    @functools.cached_property
-    def resources(self) -> Resources:
-        return Resources(self.table, self.calls)
+    def copy_for_editing(self) -> "Structure":
+        """A structure whose table can be edited. Nothing else depends on devices, so the rest is shared."""
+        edited = copy.copy(self)
+        edited.table = self.table.copy_for_editing()
+        return edited
 
     def _form(self, number: int) -> Form:
         name, entries = self.table.form(number)
@@ -75,4 +80,4 @@ class Structure:
 
     def missing_colocations(self) -> list[tuple[int, int]]:
         """A trace has the graphs that TensorFlow had pruned and split, which nothing imports."""
-        return [] if self.table.is_trace else self.order.missing_colocations()
+        return [] if self.table.is_trace else self.table.missing_colocations()

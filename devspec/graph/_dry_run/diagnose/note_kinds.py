@@ -1,0 +1,66 @@
+"""The kinds of note, each with its wording."""
+
+import enum
+from typing import NamedTuple
+
+
+class NoteKind(enum.Enum):
+    """Something that a dry run did not check, or that runs otherwise than it was written.
+
+    The value is the note's text, with fields to fill in.
+    """
+
+    UNKNOWN_DEVICE_TYPE = (
+        "The target has devices of type {types}, whose kernels devspec does not know. "
+        "Only names were checked."
+    )
+    BROKEN_CUDA = "The target has an XLA_GPU but no GPU, which points to a broken CUDA install."
+    DTENSOR = "DTensor rewrites a graph that has a mesh before it is placed, so only names were checked."
+    NO_OP = "Some nodes have no op, so only their device names were checked."
+    FUSION = (
+        "The {nodes} asks for a CPU inside a function that XLA compiles. A session may fuse it with its "
+        "BiasAdd into an op that XLA refuses. To unpin it, run `devspec pin MODEL '' --op {op}`."
+    )
+    FOLDED = (
+        "XLA cannot compile some ops that depend only on constants. TensorFlow works those out first, "
+        "but only if they are small: {ops}."
+    )
+    RECURSIVE = "Some functions are recursive, and were followed only once: {functions}."
+    UNCHECKED_FUNCTION = (
+        "Some functions run on a TPU, under an XLA launch or by a remote call, so they were not checked: "
+        "{functions}."
+    )
+    VARIABLE_DEVICE = "Python's loader ignores the saved devices of variables: {names}."
+    RUNS_ELSEWHERE = (
+        "Some nodes ask for a device that the target lacks, and TensorFlow runs them elsewhere: {names}."
+    )
+    IGNORED_NAME = (
+        "Some names match no device, but TensorFlow ignores them, because their functions are compiled "
+        "or run on one device: {names}."
+    )
+    UNUSED_NAME = (
+        "Some names match no device, but are in parts of the model that this loader does not place: {names}."
+    )
+    RUNS_ON_CPU = "The {nodes} would run on a CPU, and not on the GPU that is asked for."
+    UNPARSABLE_TEXT = "{fault}, so TensorFlow cannot parse it. {advice}"
+    BROKEN_GRAPH = "{fault}: {names}."
+    BROKEN_ENTRY = "The graph lacks a node or a function that is needed by {entries}, which cannot run."
+    UNKNOWN_OP = (
+        "Some ops have no entry in the kernel table of TensorFlow {version}, so they were taken to run "
+        "anywhere: {ops}."
+    )
+    PYTHON_OP = "Some ops call Python code, and run only in the process that made them: {ops}."
+    CHANNELS_FIRST = (
+        "The {nodes} would run on a CPU with the channels first ({data_format}). "
+        "Only builds of TensorFlow with oneDNN can run that."
+    )
+
+    def note(self, **fields: str) -> "Note":
+        return Note(self, self.value.format(**fields))
+
+
+class Note(NamedTuple):
+    """One note on a model. The public functions return its text."""
+
+    kind: NoteKind
+    text: str

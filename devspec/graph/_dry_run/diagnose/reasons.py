@@ -1,0 +1,86 @@
+"""Words the reason for each edit that `fix` makes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from devspec._errors import shorten
+from devspec._names import fields_of
+from devspec.graph._dry_run.diagnose.diagnostic import Edit, Gather, Move, Rename, Uncolocate
+from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.placer.names import ANY
+from devspec.graph._model.places import location_of
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
+from devspec.graph._notices import Notice, NoticeKind
+
+
+def reasons(edits: Iterable[Edit], mended: Trial) -> Iterator[Notice]:
+    """Yields one reason for all the edits that are alike. `mended` is the trial after the last edit."""
+    alike: defaultdict[object, list[Edit]] = defaultdict(list)
+    for edit in edits:
+        alike[_sameness(edit)].append(edit)
+    found = [_reason(same, mended.structure.table) for same in alike.values()]
+    new_names = {reason.change[1] for reason in found if reason.change} - {""}
+    for reason in found:
+        # If an earlier edit gave the old name, the report has no row for this change to stand under.
+        is_second_step = reason.change and reason.change[0] in new_names
+        yield reason._replace(change=None) if is_second_step else reason
+    renamed_to = {edit.new for edit, *_ in alike.values() if isinstance(edit, Rename)}
+    if count := _variables_kept_on_a_cpu(renamed_to, mended):
+        yield Notice(
+            f"{count:,} variable{'s stay' if count > 1 else ' stays'} pinned to a CPU, though the target "
+            "has a GPU. With `--unpin`, names at fault are removed, and the placer chooses."
+        )
+
+
+def _sameness(edit: Edit) -> object:
+    """Returns a key that is equal for edits which share one reason."""
+    if isinstance(edit, Rename | Move):
+        return type(edit), edit.old, edit.new
+    return edit.why if isinstance(edit, Uncolocate) else edit
+
+
+def _reason(edits: list[Edit], table: NodeTable) -> Notice:
+    edit = edits[0]
+    if isinstance(edit, Gather):
+        why = "no smaller change that was tried helps"
+        return Notice(f"Reason: every node moves to {shorten(edit.new)}, because {why}.", NoticeKind.REASON)
+    if isinstance(edit, Rename):
+        action = f"becomes {shorten(edit.new)}" if edit.new else "is removed"
+        text = f"Reason: {shorten(edit.old)} {action}, because {edit.why}."
+        return Notice(text, NoticeKind.REASON, change=(edit.old, edit.new), brief=f"because {edit.why}")
+    if isinstance(edit, Move):
+        row, change, action = edit.rows[0], (edit.old, edit.new), _movement(edit)
+        others = sum(len(each.rows) for each in edits if isinstance(each, Move)) - 1
+    else:
+        named = table.name(edit.named[0])
+        row, change, action = edit.row, (f"loc:@{named}", ""), f"loses {shorten(named)} from its `_class`"
+        others = sum(len(each.named) for each in edits if isinstance(each, Uncolocate)) - 1
+    node = f"the {location_of(table, row)}"
+    text, brief = f"Reason: {node} {action}, because {edit.why}.", f"for {node}"
+    if others:
+        text += f" {others:,} more change likewise."
+        brief += f" and {others:,} more"
+    return Notice(text, NoticeKind.REASON, change=change, brief=f"{brief}, because {edit.why}")
+
+
+def _movement(move: Move) -> str:
+    if not move.new:
+        return f"loses the device {shorten(move.old)}"
+    if not move.old:
+        return f"gets the device {shorten(move.new)}"
+    return f"moves from {shorten(move.old)} to {shorten(move.new)}"
+
+
+def _variables_kept_on_a_cpu(new_names: set[str], mended: Trial) -> int:
+    """Counts the variables that were renamed to a CPU, and that a session would otherwise put on a GPU."""
+    table = mended.structure.table
+    on_cpu = {name for name in new_names if (fields_of(name) or ANY).type == "CPU"}
+    if not on_cpu or mended.setting.loader != "session" or "GPU" not in mended.target.types:
+        return 0
+    return sum(
+        table.scope(row) == TOP_LEVEL
+        and table.device(row) in on_cpu
+        and table.device(row) != table.saved_device(row)
+        and mended.structure.order.form(row).supports("GPU")
+        for row in table.rows_of_ops({"VarHandleOp", "VariableV2", "Variable"})
+    )

@@ -1,0 +1,171 @@
+"""The placer: it builds flat graphs of one model, and gives each node of them a device."""
+
+from collections.abc import Container
+from typing import NamedTuple
+
+from devspec._runtime import ParsedName
+from devspec.graph._dry_run.placer import joins
+from devspec.graph._dry_run.placer.assignment import Assignment
+from devspec.graph._dry_run.placer.budget import Budget
+from devspec.graph._dry_run.placer.constraints import ConstraintTable, FailureKind
+from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
+from devspec.graph._dry_run.placer.groups import Tie
+from devspec.graph._dry_run.placer.inlining import Inliner
+from devspec.graph._dry_run.placer.inspection import join_through_call
+from devspec.graph._dry_run.placer.names import ANY, Names
+from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedGraph, PlacedNode
+from devspec.graph._dry_run.program.entries import EntryPoint
+from devspec.graph._dry_run.program.functions import Function
+from devspec.graph._dry_run.program.nesting import Recursion, finish
+from devspec.graph._dry_run.program.order import Trait
+from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._dry_run.setting import Target
+
+
+class Invocation(NamedTuple):
+    """An entry point of the model, with how it is run: by Python or a session, and softly or strictly."""
+
+    entry: EntryPoint
+    by_python: bool
+    soft: bool
+
+
+class Body(NamedTuple):
+    """A function as a flat graph that can still grow, with the nodes of its arguments and results.
+
+    TensorFlow's counterpart is `FunctionBody`.
+    """
+
+    inliner: Inliner
+    arguments: list[int]
+    results: list[int]
+
+
+class Placer:
+    """Places any number of flat graphs of one model on one target, as TensorFlow's `Placer::Run` does.
+
+    TensorFlow stops at the first fault. This goes on, and collects all of them in `failures`.
+    The device names in `ignored` are treated as unset.
+    """
+
+    def __init__(self, structure: Structure, target: Target, ignored: Container[str] = ()) -> None:
+        self.structure, self.target = structure, target
+        self.names = Names(structure.table.device_names(), target, bool(structure.names.meshes), ignored)
+        self.budget = Budget(structure)
+        self.graphs: list[PlacedGraph] = []
+        """The graphs that have been given to `keep`."""
+        self.failures: list[Failure] = []
+        self._constraint_tables: dict[tuple[bool, bool], ConstraintTable] = {}
+        self._inspected: dict[tuple[int, bool, ConstraintTable], PlacedGraph | None] = {}
+
+    def constraint_table(self, soft: bool, is_settled: bool = False) -> ConstraintTable:
+        key = soft, is_settled
+        if key not in self._constraint_tables:
+            table = ConstraintTable(self.target, soft, self.names, self.structure.forms, is_settled)
+            self._constraint_tables[key] = table
+        return self._constraint_tables[key]
+
+    def inliner(self, by_python: bool) -> Inliner:
+        """Returns the builder of a new, empty flat graph."""
+        return Inliner(self.structure, self.names, self.budget, by_python)
+
+    def body(self, function: Function, by_python: bool, only_device: int = 0) -> Body:
+        """Start a flat graph with the nodes of a function. If `only_device` is given, all ask for that."""
+        inliner = self.inliner(by_python)
+        inliner.add_scope(function.scope, only_device)
+        arguments = list(map(inliner.node_of, function.arguments))
+        results = list(map(inliner.node_of, function.results))
+        sides = ("_Arg", arguments, function.argument_types), ("_Retval", results, function.result_types)
+        for op, nodes, dtypes in sides:
+            for node, dtype in zip(nodes, dtypes, strict=False):
+                if node:
+                    form = self.structure.made_form(op, dtype)
+                    inliner.flat.change(node, inliner.flat.device(node), Flag.MADE, form)
+        return Body(inliner, arguments, results)
+
+    def assign(self, flat: FlatGraph, node: int, position: int) -> None:
+        """Settle a node on the target's device at `position`, before its graph is placed."""
+        if node and position >= 0:
+            flat.change(node, self.names.of_position(position), flat.flags(node) | Flag.ASSIGNED)
+
+    def place(
+        self,
+        flat: FlatGraph,
+        constraint_table: ConstraintTable,
+        invocation: Invocation,
+        caller: PlacedNode | None = None,
+        preferred: int = -1,
+        task: ParsedName = ANY,
+    ) -> tuple[PlacedGraph, list[Failure]]:
+        """Give each node a device, and return the graph with its failures. Neither counts until it is kept.
+
+        The device at the position `preferred` is tried first. Only the devices of `task` are seen.
+        """
+        graph = PlacedGraph(flat, constraint_table, invocation.entry, caller)
+        graph.task = task
+        failures = finish(self._form_groups(graph, invocation))
+        graph.assignment = Assignment(graph.groups, constraint_table.chooser(preferred, task))
+        if unplaced := graph.assignment.unplaced:
+            first = PlacedNode(graph, unplaced[0])
+            failures.append(Failure(FailureKind.UNPLACED, first, first, alike=unplaced[1:]))
+        return graph, failures
+
+    def keep(self, graph: PlacedGraph, failures: list[Failure]) -> PlacedGraph:
+        """Make a graph and its failures a part of the result."""
+        self.graphs.append(graph)
+        self.failures += failures
+        has_cycle = not self.structure.order.cycles.keys().isdisjoint(graph.flat.scopes)
+        graph.has_failed |= bool(failures) or has_cycle
+        return graph
+
+    def fail(self, kind: FailureKind, first: PlacedNode, second: PlacedNode | None = None) -> None:
+        """Add a failure that shows only once a placed graph runs."""
+        self.failures.append(Failure(kind, first, second or first))
+        first.graph.has_failed = True
+
+    def _form_groups(self, graph: PlacedGraph, invocation: Invocation) -> Recursion[list[Failure]]:
+        """Join the nodes that must share a device, in the order of `ColocationGraph::Initialize`."""
+        flat, groups, failures = graph.flat, graph.groups, []
+        joins.join_edges(groups)
+        calls = [call for call in flat.calls if flat.form(call).traits & Trait.INSPECTED]
+        users = flat.users(calls)
+        # TensorFlow takes these calls in the order of their addresses in memory. Backward is closest to that.
+        for call in sorted(calls, reverse=True):
+            node = PlacedNode(graph, call)
+            for function in self.structure.functions.call(flat.row(call)).functions:
+                inner = yield self._inspect(function, node, invocation)
+                if inner is None:
+                    failures.append(Failure(FailureKind.RECURSION, node, node, Tie.CALL))
+                else:
+                    failures += join_through_call(graph, call, users[call], inner)
+                    graph.has_failed |= inner.has_failed
+        joins.join_colocations(groups, graph.constraint_table.soft)
+        graph.held_on_host = joins.keep_on_host(groups, self.structure.is_host_type)
+        failed_joins = [
+            Failure(
+                FailureKind(kind), PlacedNode(graph, first), PlacedNode(graph, second), tie, flat.row(named)
+            )
+            for kind, tie, first, second, named in groups.failures
+        ]
+        return failed_joins + failures
+
+    def _inspect(
+        self, function: Function, call: PlacedNode, invocation: Invocation
+    ) -> Recursion[PlacedGraph | None]:
+        """Returns the groups of a function on its own, as `InspectingPlacer` finds them.
+
+        The answer is None for a function that is being inspected already, because it calls itself.
+        """
+        constraint_table = call.graph.constraint_table
+        key = function.scope, invocation.by_python, constraint_table
+        if key not in self._inspected:
+            self._inspected[key] = None
+            inliner, arguments, results = self.body(function, invocation.by_python)
+            inliner.expand(frozenset())
+            graph = PlacedGraph(inliner.flat, constraint_table, invocation.entry, call)
+            graph.arguments, graph.results = arguments, results
+            failures = yield self._form_groups(graph, invocation)
+            # Another task looks for a kernel only when the function runs, and it is then placed again.
+            failures = [it for it in failures if it.kind is not FailureKind.NO_KERNEL_ON_ITS_TASK]
+            self._inspected[key] = self.keep(graph, failures)
+        return self._inspected[key]

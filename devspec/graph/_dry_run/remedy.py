@@ -1,0 +1,39 @@
+"""Builds the `devspec fix` command that mends a model for a setting, for Python and the command alike."""
+
+from collections.abc import Sequence
+
+from devspec import _commands
+from devspec._names import LOCAL_CPU
+from devspec.graph._dry_run.setting import Setting, Target, address
+
+
+def fix_command(
+    paths: list[str], setting: Setting, format: str | None, tags: list[str] | None, search: Sequence[str] = ()
+) -> str:
+    """Without `paths`, the command has the word MODEL. `search` has the options that find the models."""
+    options = [*search]
+    options += _target_options(setting.target) if setting.target_options is None else setting.target_options
+    if setting.loader != "session":
+        options += ["--loader", setting.loader]
+    if setting.given_soft is not None:
+        options.append("--soft" if setting.given_soft else "--no-soft")
+    for name in setting.signatures or ():
+        options += _commands.option("--signature", name)
+    if format and paths:
+        options += ["--format", format]
+    if tags is not None:
+        options += _commands.option("--tags", ",".join(tags))
+    return _commands.command_for_all("fix", paths, *options, "--in-place")
+
+
+def _target_options(target: Target) -> list[str]:
+    """Returns the shortest options that give a target. Their first device is in the client's task."""
+    others = [device for device in target.by_preference if device.type != "GPU"]
+    tasks = set(map(address, others))
+    gpu_count = (len(target.devices) - len(others)) // len(tasks)
+    gpus = {task._replace(type="GPU", id=index) for task in tasks for index in range(gpu_count)}
+    if gpus.union(others) != set(target.devices):  # `--gpus` gives every task the same
+        return ["--device", *target.names]
+    names = [device.to_string() for device in others]
+    options = [] if names == [LOCAL_CPU] else ["--device", *names]
+    return [*options, "--gpus", str(gpu_count)] if gpu_count else options
