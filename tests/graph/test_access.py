@@ -281,3 +281,18 @@ def test_system_without_extended_attributes(monkeypatch):
             patch.delattr(os, name)
         graph.rewrite("model", "copy", graph.clear())
     assert access("copy/saved_model.pb") == (OWNER, TEAM, 0o640, {})
+
+
+@pytest.mark.parametrize("linked", ["saved_model.pb", "words.txt"])
+def test_copy_does_not_open_what_a_private_folder_kept_closed(tmp_path, linked):
+    model, private = tmp_path / "model", tmp_path / "private"
+    for folder in (model, private):
+        folder.mkdir(0o755)
+    for name in ("saved_model.pb", "words.txt"):
+        ((private if name == linked else model) / name).write_bytes(OLD)
+    (model / linked).symlink_to(private / linked)
+    graph.rewrite(model, tmp_path / "open", graph.clear())
+    private.chmod(0o700)
+    with pytest.raises(ValueError, match=r"it is a link into .*private"):
+        graph.rewrite(model, tmp_path / "closed", graph.clear())
+    assert not (tmp_path / "closed").exists()

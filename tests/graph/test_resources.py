@@ -101,6 +101,45 @@ def test_python_gives_any_resource_of_a_saved_model_the_name_of_its_node():
     assert is_refused(saved_model(*queues), graph.clear())
 
 
+def test_tables_of_one_vocabulary_file_may_become_one():
+    def towers(kind):
+        return text(
+            *(op(f"t{at}", kind, "", f"/cpu:{at}", **named("hash_table_words.txt_-2_-1")) for at in range(2))
+        )
+
+    assert not is_refused(towers("HashTableV2"), graph.clear())
+    assert is_refused(towers("MutableHashTableV2"), graph.clear())
+
+
+@pytest.mark.parametrize(
+    ("second", "is_harmed"), [("TemporaryVariable", True), ("DestroyTemporaryVariable", False)]
+)
+def test_temporary_variables_go_by_their_var_name(second, is_harmed):
+    name = {"var_name": 's: "t"'}
+    data = text(op("a", "TemporaryVariable", "", "/cpu:1", **name), op("b", second, "", "/cpu:2", **name))
+    assert is_refused(data, graph.clear()) == is_harmed
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        op("i", "IdentityN", "b") + read("r", "i", "/cpu:1"),
+        call("c", "f", "b", takes="RESOURCE") + function("f", read("r", "x", "/cpu:1"), takes="RESOURCE"),
+        call("c", "f", "b", takes="RESOURCE", gives="RESOURCE")
+        + function("f", takes="RESOURCE", gives="RESOURCE", result="x")
+        + read("r", "c", "/cpu:1"),
+    ],
+)
+def test_handle_is_followed_through_calls(way):
+    assert is_refused(in_text("/cpu:0", "") + text(way), graph.clear())
+
+
+def test_staging_area_without_a_device_may_be_beside_its_consumer():
+    stage, size = op("put", "Stage", "", "/cpu:1", **named("s")), op("size", "StageSize", **named("s"))
+    with pytest.raises(ValueError, match=SPLIT):
+        graph.pin(text(stage, size, op("use", "Cast", "size", "/cpu:1")), None, "/cpu:2", ["use"])
+
+
 def test_tables_of_two_towers_are_on_one_cpu_already():
     data = text(*(op(f"t{at}", "HashTableV2", "", f"/gpu:{at}", **named("t")) for at in range(2)))
     assert not is_refused(data, graph.clear())

@@ -28,7 +28,13 @@ _CLIENT_JOBS = ("chief", "master", "worker", "localhost")
 """The jobs that run a graph by convention. The first that a graph names is taken for its client."""
 _PASS_HANDLES = {f"{ref}{op}" for ref in ("", "Ref") for op in ("Identity", "Enter", "Switch", "Merge")}
 _TAKES_REF = re.compile(r"(Assign|Scatter|Apply|SparseApply|Ref).*|IsVariableInitialized|CountUpTo|.*Assign")
+_TAKES_HANDLE = re.compile("Variable|Resource|Table|Queue|Iterator|Reader|Accumulator|Barrier|Mutex|Summary")
+_VOCABULARY = re.compile(r"hash_table_.+_-?\d+_-?\d+(_.*)?", re.DOTALL)
+"""The `shared_name` that `TextFileInitializer` makes of a file and its columns."""
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+
+Ties = dict[int, list[int]]
+"""For each row that bears on the device of a resource, the rows that take on the fields of its name."""
 
 
 class _ResourceKey(NamedTuple):
@@ -66,7 +72,8 @@ class Resources:
         loaders = (False, True) if table.tags else (False,)
         self._namesakes = {by_python: self._find_namesakes(by_python) for by_python in loaders}
         rows = [row for found in self._namesakes.values() for rows in found for row in rows]
-        self._ties = self._find_ties(rows) if rows else {}
+        self._readings = [self._find_ties(rows, is_loose) for is_loose in (False, True)] if rows else []
+        """The ties that every loader heeds, and the ties that some may. An edit must be safe by both."""
 
     def _find_namesakes(self, by_python: bool) -> list[list[int]]:
         """The nodes that have one key. A function's node counts alone, since each call runs a copy of it."""
@@ -78,25 +85,37 @@ class Resources:
             rows for rows in rows_by_key.values() if len(rows) > 1 or self._table.scope(rows[0]) != TOP_LEVEL
         ]
 
-    def _find_ties(self, makers: list[int]) -> dict[int, list[int]]:
-        """For each row that bears on the device of these nodes, the rows that take on its fields."""
+    def _find_ties(self, makers: list[int], is_loose: bool) -> Ties:
+        """Returns the ties of these nodes, through their handles and through colocation.
+
+        With `is_loose`, a handle is also followed into and out of every call, and a node that uses its
+        resource itself goes with its consumers. Whether TensorFlow does so depends on the loader.
+        """
         table, calls = self._table, self._calls
         passers = {*table.rows_of_ops(_PASS_HANDLES), *table.rows(Role.ARGUMENT)}
         holders = {row for row in makers if table.op(row) not in resource_ops.WITHOUT_HANDLE}
-        users = table.users(passers | holders)
-        arguments = defaultdict(list)
+        bundles: set[int] = set()
+        following = defaultdict(list)
         for call in calls.callees:
             # A session has placed the top level before it inlines the calls there.
-            if table.scope(call) == TOP_LEVEL and table.op(call) in _CALLS:
-                continue
-            for argument, (source, _) in calls.passed(call, table.inputs(call)):
-                arguments[source].append(argument)
+            if is_loose or table.scope(call) != TOP_LEVEL or table.op(call) not in _CALLS:
+                for argument, (source, _) in calls.passed(call, table.inputs(call)):
+                    following[source].append(argument)
+        if is_loose:
+            holders |= {row for row in makers if not table.inputs(row)}
+            bundles = {*table.rows_of_ops({"IdentityN"}), *calls.callees}
+            for source, call in self._returns():
+                following[source].append(call)
+        passers |= bundles
+        users = table.users(passers | holders)
 
         def takers(row: int) -> list[int]:
             found = [user for user in users.get(row, ()) if table.op(user) not in _CALLS]
             if table.op(row) in resource_ops.REF_VARIABLES:  # other users take only its value
                 return [user for user in found if _TAKES_REF.fullmatch(table.op(user))]
-            return found + arguments.get(row, [])
+            if row in bundles:  # it has several outputs, of which most are values
+                found = [user for user in found if user in passers or _TAKES_HANDLE.search(table.op(user))]
+            return found + following.get(row, [])
 
         tied: defaultdict[int, list[int]] = defaultdict(list)
         for row, named in table.colocations():
@@ -110,12 +129,21 @@ class Resources:
                 followers[other].append(row)
         return followers
 
-    def _requests(self, name_of: Callable[[int], str]) -> dict[int, ParsedName]:
+    def _returns(self) -> Iterator[tuple[int, int]]:
+        """Yields each node whose output a function returns, with each call of that function."""
+        table = self._table
+        sources: defaultdict[int, list[int]] = defaultdict(list)
+        for result in table.rows(Role.RESULT):
+            sources[table.scope(result)] += [source for source, _ in table.inputs(result)]
+        for call, callees in self._calls.callees.items():
+            yield from ((source, call) for callee in callees for source in sources[callee.scope])
+
+    def _requests(self, ties: Ties, name_of: Callable[[int], str]) -> dict[int, ParsedName]:
         """The fields of each row's name, with the gaps filled from the nearest rows that it is tied to."""
-        requests = {row: self._fields(name_of(row)) for row in self._ties}
+        requests = {row: self._fields(name_of(row)) for row in ties}
         pending = sorted(row for row in requests if requests[row] != _ANY)
         for row in pending:
-            for follower in self._ties[row]:
+            for follower in ties[row]:
                 if (merged := overlay(requests[row], requests[follower])) != requests[follower]:
                     requests[follower] = merged
                     pending.append(follower)
@@ -147,17 +175,18 @@ class Resources:
         if not namesakes:
             return
         table, inherited = self._table, self._inherited(roots, edited)
-        old_ties, new_ties = self._requests(table.saved_device), self._requests(edited.device)
-        for rows in namesakes:
-            yield [
-                Copy(
-                    row,
-                    overlay(overlay(old_ties[row], old), self._fields(table.saved_device(row))),
-                    overlay(overlay(new_ties[row], new), self._fields(edited.device(row))),
-                )
-                for row in rows
-                for old, new in inherited.get(table.scope(row), ())
-            ]
+        for ties in self._readings:
+            old_ties, new_ties = self._requests(ties, table.saved_device), self._requests(ties, edited.device)
+            for rows in namesakes:
+                yield [
+                    Copy(
+                        row,
+                        overlay(overlay(old_ties[row], old), self._fields(table.saved_device(row))),
+                        overlay(overlay(new_ties[row], new), self._fields(edited.device(row))),
+                    )
+                    for row in rows
+                    for old, new in inherited.get(table.scope(row), ())
+                ]
 
     def _outermost_functions(self, ignores_top_level: bool) -> set[int]:
         table = self._table
@@ -194,7 +223,7 @@ class Resources:
 
     def sharing_pairs(self) -> list[tuple[int, int]]:
         """Enough pairs of rows to link the nodes of each resource, as the file has them."""
-        if not self._ties:
+        if not self._readings:
             return []
         default = self._default_device(self._table.names_in_use())
         pairs: dict[tuple[int, int], None] = {}
@@ -210,7 +239,7 @@ class Resources:
 
     def first_harm(self, edited: NodeTable) -> Harm | None:
         """The edited model may run on the machine that its old names point to, or on that of its new ones."""
-        if not self._ties:
+        if not self._readings:
             return None
         before = self._default_device(self._table.names_in_use())
         after = self._default_device(edited.names_in_use())
@@ -226,7 +255,8 @@ class Resources:
         first_to: dict[ParsedName, Copy] = {}
         for row, old, new in copies:
             copy = Copy(row, self._device(row, old, before), self._device(row, new, after))
-            if (other := first_to.setdefault(copy.new, copy)).old != copy.old:
+            other = first_to.setdefault(copy.new, copy)
+            if other.old != copy.old and not (self._is_vocabulary(row) and self._is_vocabulary(other.row)):
                 outcome = f"are two resources. Both would be on {_shown(copy.new)}, and so become one"
                 return self._harm(other, copy, outcome, "Keep them on different devices.")
             if (other := first_from.setdefault(copy.old, copy)).new != copy.new:
@@ -234,6 +264,11 @@ class Resources:
                 outcome = f"are one resource. They would be on {devices}, and so become two"
                 return self._harm(other, copy, outcome, "Keep them on one device.")
         return None
+
+    def _is_vocabulary(self, row: int) -> bool:
+        """Whether a node makes a constant table from a file. Two with one name hold the same."""
+        name = self._attributes[row].get("shared_name", "")
+        return self._table.op(row) in ("HashTable", "HashTableV2") and bool(_VOCABULARY.fullmatch(name))
 
     def _harm(self, first: Copy, second: Copy, outcome: str, advice: str) -> Harm:
         nodes = " and the ".join(
@@ -259,6 +294,8 @@ def _key_of(op: str, node: str, attributes: dict[str, str], by_python: bool) -> 
     shares_by_node = attributes.get("use_node_name_sharing") == "true"
     if name == resource_ops.ANONYMOUS_NAME or "Nccl" in op:  # NCCL's name only joins the ops of one reduction
         return None
+    if "TemporaryVariable" in op:  # its `var_name` is read as a `shared_name`, but holds for one step alone
+        return _ResourceKey(container, name, op) if op == "TemporaryVariable" else None
     if by_python and op == "HashTableV2" and not shares_by_node:  # it gets a suffix of its own
         return None
     if name:

@@ -82,7 +82,10 @@ class Access:
 
     def rehearse(self, folder: str) -> None:
         """Refuse as `give` would for a new file in `folder`, as far as that is known without making one."""
-        if sys.platform == "win32" or os.geteuid() == 0 or not os.access(folder, os.W_OK):
+        if sys.platform == "win32" or not os.access(folder, os.W_OK):
+            return
+        if os.geteuid() == 0:
+            self._mode_under(self._owner, self._group)
             return
         status = os.stat(folder)
         takes_folders_group = sys.platform != "linux" or status.st_mode & stat.S_ISGID
@@ -102,6 +105,10 @@ class Access:
 
     def _mode_under(self, owner: int, group: int) -> int:
         """The mode for a new file that has this owner and group. Raises if no mode will do."""
+        if guard := self._guard_behind_link():
+            raise self._refusal(
+                f"it is a link into {guard}, which fewer users may enter than the link's folder"
+            )
         mode = self.mode
         if owner != self._owner:
             mode &= ~stat.S_ISUID
@@ -116,6 +123,21 @@ class Access:
             # What only the old group might do must not pass to the new one.
             mode &= ~(stat.S_ISGID | (self._group_rights & ~self._others) << 3)
         return mode
+
+    def _guard_behind_link(self) -> str | None:
+        """If the path is a link, a folder on the way to its target that keeps out users who reach the link.
+
+        A file that takes the link's place, or that of a copy of it, would not have that protection.
+        """
+        if not (os.path.islink(self._path) and self.mode & (stat.S_IRGRP | stat.S_IROTH)):
+            return None
+        from pathlib import Path  # slow to import, and few files are links
+
+        home = Path(self._path).parent.resolve()
+        for folder in Path(self._path).resolve().parents:
+            if not home.is_relative_to(folder) and Access(str(home)).admits_more_than(Access(str(folder))):
+                return str(folder)
+        return None
 
     def _lets_former_owner_read(self) -> bool:
         """Which groups another user is in cannot be known, so any group that may read will do."""

@@ -71,7 +71,7 @@ def _replace_file(destination: str, target: str, write: Writer, origin: Origin) 
     """`target` is the real file that `destination` stands for."""
     access = None
     if os.path.exists(destination):
-        access = Access(destination, is_replaced=True)
+        access = Access(target, is_replaced=True)
     elif origin.file and os.path.isfile(origin.file):
         access = Access(origin.file)
     with contextlib.ExitStack() as stack:

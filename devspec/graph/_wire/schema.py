@@ -106,6 +106,7 @@ ATTRIBUTES: dict[str | None, Message] = {
     "devices": _strings(Role.ITERATOR_DEVICE),
     "value": Message(tensor=Nested(8, Message(string_val=Text(8, Role.CONSTANT)))),
     "shared_name": Message(s=Text(2, Role.SHARED_NAME)),
+    "var_name": Message(s=Text(2, Role.SHARED_NAME)),
     "container": Message(s=Text(2, Role.RESOURCE_OPTION)),
     "use_node_name_sharing": Message(b=Number(5, Role.RESOURCE_OPTION)),
     "_class": Message(list=Nested(1, Message(s=Text(2, Role.COLOCATION)))),
