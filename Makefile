@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 OLD_TF := $(VENV)/tensorflow-oldest
 NATIVE := $(shell find devspec -name '*.pyx' -o -name '*.pxd')
-SOURCES := .ci bench devspec docs examples fuzz tests .pre-commit-hooks.yaml CHANGELOG.md LICENSE README.md pyproject.toml setup.py
+SOURCES := .ci bench devspec docs examples fuzz testkit tests .pre-commit-hooks.yaml CHANGELOG.md LICENSE README.md pyproject.toml setup.py
 
 # How many processes run the tests. With 0, they run in pytest's own, where a debugger works.
 WORKERS ?= logical

@@ -14,9 +14,10 @@ from itertools import chain
 from pathlib import Path
 
 import devspec
-from bench import chart, compare, inputs, results
+from bench import chart, compare, results
 from bench.race import Bound, Race
 from bench.races import GROUPS, own
+from testkit import inputs
 
 
 def main() -> int:

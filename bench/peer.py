@@ -4,8 +4,8 @@ import functools
 import shutil
 from pathlib import Path
 
-from bench import inputs
 from bench.race import Contestant, Rival, output_of, scratch
+from testkit import inputs
 
 
 @functools.cache

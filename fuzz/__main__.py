@@ -8,8 +8,8 @@ import atheris
 with atheris.instrument_imports(include=["devspec"], enable_loader_override=False):
     from fuzz.targets import TARGETS
 
-from bench.wire import record
 from fuzz.seeds import SEEDS
+from testkit.wire import record
 
 
 def _mutate_event(data: bytes, max_size: int, seed: int) -> bytes:

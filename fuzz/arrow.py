@@ -10,7 +10,7 @@ from typing import Any
 
 from devspec import DeviceSpecError, batch
 from devspec.batch._arrow.columns import Column
-from tests.batch.producer import Producer
+from testkit.arrow_producer import Producer
 
 _SEPARATOR = b"|||"
 _LAYOUTS = ("u", "U", "vu")

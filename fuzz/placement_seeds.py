@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bench.wire import field, varint
+from testkit.wire import field, varint
 
 Message = dict[str, Any]
 """By field name. A list stands for a repeated field."""

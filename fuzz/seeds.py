@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from bench import graphs
-from bench.wire import attribute, event, field, function, meta_graph, node, saved_model
 from fuzz import arrow, placement_seeds
+from testkit import graphs
+from testkit.wire import attribute, event, field, function, meta_graph, node, saved_model
 
 _EXAMPLES = Path(__file__).parent.parent / "examples"
 _NAMES = [b"/job:w/replica:0/task:1/device:GPU:2", b"/gpu:*/task:01", b"cuda:0,1", b"GPU:1", b"/custom/:x"]

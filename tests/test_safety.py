@@ -16,7 +16,7 @@ import pytest
 
 import devspec
 from devspec import DeviceSpec, DeviceSpecV1, batch, graph
-from tests.graph.wire import node, saved_model
+from testkit.wire import node, saved_model
 from tests.support import ROOT, run_python
 
 
@@ -206,7 +206,7 @@ def test_limit_holds_under_a_cap_on_memory_and_time(call, shown):
     script = f"""
         import resource, devspec
         from devspec import graph, runtime
-        from tests.graph.wire import node
+        from testkit.wire import node
         mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_DATA, (mapped + (400 << 20),) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import graphs, inputs
 from bench.race import (
     COMMAND_SCRIPT,
     GROWTH_LIMIT,
@@ -17,8 +16,9 @@ from bench.race import (
     scratch,
     tenfold_growth,
 )
-from bench.wire import node, saved_model
 from devspec import graph
+from testkit import graphs, inputs
+from testkit.wire import node, saved_model
 
 
 def entries() -> Iterator[Race | Bound]:

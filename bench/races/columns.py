@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import devspec
-from bench import inputs, peer
+from bench import peer
 from bench.race import (
     COMMAND_SCRIPT,
     GROWTH_LIMIT,
@@ -22,6 +22,7 @@ from bench.race import (
     tenfold_growth,
 )
 from devspec import batch
+from testkit import inputs
 
 _ROWS = 1_000_000
 

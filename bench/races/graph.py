@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from bench import graphs, inputs
 from bench.race import (
     COMMAND_SCRIPT,
     GROWTH_LIMIT,
@@ -24,6 +23,7 @@ from bench.race import (
 )
 from devspec import graph
 from devspec.graph._storage.model import open_model
+from testkit import graphs, inputs
 
 _SCHEMAS = {
     "graphdef": ("core.framework.graph_pb2", "GraphDef"),

@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import graphs
 from bench.race import Bound, Contestant, Race, Rival, command_peak_mb, scratch
-from bench.wire import event, field
 from devspec import graph
+from testkit import graphs
+from testkit.wire import event, field
 
 
 def entries() -> Iterator[Race | Bound]:

@@ -5,10 +5,10 @@ import io
 import zipfile
 from collections.abc import Callable, Iterator
 
-from bench import graphs, hard_graphs, inputs
 from bench.race import GROWTH_LIMIT, Bound, Contestant, Race, Rival, scratch, tenfold_growth
-from bench.wire import node
 from devspec import graph
+from testkit import graphs, hard_graphs, inputs
+from testkit.wire import node
 
 _NEW = "/device:CPU:0"
 

@@ -4,9 +4,9 @@ import functools
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 
-from bench import graphs, hard_graphs, inputs, model_oracle, oracle
 from bench.race import GROWTH_LIMIT, Bound, Contestant, Race, Rival, growth_mb, scratch, tenfold_growth
 from devspec import graph
+from testkit import graphs, hard_graphs, inputs, model_oracle, oracle
 
 BYTES_PER_NODE_LIMIT = 200
 

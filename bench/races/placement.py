@@ -6,10 +6,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import devspec
-from bench import inputs
 from bench.race import Bound, Contestant, Race, Rival, each, time_ratio
 from devspec import device_util, runtime, scopes, setters
 from devspec.placer import VirtualPlacer
+from testkit import inputs
 
 _CALLS, _ROUNDS = 5_000, 30
 

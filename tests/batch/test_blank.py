@@ -6,8 +6,8 @@ import math
 import pytest
 
 from devspec import batch
+from testkit.arrow_producer import Producer
 from tests.batch.columns import ForeignArray, ForeignStream, np, pa, pd, pl, rows_of
-from tests.batch.producer import Producer
 from tests.batch.test_missing import ERRORS, READ_OPTIONS, VIEWS, read_devices
 from tests.support import FIELDS
 

@@ -6,8 +6,8 @@ import struct
 import pytest
 
 from devspec import batch
+from testkit.arrow_producer import Producer
 from tests.batch.columns import ForeignArray, ForeignStream, np, pa, pd, rows_of
-from tests.batch.producer import Producer
 
 CALLS = {
     "canonical_names": lambda column, _: batch.canonical_names(column),

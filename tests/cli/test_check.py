@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.graph.wire import event, field, node
+from testkit.wire import event, field, node
 from tests.support import CASES, ROOT, run_command
 
 EXAMPLE = ROOT / "examples/two_towers.pbtxt"

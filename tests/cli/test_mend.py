@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from devspec import graph
-from tests.graph.text_nodes import cpu_only, number, text
+from testkit.text_nodes import cpu_only, number, text
 from tests.support import CASES, words_of
 
 BROKEN = text(number("a", "/job:ps"), cpu_only("s", "a", "/gpu:0"), number("b", beside="gone"))

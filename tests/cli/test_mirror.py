@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from devspec import graph
+from testkit.wire import event, field, node, saved_model
 from tests.cli.test_stores import FREE, PINNED, posix_only, write
 from tests.cli.test_workers import heed_signals, main_after
-from tests.graph.wire import event, field, node, saved_model
 from tests.support import run_python
 
 OTHERS = {

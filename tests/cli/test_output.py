@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 import pytest
 
-from tests.graph.text_nodes import cpu_only, number, op, text
-from tests.graph.wire import node, saved_model
+from testkit.text_nodes import cpu_only, number, op, text
+from testkit.wire import node, saved_model
 from tests.support import CASES, ROOT
 
 RANKER = ROOT / "examples/ranker"

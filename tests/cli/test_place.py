@@ -1,6 +1,6 @@
 import json
 
-from tests.graph.text_nodes import CPU, GPU, cpu_only, number, op, text
+from testkit.text_nodes import CPU, GPU, cpu_only, number, op, text
 from tests.support import CASES
 
 MODEL = text(number("a", "/gpu:0"), cpu_only("s", "a"))

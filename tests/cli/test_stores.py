@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from devspec import graph
-from tests.graph.wire import event, field, meta_graph, node, saved_model
+from testkit.wire import event, field, meta_graph, node, saved_model
 from tests.support import run_command
 
 PINNED, FREE = node("a", "/job:ps/gpu:0"), node("a")

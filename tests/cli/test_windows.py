@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from devspec import graph
-from tests.graph.wire import node
+from testkit.wire import node
 from tests.support import run_command
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="is about Windows")

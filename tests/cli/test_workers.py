@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from devspec.cli import _workers
-from tests.graph.wire import node, saved_model
+from testkit.wire import node, saved_model
 from tests.support import run_command, run_python
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and descriptors")

@@ -1,6 +1,6 @@
 """Prints a protobuf message in the many ways that the formats allow. The choices come from `rng`."""
 
-from tests.graph import wire
+from testkit import wire
 
 
 def _items(message, rng):

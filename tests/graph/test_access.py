@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from devspec import graph
-from tests.graph.wire import node, saved_model
+from testkit.wire import node, saved_model
 from tests.support import run_python
 
 pytestmark = pytest.mark.skipif(

@@ -3,7 +3,7 @@ import pytest
 from devspec import graph
 from devspec.graph import GraphError
 from devspec.graph._renaming import writing
-from tests.graph.wire import attribute, field, function, node, saved_model, varint
+from testkit.wire import attribute, field, function, node, saved_model, varint
 
 UNKNOWN = b"\xa0\x06\xff\x01" + b"\xa9\x06" + bytes(8) + b"\xb5\x06" + bytes(4) + b"\x4b\x22\x01x\x53\x54\x4c"
 """A varint, both fixed sizes, and a group that holds a field 4 and another group."""

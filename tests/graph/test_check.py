@@ -5,7 +5,7 @@ import pytest
 
 from devspec import DeviceSpecError, graph
 from devspec.cli import main
-from tests.graph.wire import attribute, event, field, function, node
+from testkit.wire import attribute, event, field, function, node
 from tests.support import SHARED, words_of
 
 TWO_CPUS = ["/cpu:0", "/cpu:1"]

@@ -13,7 +13,7 @@ from devspec.graph import GraphError
 from devspec.graph._renaming import writing
 from devspec.graph._storage.model import Model
 from devspec.graph._wire import content
-from tests.graph.wire import attribute, event, field, function, node, saved_model, varint
+from testkit.wire import attribute, event, field, function, node, saved_model, varint
 from tests.support import CASES
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")

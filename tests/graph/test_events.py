@@ -5,7 +5,7 @@ import pytest
 
 from devspec import graph
 from devspec.graph import GraphError
-from tests.graph.wire import event, field, meta_graph, node
+from testkit.wire import event, field, meta_graph, node
 from tests.support import CASES
 
 FIRST = event(field(3, "brain.Event:2"))

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from devspec import graph
-from tests.graph.wire import node, saved_model
+from testkit.wire import node, saved_model
 
 OLD, NEW = saved_model(node("n", "/gpu:0")), saved_model(node("n"))
 FULL, KEPT = b"\x08\x01\x10\x02\x18\x03\x3a\x02id", b"\x18\x03"

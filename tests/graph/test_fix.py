@@ -6,8 +6,7 @@ import pickle
 import pytest
 
 from devspec import graph
-from tests.graph.test_verdicts import TPU_HOST, TWO_SETS, cpus, sharded
-from tests.graph.text_nodes import (
+from testkit.text_nodes import (
     CPU,
     CPU_1,
     GPU,
@@ -22,7 +21,8 @@ from tests.graph.text_nodes import (
     text,
     variable,
 )  # fmt: skip
-from tests.graph.wire import event, field, node
+from testkit.wire import event, field, node
+from tests.graph.test_verdicts import TPU_HOST, TWO_SETS, cpus, sharded
 from tests.support import CASES
 
 TWO_GPUS = [CPU, GPU, GPU_1]

@@ -8,7 +8,7 @@ import pytest
 
 from devspec import graph
 from devspec.graph import GraphError
-from tests.graph.wire import field, function, meta_graph, node, record, saved_model, varint
+from testkit.wire import field, function, meta_graph, node, record, saved_model, varint
 from tests.support import CASES
 
 NODE = node("x", "/gpu:0", op="Placeholder")

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from devspec import graph
-from tests.graph.text_nodes import (
+from testkit.text_nodes import (
     CPU,
     CPU_1,
     GPU,

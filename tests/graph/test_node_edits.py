@@ -4,9 +4,9 @@ import pytest
 
 from devspec import graph
 from devspec.graph._renaming import writing
+from testkit.wire import attribute, field, node
 from tests.graph.test_fix import fixed
 from tests.graph.test_pin import pinned
-from tests.graph.wire import attribute, field, node
 from tests.placer.recorded import cases
 
 NEW = 'device: "/job:w"'

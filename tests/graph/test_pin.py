@@ -3,8 +3,8 @@ import io
 import pytest
 
 from devspec import DeviceSpec, DeviceSpecError, graph
+from testkit.text_nodes import call, cpu_only, function, number, op, read, text, variable
 from tests.graph.test_verdicts import numbers_on_cpus
-from tests.graph.text_nodes import call, cpu_only, function, number, op, read, text, variable
 from tests.support import CASES
 
 

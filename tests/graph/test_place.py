@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from devspec import graph
-from tests.graph.text_nodes import (
+from testkit.text_nodes import (
     CPU,
     CPU_1,
     GPU,
@@ -21,7 +21,7 @@ from tests.graph.text_nodes import (
     text,
     variable,
 )  # fmt: skip
-from tests.graph.wire import event, field, node
+from testkit.wire import event, field, node
 from tests.support import CASES, SHARED, run_python
 
 ONE_GPU = [CPU, GPU]

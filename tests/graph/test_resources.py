@@ -5,8 +5,8 @@ import io
 import pytest
 
 from devspec import graph
-from tests.graph.text_nodes import call, function, number, op, read, saved_model, text, variable
-from tests.graph.wire import attribute, field, node
+from testkit.text_nodes import call, function, number, op, read, saved_model, text, variable
+from testkit.wire import attribute, field, node
 from tests.support import SHARED, run_command
 
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"

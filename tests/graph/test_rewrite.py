@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from devspec import DeviceSpecError, canonical_name, graph
-from tests.graph.wire import attribute, field, function, node
+from testkit.wire import attribute, field, function, node
 
 SEND = attribute("send_device", field(2, "/gpu:0"))
 BAD = node("good", "/gpu:0") + function("f", node("tower/MatMul", "cuda:1", number=3))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devspec import DeviceSpec, DeviceSpecError, graph
-from tests.graph.wire import node
+from testkit.wire import node
 from tests.support import fields_of, rough_names
 
 NAME = "/job:w/task:1/device:GPU:3"

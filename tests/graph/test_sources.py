@@ -7,7 +7,7 @@ import pytest
 
 import devspec
 from devspec import graph
-from tests.graph.wire import field, node
+from testkit.wire import field, node
 
 SMALL = node("a", "/gpu:0")
 LARGE = node("w", "", field(9, bytes(3 << 20))) + SMALL

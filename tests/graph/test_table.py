@@ -2,7 +2,7 @@ import pytest
 
 from devspec.graph._model.reading import tables
 from devspec.graph._storage.model import open_model
-from tests.graph.wire import attribute, field, node
+from testkit.wire import attribute, field, node
 
 FLOAT, INT = attribute("T", b"\x30\x01"), attribute("T", b"\x30\x03")
 COUNT, OTHER = attribute("N", b"\x18\x02"), attribute("seed", b"\x18\x07")

@@ -10,8 +10,8 @@ import pytest
 from devspec import graph
 from devspec.cli import main
 from devspec.graph import GraphError
+from testkit.wire import attribute, event, field, function, meta_graph, node, saved_model
 from tests.graph.test_check import CLUSTER, FITTING, UNFITTING, colocated
-from tests.graph.wire import attribute, event, field, function, meta_graph, node, saved_model
 from tests.support import CASES, run_python, words_of
 
 LOCAL = "/job:localhost/replica:0/task:0"

@@ -16,7 +16,7 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import oracle
+from testkit import oracle
 from tests.placer.graphs import random_graph
 
 

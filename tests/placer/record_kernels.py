@@ -17,7 +17,7 @@ from tensorflow.core.framework import full_type_pb2, op_def_pb2, types_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.framework import kernels as kernel_registry
 
-from bench import oracle
+from testkit import oracle
 
 TABLE = Path(__file__).parents[2] / "devspec/graph/_dry_run/program/kernels.txt"
 HEADER = """\

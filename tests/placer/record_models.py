@@ -17,7 +17,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from bench import inputs, model_oracle
+from testkit import inputs, model_oracle
 from tests.placer.programs import TARGETS, Program
 from tests.placer.recorded_models import LOADERS, MODELS
 

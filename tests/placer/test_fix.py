@@ -4,8 +4,8 @@ import io
 
 import pytest
 
-from bench import oracle
 from devspec import graph
+from testkit import oracle
 from tests.placer.recorded import Case, cases
 
 

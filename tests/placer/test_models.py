@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from bench import model_oracle
 from devspec import graph
+from testkit import model_oracle
 from tests.placer.recorded_models import model_cases
 from tests.support import ROOT, run_python
 

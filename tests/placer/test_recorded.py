@@ -2,8 +2,8 @@
 
 import pytest
 
-from bench import oracle
 from devspec import graph
+from testkit import oracle
 from tests.placer.recorded import Case, cases
 from tests.support import PACKAGE
 

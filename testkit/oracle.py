@@ -1,6 +1,6 @@
 """Runs TensorFlow's real placer on made-up devices. Needs TensorFlow and g++, but no GPU.
 
-    from bench import oracle
+    from testkit import oracle
 
     answer = oracle.place(graph_def_bytes, ["/job:localhost/replica:0/task:0/device:CPU:0"], soft=False)
     answer.devices  # {node: device}, or None if TensorFlow refuses the graph
@@ -22,7 +22,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench import inputs
+from testkit import inputs
 
 _SOURCE = Path(__file__).with_suffix(".cc")
 _BUILD = Path(__file__).resolve().parents[1] / "build"

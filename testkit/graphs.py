@@ -5,8 +5,8 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bench import inputs
-from bench.wire import attribute, field, node, varint
+from testkit import inputs
+from testkit.wire import attribute, field, node, varint
 
 
 def _node_name(number: int) -> str:

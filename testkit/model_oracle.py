@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
-from bench import inputs, oracle
+from testkit import inputs, oracle
 
 _SOURCE = Path(__file__).with_suffix(".cc")
 _INIT = "__saved_model_init_op"

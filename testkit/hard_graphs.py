@@ -5,7 +5,7 @@ Each function takes a size, and returns a binary model and a target for it.
 
 from collections.abc import Callable, Sequence
 
-from bench.wire import attribute, field, meta_graph, node, saved_model
+from testkit.wire import attribute, field, meta_graph, node, saved_model
 
 Case = tuple[bytes, list[str]]
 
