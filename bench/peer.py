@@ -4,8 +4,9 @@ import functools
 import shutil
 from pathlib import Path
 
-from bench.race import Contestant, Rival, output_of, scratch
+from bench.race import Contestant, Rival, scratch
 from testkit import inputs
+from testkit.processes import output_of
 
 
 @functools.cache

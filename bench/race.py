@@ -4,7 +4,6 @@ import atexit
 import functools
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -136,14 +135,6 @@ def scratch() -> Path:
     return Path(folder)
 
 
-def output_of(*command: object) -> str:
-    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment)
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed: {done.stderr}")
-    return done.stdout
-
-
 COMMAND_SCRIPT = "import sys; from devspec.cli import main; sys.exit(main())"
 """What pip installs as `devspec`."""
 
@@ -154,20 +145,3 @@ def bare_python(folder: Path) -> Path:
     paths = sysconfig.get_paths("venv", {"base": str(folder), "platbase": str(folder)})
     Path(paths["purelib"], "devspec.pth").write_text(str(Path(devspec.__path__[0]).parent))
     return Path(paths["scripts"], "python")
-
-
-def growth_mb(setup: str, work: str) -> float:
-    """How far `work` raises the peak resident memory of a new process that has run `setup`. Linux only."""
-    peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    reset = "open('/proc/self/clear_refs', 'w').write('5')"  # forget any peak that `setup` reached
-    script = f"{setup}\n{reset}\nbefore = {peak}\n{work}\nprint({peak} - before)"
-    return int(output_of(sys.executable, "-c", script)) * 1024 / 1e6
-
-
-def command_peak_mb(*arguments: object) -> float:
-    """The peak resident memory of a whole run of the command, Python included. Linux only."""
-    script = (
-        "import sys; from devspec.cli import main; assert main(sys.argv[1:]) < 2; "
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    )
-    return int(output_of(sys.executable, "-c", script, *arguments).split()[-1]) * 1024 / 1e6

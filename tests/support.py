@@ -1,11 +1,14 @@
 """Helpers that several test files share."""
 
 import ctypes
+import json
 import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
+import pytest
 from hypothesis import strategies as st
 
 import devspec
@@ -17,6 +20,7 @@ SHARED = ROOT.parent / "shared"
 CASES = ROOT / "tests/graph/cases"
 """Small files that TensorFlow 2.22 wrote."""
 FIELDS = ("job", "replica", "task", "device_type", "device_index")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes, links, pipes or signals")
 
 _TOKENS = [
     "/", "/", "/", ":", ":", "*", "job:", "replica:", "task:", "device:", "/job:w", "/task:1", "/replica:0",
@@ -59,3 +63,15 @@ def words_of(command):
     split.restype = ctypes.POINTER(ctypes.c_wchar_p)
     words = split(command, ctypes.byref(count))
     return words[: count.value]
+
+
+def numbers_on_cpus(count, script):
+    """What `script` prints as JSON. It needs a new process, since TensorFlow counts its CPUs only once."""
+    start = f"""
+        import json, tensorflow as tf
+        cpus = [tf.config.LogicalDeviceConfiguration()] * {count}
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], cpus)
+    """
+    done = run_python("-c", textwrap.dedent(start) + textwrap.dedent(script))
+    assert done.returncode == 0, done.stderr.decode()
+    return json.loads(done.stdout)

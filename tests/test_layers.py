@@ -1,5 +1,6 @@
 """Imports, `cimport` included, point one way."""
 
+import ast
 import graphlib
 import re
 
@@ -81,7 +82,38 @@ def test_command_uses_only_the_top_of_graph_and_batch():
     assert [other for other in used if re.match(r"batch\.|graph\.\w+\.", other)] == []
 
 
-def test_benchmark_imports_nothing_from_the_tests():
-    sources = [path.read_text(encoding="utf-8") for path in ROOT.glob("bench/**/*.py")]
-    assert sources
-    assert not any(re.search(r"^\s*(from|import) tests\b", text, re.M) for text in sources)
+def imported_by(path):
+    """The dotted name of everything that a file imports, inside functions too."""
+    for statement in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(statement, ast.Import):
+            yield from (alias.name for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom):
+            assert statement.level == 0, "imports are absolute"
+            yield from (f"{statement.module}.{alias.name}" for alias in statement.names)
+
+
+def files_importing(pattern, folder):
+    paths = list((ROOT / folder).rglob("*.py"))
+    assert paths
+    return {
+        path.relative_to(ROOT).as_posix()
+        for path in paths
+        if any(re.match(pattern, name) for name in imported_by(path))
+    }
+
+
+@pytest.mark.parametrize(
+    ("folder", "others"),
+    [("testkit", "tests|bench|fuzz"), ("bench", "tests|fuzz"), ("fuzz", "tests|bench")],
+)
+def test_tools_share_code_only_through_the_testkit(folder, others):
+    assert files_importing(rf"({others})\b", folder) == set()
+
+
+@pytest.mark.parametrize("tool", ["bench", "fuzz"])
+def test_tool_is_imported_only_by_its_own_test(tool):
+    assert files_importing(rf"{tool}\b", "tests") == {f"tests/test_{tool}.py"}
+
+
+def test_nothing_imports_a_test_file():
+    assert files_importing(r"(tests\.(\w+\.)*)?test_", "tests") == set()

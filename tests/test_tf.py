@@ -13,8 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import devspec
-from tests.graph.test_verdicts import numbers_on_cpus
-from tests.support import ROOT, described, rough_names, valid_names
+from tests.support import ROOT, described, numbers_on_cpus, rough_names, valid_names
 
 LOCAL = "/job:localhost/replica:0/task:0"
 texts, numbers = st.sampled_from([None, "", "ps", "gpu", "Gpu", "a/b:c"]), st.sampled_from([None, 0, 1, "4"])

@@ -11,13 +11,12 @@ from bench.race import (
     Race,
     Rival,
     bare_python,
-    command_peak_mb,
-    output_of,
     scratch,
     tenfold_growth,
 )
 from devspec import graph
 from testkit import graphs, inputs
+from testkit.processes import command_peak_mb, output_of
 from testkit.wire import node, saved_model
 
 

@@ -17,12 +17,12 @@ from bench.race import (
     Race,
     Rival,
     bare_python,
-    growth_mb,
     scratch,
     tenfold_growth,
 )
 from devspec import batch
 from testkit import inputs
+from testkit.processes import growth_mb
 
 _ROWS = 1_000_000
 

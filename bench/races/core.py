@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 import devspec
 from bench import peer
-from bench.race import Bound, Contestant, Race, Rival, each, growth_mb, output_of, time_ratio
+from bench.race import Bound, Contestant, Race, Rival, each, time_ratio
 from devspec import batch
 from testkit import inputs
+from testkit.processes import growth_mb, output_of
 
 # Many short rounds, so that each contestant meets a quiet moment on a shared machine.
 _CALLS, _ROUNDS = 20_000, 60

@@ -16,14 +16,13 @@ from bench.race import (
     Race,
     Rival,
     bare_python,
-    growth_mb,
-    output_of,
     scratch,
     tenfold_growth,
 )
 from devspec import graph
 from devspec.graph._storage.model import open_model
 from testkit import graphs, inputs
+from testkit.processes import growth_mb, output_of
 
 _SCHEMAS = {
     "graphdef": ("core.framework.graph_pb2", "GraphDef"),

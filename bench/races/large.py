@@ -6,9 +6,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.race import Bound, Contestant, Race, Rival, command_peak_mb, scratch
+from bench.race import Bound, Contestant, Race, Rival, scratch
 from devspec import graph
 from testkit import graphs
+from testkit.processes import command_peak_mb
 from testkit.wire import event, field
 
 

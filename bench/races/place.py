@@ -2,13 +2,12 @@
 
 import functools
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from bench.race import GROWTH_LIMIT, Bound, Contestant, Race, Rival, growth_mb, scratch, tenfold_growth
+from bench.race import GROWTH_LIMIT, Bound, Contestant, Race, Rival, tenfold_growth
 from devspec import graph
 from testkit import graphs, hard_graphs, inputs, model_oracle, oracle
-
-BYTES_PER_NODE_LIMIT = 200
+from testkit.processes import BYTES_PER_NODE_LIMIT, bytes_per_node
 
 _HAS_ORACLE = inputs.HAS_TENSORFLOW and bool(shutil.which("g++"))
 _NODES = 100_000
@@ -26,17 +25,6 @@ def entries() -> Iterator[Race | Bound]:
     )
     yield Bound("place, 1M nodes over 100,000", _node_growth, GROWTH_LIMIT, "x")
     yield Bound("place, 10,000 devices over 1,000", _device_growth, GROWTH_LIMIT, "x")
-
-
-def bytes_per_node(form: Callable[[int], bytes], nodes: int) -> float:
-    """The peak memory of `check` on two CPUs, less the size of the file.
-
-    `place` does the same work, and then makes the dicts that it returns.
-    """
-    path = scratch() / "placed.pb"
-    size = path.write_bytes(form(nodes))
-    setup = f"from devspec import graph; graph.check({form(20)!r}, {_CPUS})"  # loads the modules and kernels
-    return (growth_mb(setup, f"graph.check({str(path)!r}, {_CPUS})") * 1e6 - size) / nodes
 
 
 def _placing(data: bytes, devices: Sequence[str]) -> Contestant:

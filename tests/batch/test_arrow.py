@@ -5,8 +5,8 @@ import weakref
 
 import pytest
 
-from bench.race import growth_mb
 from devspec import DeviceSpecError, batch
+from testkit.processes import growth_mb
 from tests.batch.columns import ARROW_TYPES, ForeignArray, ForeignStream, np, pa, pd, rows_of
 from tests.support import run_python
 

@@ -8,7 +8,7 @@ import pytest
 from devspec import batch
 from testkit.arrow_producer import Producer
 from tests.batch.columns import ForeignArray, ForeignStream, np, pa, pd, pl, rows_of
-from tests.batch.test_missing import ERRORS, READ_OPTIONS, VIEWS, read_devices
+from tests.batch.frames import ERRORS, READ_OPTIONS, VIEWS, read_devices
 from tests.support import FIELDS
 
 BLANK_CSV, NAMED_CSV = "node,device\na,\nb,\n", "node,device\na,/gpu:0\nb,\n"

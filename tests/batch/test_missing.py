@@ -1,29 +1,15 @@
 """NaN and `pandas.NA` outside a Series, as a column's `.values` or `.tolist()` has them."""
 
-import io
 import math
 
 import pytest
 
 from devspec import DeviceSpecError, batch
 from tests.batch.columns import MAKERS, np, pd, rows_of
+from tests.batch.frames import ERRORS, READ_OPTIONS, VIEWS, read_devices
 from tests.support import FIELDS, run_python
 
-ERRORS = ["raise", "keep", "null", "suggest", "coerce"]
-READ_OPTIONS = [{}, {"dtype_backend": "pyarrow"}, {"dtype_backend": "numpy_nullable"}, {"dtype": "category"}]
-VIEWS = {
-    "values": lambda column: column.values,
-    "unique": lambda column: column.unique(),
-    "to_numpy": lambda column: column.to_numpy(),
-    "tolist": lambda column: column.tolist(),
-    "array": lambda column: column.array,
-    "Index": pd.Index,
-}
 MISSING = [math.nan, np.float64("nan"), np.float32("nan"), np.float16("nan"), np.longdouble("nan"), pd.NA]
-
-
-def read_devices(text, options):
-    return pd.read_csv(io.StringIO(text), **options)["device"]
 
 
 def shown(rows):

@@ -9,9 +9,8 @@ import pytest
 
 from devspec import graph
 from testkit.wire import event, field, node, saved_model
-from tests.cli.test_stores import FREE, PINNED, posix_only, write
-from tests.cli.test_workers import heed_signals, main_after
-from tests.support import run_python
+from tests.cli.helpers import FREE, PINNED, heed_signals, main_after, write
+from tests.support import posix_only, run_python
 
 OTHERS = {
     "README": b"hello",

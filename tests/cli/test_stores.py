@@ -14,10 +14,9 @@ import pytest
 
 from devspec import graph
 from testkit.wire import event, field, meta_graph, node, saved_model
-from tests.support import run_command
+from tests.cli.helpers import FREE, PINNED, write
+from tests.support import posix_only, run_command
 
-PINNED, FREE = node("a", "/job:ps/gpu:0"), node("a")
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX links and signals")
 MODELS = {
     "estimator/events.out.tfevents.1.host": event(field(4, FREE)),
     "estimator/graph.pbtxt": b'node { name: "a" op: "NoOp" device: "/job:ps/gpu:0" }',
@@ -38,12 +37,6 @@ OTHERS = {
     "triton/net/config.pbtxt": b'name: "net" platform: "tensorflow_graphdef" input [{ dims: [-1] }]',
 }
 PATHS = [str(Path("store", name.removesuffix("/saved_model.pb"))) for name in MODELS]
-
-
-def write(files, folder="store"):
-    for name, data in files.items():
-        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-        Path(folder, name).write_bytes(data)
 
 
 @pytest.fixture(autouse=True)

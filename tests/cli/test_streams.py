@@ -10,8 +10,7 @@ import pytest
 
 from devspec import graph
 from devspec.cli import _terminal, main
-
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX descriptors")
+from tests.support import posix_only
 
 
 @pytest.fixture(autouse=True)

@@ -14,9 +14,9 @@ import pytest
 
 from devspec.cli import _workers
 from testkit.wire import node, saved_model
-from tests.support import run_command, run_python
+from tests.cli.helpers import heed_signals, main_after
+from tests.support import posix_only, run_command, run_python
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and descriptors")
 PINNED, FREE = node("a", "/job:ps/gpu:0"), node("a")
 OLD = {"saved_model.pb": saved_model(PINNED * 500), "fingerprint.pb": b"\x08\x01\x18\x03"}
 NEW = {"saved_model.pb": saved_model(FREE * 500), "fingerprint.pb": b"\x18\x03"}
@@ -40,16 +40,6 @@ def make_store(count=MODELS):
 def contents():
     folders = [file.parent for file in Path("store").rglob("saved_model.pb")]
     return [{path.name: path.read_bytes() for path in folder.iterdir()} for folder in folders]
-
-
-def main_after(preparation):
-    return "-c", f"import sys\n{preparation}\nfrom devspec.cli import main\nsys.exit(main())"
-
-
-def heed_signals():
-    """Tests that run in the background or under `nohup` ignore some, and a child would inherit that."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
 
 
 @contextlib.contextmanager

@@ -6,23 +6,10 @@ import pytest
 from devspec import DeviceSpecError, graph
 from devspec.cli import main
 from testkit.wire import attribute, event, field, function, node
+from tests.graph.helpers import CLUSTER, FITTING, UNFITTING, colocated
 from tests.support import SHARED, words_of
 
 TWO_CPUS = ["/cpu:0", "/cpu:1"]
-CLUSTER = ["/job:ps/cpu:0", "/job:ps/task:1/cpu:0", "/job:w/cpu:0", "/job:w/gpu:0", "/job:w/gpu:1"]
-FITTING = [
-    "", "", "/", "/cpu:0", "/cpu:1", "/CPU:1", "/device:CPU:*", "/device:CPU", "/device:*:1",
-    "/job:localhost", "/job:*/task:*", "/replica:0/task:0/device:CPU:0", "/gpu:0/cpu:1",
-]  # fmt: skip
-UNFITTING = [
-    "/cpu:2", "/gpu:0", "/gpu:1", "/gpu:*", "/device:cpu:0", "/device:FOO:0", "/device:*:5", "/job:ps",
-    "/job:w", "/job:ps/task:1/gpu:0", "/task:1", "/replica:1/cpu:0", "/job:", "/job:my-job", "/gpu:-1",
-    "CPU:0", "cpu", "/cpu:0/", "//", "/tpu:0", "cuda:1", "-x y'$(z)=", "/job:*/",
-]  # fmt: skip
-
-
-def colocated(*names):
-    return attribute("_class", field(1, *(field(2, f"loc:@{name}") for name in names)))
 
 
 def random_nodes(rng):

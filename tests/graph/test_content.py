@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
-from bench.race import growth_mb
 from devspec import graph
 from devspec.graph import GraphError
 from devspec.graph._renaming import writing
 from devspec.graph._storage.model import Model
 from devspec.graph._wire import content
+from testkit.processes import growth_mb
 from testkit.wire import attribute, event, field, function, node, saved_model, varint
 from tests.support import CASES
 

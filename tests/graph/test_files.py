@@ -7,11 +7,11 @@ import pytest
 
 from devspec import graph
 from testkit.wire import node, saved_model
+from tests.graph.helpers import NEW, OLD
+from tests.support import posix_only
 
-OLD, NEW = saved_model(node("n", "/gpu:0")), saved_model(node("n"))
 FULL, KEPT = b"\x08\x01\x10\x02\x18\x03\x3a\x02id", b"\x18\x03"
 """A fingerprint, and what a rewrite keeps of it."""
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes, links and pipes")
 
 
 def tree(folder):

@@ -3,7 +3,8 @@ import os
 import pytest
 
 from devspec import graph
-from tests.graph.test_files import NEW, OLD, posix_only
+from tests.graph.helpers import NEW, OLD
+from tests.support import posix_only
 
 KEPT = b"\x18\x03\x20\x04\x28\x05\x32\x02\x08\x01"
 FULL = b"\x08" + b"\xff" * 9 + b"\x01\x10\x02" + KEPT + b"\x3a\x02id"

@@ -1,6 +1,5 @@
 """Which edits `fix` chooses, and what it says. tests/placer holds its results against the real placer."""
 
-import io
 import pickle
 
 import pytest
@@ -22,16 +21,10 @@ from testkit.text_nodes import (
     variable,
 )  # fmt: skip
 from testkit.wire import event, field, node
-from tests.graph.test_verdicts import TPU_HOST, TWO_SETS, cpus, sharded
+from tests.graph.helpers import TPU_HOST, TWO_SETS, cpus, fixed, sharded
 from tests.support import CASES
 
 TWO_GPUS = [CPU, GPU, GPU_1]
-
-
-def fixed(data, *arguments, **options):
-    output = io.BytesIO()
-    graph.fix(data, output, *arguments, **options)
-    return output.getvalue()
 
 
 def test_only_names_at_fault_move():

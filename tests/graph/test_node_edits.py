@@ -5,8 +5,7 @@ import pytest
 from devspec import graph
 from devspec.graph._renaming import writing
 from testkit.wire import attribute, field, node
-from tests.graph.test_fix import fixed
-from tests.graph.test_pin import pinned
+from tests.graph.helpers import fixed, pinned
 from tests.placer.recorded import cases
 
 NEW = 'device: "/job:w"'

@@ -1,17 +1,9 @@
-import io
-
 import pytest
 
 from devspec import DeviceSpec, DeviceSpecError, graph
 from testkit.text_nodes import call, cpu_only, function, number, op, read, text, variable
-from tests.graph.test_verdicts import numbers_on_cpus
-from tests.support import CASES
-
-
-def pinned(data, *arguments, **options):
-    output = io.BytesIO()
-    graph.pin(data, output, *arguments, **options)
-    return output.getvalue()
+from tests.graph.helpers import pinned
+from tests.support import CASES, numbers_on_cpus
 
 
 def devices(data, *arguments, **options):

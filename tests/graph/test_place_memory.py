@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from bench.races.place import BYTES_PER_NODE_LIMIT, bytes_per_node
 from testkit import graphs
+from testkit.processes import BYTES_PER_NODE_LIMIT, bytes_per_node
 
 pytestmark = [
     pytest.mark.memory,

@@ -10,7 +10,7 @@ from devspec import graph
 from devspec.cli import main
 from testkit.text_nodes import gpu_only, number, text
 from testkit.wire import field, node, saved_model
-from tests.graph.test_check import colocated
+from tests.graph.helpers import colocated
 from tests.support import CASES, words_of
 
 

@@ -1,9 +1,7 @@
 """Models on which a false pass, a false alarm or a harmful fix is easy."""
 
-import json
 import random
 import shutil
-import textwrap
 
 import pytest
 
@@ -11,28 +9,13 @@ from devspec import graph
 from devspec.cli import main
 from devspec.graph import GraphError
 from testkit.wire import attribute, event, field, function, meta_graph, node, saved_model
-from tests.graph.test_check import CLUSTER, FITTING, UNFITTING, colocated
-from tests.support import CASES, run_python, words_of
-
-LOCAL = "/job:localhost/replica:0/task:0"
-TPU_HOST = ["/cpu:0", "/device:TPU_SYSTEM:0", *(f"/device:TPU:{index}" for index in range(8))]
+from tests.graph.helpers import CLUSTER, FITTING, TPU_HOST, TWO_SETS, UNFITTING, colocated, cpus, sharded
+from tests.support import CASES, numbers_on_cpus, words_of
 
 
 def run_fixes(path, *arguments, **options):
     for problem in graph.check(path, *arguments, **options):
         assert not problem.fix or main(words_of(problem.fix)[1:]) == 0
-
-
-def numbers_on_cpus(count, script):
-    """What `script` prints as JSON. It needs a new process, since TensorFlow counts its CPUs only once."""
-    start = f"""
-        import json, tensorflow as tf
-        cpus = [tf.config.LogicalDeviceConfiguration()] * {count}
-        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], cpus)
-    """
-    done = run_python("-c", textwrap.dedent(start) + textwrap.dedent(script))
-    assert done.returncode == 0, done.stderr.decode()
-    return json.loads(done.stdout)
 
 
 # A pass means that a graph was read
@@ -224,14 +207,6 @@ def test_mended_composite_function_updates_both_variables(tf, composite_elsewher
 # DTensor
 
 
-def cpus(*indices):
-    return [f"{LOCAL}/device:CPU:{index}" for index in indices]
-
-
-def sharded(*names, form="sharding_specs:x, mesh:m|x=2|0,1|0,1|{}", key="layout"):
-    return node("n", "", attribute(key, field(2, form.format(",".join(names)))))
-
-
 @pytest.mark.parametrize(
     ("key", "form", "count"),
     [
@@ -308,7 +283,6 @@ def test_mended_dtensor_model_runs_on_fewer_cpus(tf, tmp_path):
 
 # Tag sets
 
-TWO_SETS = CASES / "two_tag_sets.saved_model.pb"
 TWO_SETS_TEXT = b"""
 meta_graphs { graph_def { node { device: "/device:CPU:0" } } meta_info_def { tags: "serve" } }
 meta_graphs { graph_def { node { device: "/device:GPU:0" } } meta_info_def { tags: ["serve", "gpu"] } }"""
