@@ -291,11 +291,7 @@ class _Explainer:
         """One of each kind, those that hold resources first. Called functions' members count."""
         root = node.root
         if root not in self._distinct:
-            found = [
-                kind.first
-                for group in (root, *self._groups.inner[root])
-                for kind in self._groups.kinds[group]
-            ]
+            found = [alike.first for alike in self._groups.of([root, *self._groups.inner[root]])]
             self._distinct[root] = sorted(found, key=_rank)
         return self._distinct[root]
 

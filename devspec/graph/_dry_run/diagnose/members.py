@@ -1,4 +1,4 @@
-"""The members of the groups that have failed, and of those that limit them in called functions."""
+"""Lists the members of the colocation groups that failed, and of the groups connected to them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.flat import Flag
-from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
+from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedGraph, PlacedNode
 from devspec.graph._model.calls import closure
 
 
 class AlikeMembers(NamedTuple):
-    """Members of one group that have the same form and names."""
+    """The members of one colocation group that have the same form and the same device names.
+
+    `first` stands for them all, so a group of millions of nodes is examined in a few steps.
+    """
 
     first: PlacedNode
     numbers: Sequence[int]
@@ -20,14 +23,31 @@ class AlikeMembers(NamedTuple):
         return (PlacedNode(self.first.graph, number) for number in self.numbers)
 
 
+class LinkedGroups(NamedTuple):
+    """Colocation groups that must all get the same device, and so are mended together."""
+
+    outer: list[PlacedNode]
+    """The roots of a failed group and of the groups that are linked to it."""
+    inner: list[PlacedNode]
+    """The roots of the groups in called functions that constrain the outer groups."""
+    members: list[AlikeMembers]
+    """The members of the outer groups, and then the members of the inner groups."""
+    anchors: list[PlacedNode]
+    """The placed nodes of the outer groups that other nodes follow, or must share a device with."""
+    failures: list[Failure]
+
+
 class Members:
-    """Groups are known by their roots."""
+    """An index of the colocation groups that have a part in the failures of a trial.
+
+    Each mapping is keyed by the root node of a group.
+    """
 
     def __init__(self, trial: Trial) -> None:
         self.inner: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
-        """The groups in called functions that have passed their demand on to this one."""
+        """For each group, the groups in called functions that passed their constraints on to it."""
         self.linked: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
-        """The groups that would have to share this one's device: in other runs, or where a join failed."""
+        """For each group, the groups that need its device: in other placed graphs, or after a failed join."""
         for graph in trial.graphs:
             for passage in graph.passages:
                 self.inner[PlacedNode(graph, passage.outer).root].append(passage.inner.root)
@@ -44,16 +64,24 @@ class Members:
         by_graph: defaultdict[PlacedGraph, list[int]] = defaultdict(list)
         for root in closure(failed, lambda root: self.linked[root] + self.inner[root]):
             by_graph[root.graph].append(root.number)
-        self.kinds: defaultdict[PlacedNode, list[AlikeMembers]] = defaultdict(list)
+        self.by_group: defaultdict[PlacedNode, list[AlikeMembers]] = defaultdict(list)
+        """For each group, its members, gathered by form and device name."""
         for graph, roots in by_graph.items():
             for root_number, arrays in graph.groups.kinds(roots).items():
-                self.kinds[PlacedNode(graph, root_number)] = [
+                self.by_group[PlacedNode(graph, root_number)] = [
                     AlikeMembers(PlacedNode(graph, numbers[0]), numbers) for numbers in arrays
                 ]
 
+    def of(self, roots: Iterable[PlacedNode]) -> list[AlikeMembers]:
+        """Returns the members of the groups that have these roots."""
+        return [alike for root in roots for alike in self.by_group[root]]
+
 
 def name_owner(node: PlacedNode) -> PlacedNode:
-    """The node whose name this one has. Inlining makes nodes that borrow the device of their input."""
+    """Returns the node that `node` takes its device name from, which is usually `node` itself.
+
+    Inlining adds nodes that borrow the device of their input.
+    """
     seen = set()
     while node.flags & Flag.BORROWS and node not in seen and (source := node.inputs()[0][0]).number:
         seen.add(node)

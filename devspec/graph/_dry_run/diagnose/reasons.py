@@ -5,23 +5,57 @@ from collections.abc import Iterable, Iterator
 
 from devspec._errors import shorten
 from devspec._names import fields_of
+from devspec._runtime import ParsedName, conflicts
 from devspec.graph._dry_run.diagnose.diagnostic import Edit, Gather, Move, Rename, Uncolocate
+from devspec.graph._dry_run.diagnose.members import LinkedGroups, name_owner
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._model.places import location_of
 from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._notices import Notice, NoticeKind
+from devspec.graph._problems import ProblemKind
+
+# The `why` of an edit is a clause that follows the word "because".
+WHY_NO_SUCH_NODE = "no node has that name"
+WHY_NO_COMMON_DEVICE = "no device suits both of their groups"
+
+
+def why_renamed(kind: ProblemKind) -> str:
+    """Returns the clause that says why a device name with this kind of problem is replaced."""
+    return "TensorFlow calls it malformed" if kind is ProblemKind.MALFORMED else "the target lacks it"
+
+
+def why_moved(trial: Trial, groups: LinkedGroups, device: ParsedName, old: str) -> str:
+    """Returns the clause that says why the members of `groups` that ask for `old` move to `device`."""
+    table, devices, request = trial.structure.table, trial.target.by_preference, fields_of(old) or ANY
+    members = [name_owner(alike.first) for alike in groups.members]
+    members += [failure.second for failure in groups.failures]
+    old_types = {request.type} if request.type else {devices[node.position].type for node in groups.anchors}
+    for device_type in filter(None, old_types - {device.type}):
+        for node in members:
+            if not node.form.runs_on(device_type):
+                lack = "was not built for a {}" if node.form.supports(device_type) else "has no {} kernel"
+                return f"the {location_of(table, node.row)} ({node.form}) {lack.format(device_type)}"
+    for node in members:
+        other = fields_of(table.device(node.row)) or ANY
+        if conflicts(other, request) and not conflicts(other, device):
+            name = shorten(table.device(node.row))
+            return f"it must share a device with the {location_of(table, node.row)}, which asks for {name}"
+    for node in groups.anchors:
+        if devices[node.position] == device:
+            return f"it must share a device with the {location_of(table, node.row)}"
+    return "no such device suits its whole group"
 
 
 def reasons(edits: Iterable[Edit], mended: Trial) -> Iterator[Notice]:
     """Yields one reason for all the edits that are alike. `mended` is the trial after the last edit."""
     alike: defaultdict[object, list[Edit]] = defaultdict(list)
     for edit in edits:
-        alike[_sameness(edit)].append(edit)
+        alike[_reason_key(edit)].append(edit)
     found = [_reason(same, mended.structure.table) for same in alike.values()]
     new_names = {reason.change[1] for reason in found if reason.change} - {""}
     for reason in found:
-        # If an earlier edit gave the old name, the report has no row for this change to stand under.
+        # The report lists changes from saved names, so it has no line for a name that an edit gave.
         is_second_step = reason.change and reason.change[0] in new_names
         yield reason._replace(change=None) if is_second_step else reason
     renamed_to = {edit.new for edit, *_ in alike.values() if isinstance(edit, Rename)}
@@ -32,7 +66,7 @@ def reasons(edits: Iterable[Edit], mended: Trial) -> Iterator[Notice]:
         )
 
 
-def _sameness(edit: Edit) -> object:
+def _reason_key(edit: Edit) -> object:
     """Returns a key that is equal for edits which share one reason."""
     if isinstance(edit, Rename | Move):
         return type(edit), edit.old, edit.new

@@ -1,14 +1,14 @@
-"""Gives one device to all the nodes that must share one with a node that has failed."""
+"""Mends a failed colocation group by giving one device to all the nodes that must share it."""
 
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from devspec._errors import shorten
 from devspec._names import fields_of
 from devspec._runtime import ParsedName, conflicts, overlay, set_fields
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic, Edit, Move, Uncolocate
-from devspec.graph._dry_run.diagnose.members import AlikeMembers, Members, name_owner
+from devspec.graph._dry_run.diagnose.members import AlikeMembers, LinkedGroups, Members, name_owner
+from devspec.graph._dry_run.diagnose.reasons import WHY_NO_COMMON_DEVICE, WHY_NO_SUCH_NODE, why_moved
 from devspec.graph._dry_run.edits.fields import follow, with_fields
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.constraints import FailureKind
@@ -19,28 +19,39 @@ from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedNode
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import Target, address
 from devspec.graph._model.calls import closure
-from devspec.graph._model.places import location_of
 from devspec.graph._model.resources import Resources
 from devspec.graph._model.table import TOP_LEVEL
 from devspec.graph._problems import ProblemKind
 
 _OF_PLACED_NODES = (FailureKind.MOVED, FailureKind.AWAY, FailureKind.PLATFORM, FailureKind.AMBIGUOUS)
+"""The kinds of failure that are found after the nodes have been given devices."""
+
+_NewNames = dict[int, str]
+"""The new device name for each row that moves."""
 
 
 class History:
-    """What earlier edits have taught, so that later ones do not undo them."""
+    """What earlier rounds of edits decided, kept so that later rounds do not undo it."""
 
     def __init__(self, resources: Resources) -> None:
         self.moved: set[int] = set()
+        """The rows that have been moved."""
         self.types: dict[int, set[str]] = {}
-        """For the row of a resource, the device types that suit all its users in every run."""
+        """For the row of a resource, the device types that suit all its users in every placed graph."""
         self.sharers: defaultdict[int, list[int]] = defaultdict(list)
+        """For the row of a resource, the other rows that open the same resource by its `shared_name`."""
         for row, other in resources.sharing_pairs():
             self.sharers[row].append(other)
             self.sharers[other].append(row)
 
 
 class GroupRepair:
+    """Chooses one round of edits for the colocation groups that failed in a trial.
+
+    The members of a group move to a device that suits them all. If there is no such device, colocations are
+    removed to split the group.
+    """
+
     def __init__(self, trial: Trial, members: Members, history: History) -> None:
         self._trial, self._table, self._target = trial, trial.structure.table, trial.target
         self._members, self._history = members, history
@@ -48,24 +59,28 @@ class GroupRepair:
         self._moved_now: set[int] = set()
         self._failures: defaultdict[PlacedNode, list[Failure]] = defaultdict(list)
         self._anchors: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
-        """By group, the nodes whose own device matters: others follow them, or must be beside them."""
+        """For each group, its placed nodes that other nodes follow, or must share a device with."""
         anchors = [origin for origins in trial.origins.values() for origin in origins]
         for failure in trial.single_failures:
             self._failures[failure.first.root].append(failure)
-            anchors += [failure.second, failure.first] * (failure.kind in _OF_PLACED_NODES)
+            if failure.kind in _OF_PLACED_NODES:
+                anchors += [failure.second, failure.first]
         for node in dict.fromkeys(anchors):
             if node.position >= 0 and not node.flags & Flag.ASSIGNED:
                 self._anchors[node.root].append(node)
 
     def edits(self, diagnostics: list[Diagnostic]) -> Iterator[tuple[Diagnostic, Edit]]:
-        """Callers come before the functions that they call, so that a chain of calls is mended once."""
+        """Yields each edit with the diagnostic that it is meant to mend.
+
+        Callers come before the functions that they call, so that a chain of calls is mended once.
+        """
         for diagnostic in diagnostics:
             if diagnostic.kind is ProblemKind.UNKNOWN_COLOCATION:
                 missing = defaultdict(list)
                 for row, named in self._trial.structure.missing_colocations():
                     missing[row].append(named)
                 for row, rows in missing.items():
-                    yield diagnostic, Uncolocate(row, tuple(rows), "no node has that name")
+                    yield diagnostic, Uncolocate(row, tuple(rows), WHY_NO_SUCH_NODE)
         ranks = {graph: (not graph.is_placed(), -at) for at, graph in enumerate(self._trial.graphs)}
         found = [(failure.first.root, each) for each in diagnostics for failure in each.failures]
         for root, diagnostic in sorted(found, key=lambda pair: ranks[pair[0].graph]):
@@ -73,136 +88,197 @@ class GroupRepair:
                 yield from ((diagnostic, edit) for edit in self._mend(root))
 
     def _mend(self, root: PlacedNode) -> Iterator[Edit]:
-        members, mended = self._members, self._mended
-        outer = closure([root], lambda it: set(members.linked[it]) - mended)
-        groups = closure(outer, lambda it: {*members.linked[it], *members.inner[it]} - mended)
-        mended.update(groups)
-        groups[: len(outer)] = outer = sorted(outer, key=lambda it: (it.graph is not root.graph, it.number))
-        failures = [failure for group in groups for failure in self._failures[group]]
-        kinds = [kind for group in groups for kind in members.kinds[group]]
-        anchors = [node for group in outer for node in self._anchors[group]]
-        device = self._device_for(outer, kinds, anchors, failures)
+        """Returns the edits for the group of `root`, and for the groups that must share its device."""
+        groups = self._linked_groups(root)
+        self._mended.update(groups.outer, groups.inner)
+        types = self._usable_types(groups)
+        device = self._device_for(groups, types)
         if device is None:
-            yield from self._uncolocate(failures)
-            return
-        why = functools.cache(functools.partial(self._why_moved, kinds, anchors, failures, device))
-        moves: dict[int, str] = {}
-        for group in groups[len(outer) :]:
-            for kind in members.kinds[group]:  # a callee may have other callers, so it only loses fields
-                moves |= self._own_moves(kind, device, may_set=False)
-        for group in outer:
-            for kind in members.kinds[group]:
-                moves |= self._own_moves(kind, device, may_set=not self._trial.setting.unpin)
-        is_ambiguous = {failure.first for failure in failures if failure.kind is FailureKind.AMBIGUOUS}
-        for node in anchors if not (moves and self._trial.setting.unpin) else ():
-            now = ANY if node in is_ambiguous else self._target.by_preference[node.position]
-            moves |= self._explicit_move(name_owner(node), now, device, moves)
+            return self._uncolocate(groups.failures)
+        moves = self._conflicting_moves(groups, device)
+        if not (moves and self._trial.setting.unpin):  # with `unpin`, removing names is tried first
+            self._pin_anchors(groups, device, moves)
         if not moves:
-            for node in (
-                name_owner(node) for group in outer for kind in members.kinds[group] for node in kind.nodes()
-            ):
-                now = overlay(device, self._binding(node, self._trial.names.request(node.device) or ANY))
-                moves |= self._explicit_move(node, now, device, moves)
-        yield from self._as_edits(moves, why)
+            self._pin_members(groups, device, moves)
+        why = functools.cache(functools.partial(why_moved, self._trial, groups, device))
+        return self._as_edits(moves, why)
 
-    def _device_for(
-        self,
-        outer: list[PlacedNode],
-        kinds: list[AlikeMembers],
-        anchors: list[PlacedNode],
-        failures: list[Failure],
-    ) -> ParsedName | None:
-        trial, history = self._trial, self._history
-        types = [name for name, _ in outer[0].constraints.types]
-        allowed = set(types).intersection(
-            *({name for name, _ in kind.first.constraints.types} for kind in kinds)
+    def _linked_groups(self, root: PlacedNode) -> LinkedGroups:
+        """Returns the group of `root` and all that must share its device, except groups already mended."""
+        members, mended = self._members, self._mended
+        outer = closure([root], lambda group: set(members.linked[group]) - mended)
+        reached = closure(outer, lambda group: {*members.linked[group], *members.inner[group]} - mended)
+        inner = reached[len(outer) :]
+        outer.sort(key=lambda group: (group.graph is not root.graph, group.number))
+        return LinkedGroups(
+            outer,
+            inner,
+            members=members.of(outer + inner),
+            anchors=[node for group in outer for node in self._anchors[group]],
+            failures=[failure for group in outer + inner for failure in self._failures[group]],
         )
-        for module in (failure.second for failure in failures if failure.kind is FailureKind.PLATFORM):
-            allowed = set(filter(module.form.is_built_for, allowed))
-        holders = [node.row for kind in kinds if _makes_resource(kind.first) for node in kind.nodes()]
-        holders = closure(holders + [node.row for node in anchors], lambda row: history.sharers.get(row, ()))
-        allowed = allowed.intersection(*(history.types[row] for row in holders if row in history.types))
-        history.types |= dict.fromkeys(holders if allowed else (), allowed)
 
-        fixed = {group.graph.task for group in outer} if len({group.graph for group in outer}) == 1 else set()
-        resources, others = Counter[ParsedName](), Counter[ParsedName]()
-        for kind in kinds:
-            node = kind.first
-            request = trial.names.request(node.device) or ANY
-            if not node.flags & Flag.ASSIGNED:
-                wishes = resources if _makes_resource(node) and trial.names.parts(node.device) else others
-                wishes[self._binding(node, request)] += len(kind.numbers)
-            elif not node.flags & Flag.BORROWS and any(it not in trial.origins for it in kind.nodes()):
-                fixed.add(request)
-        if any(conflicts(one, other) for one in fixed for other in fixed):
-            return None
-        in_place = sorted(anchors, key=lambda node: not _makes_resource(node))
-        wishes_in_order = [
-            *(name for name, _ in resources.most_common()),
-            *dict.fromkeys(self._target.by_preference[node.position] for node in in_place),
-            *(name for name, _ in others.most_common()),
+    def _usable_types(self, groups: LinkedGroups) -> list[str]:
+        """Returns the device types that all members can run on, the most preferred first.
+
+        Other placed graphs may use the same resources, so the types are also recorded in the history.
+        """
+        preferred = [name for name, _ in groups.outer[0].constraints.types]
+        usable = set(preferred)
+        for alike in groups.members:
+            usable &= {name for name, _ in alike.first.constraints.types}
+        for failure in groups.failures:
+            if failure.kind is FailureKind.PLATFORM:
+                usable = set(filter(failure.second.form.is_built_for, usable))
+        known, resources = self._history.types, self._resource_rows(groups)
+        usable = usable.intersection(*(known[row] for row in resources if row in known))
+        if usable:
+            known.update(dict.fromkeys(resources, usable))
+        return [name for name in preferred if name in usable]
+
+    def _resource_rows(self, groups: LinkedGroups) -> list[int]:
+        """Returns the rows of the groups' resources and anchors, and the rows that share those resources."""
+        rows = [
+            node.row for alike in groups.members if _makes_resource(alike.first) for node in alike.nodes()
         ]
-        start = functools.reduce(overlay, fixed, ANY)
-        return _common_device(
-            self._target, [name for name in types if name in allowed], start, wishes_in_order
-        )
+        rows += [node.row for node in groups.anchors]
+        return closure(rows, lambda row: self._history.sharers.get(row, ()))
 
-    def _binding(self, node: PlacedNode, request: ParsedName) -> ParsedName:
-        """Soft placement settles the type and index of all but the resources."""
+    def _device_for(self, groups: LinkedGroups, types: list[str]) -> ParsedName | None:
+        """Returns the device of one of `types` that suits the groups best, or None if none suits them."""
+        required = self._required_names(groups)
+        if any(conflicts(one, other) for one in required for other in required):
+            return None
+        wanted = functools.reduce(overlay, required, ANY)
+        return _common_device(self._target, types, wanted, self._preferred_names(groups))
+
+    def _required_names(self, groups: LinkedGroups) -> set[ParsedName]:
+        """Returns the names that the device must match, because no edit can change them."""
+        trial, required = self._trial, set()
+        if len({group.graph for group in groups.outer}) == 1:
+            required.add(groups.outer[0].graph.task)
+        for alike in groups.members:
+            first = alike.first
+            is_assigned = first.flags & Flag.ASSIGNED and not first.flags & Flag.BORROWS
+            # A node that has origins follows them, so it can be moved after all.
+            if is_assigned and any(node not in trial.origins for node in alike.nodes()):
+                required.add(self._request(first))
+        return required
+
+    def _preferred_names(self, groups: LinkedGroups) -> list[ParsedName]:
+        """Returns the names that the device should match if it can, the most important first.
+
+        The requests of resources come first, then the devices that the anchors are on, then other requests.
+        """
+        of_resources, of_others = Counter[ParsedName](), Counter[ParsedName]()
+        for alike in groups.members:
+            node = alike.first
+            if not node.flags & Flag.ASSIGNED:
+                is_pinned_resource = _makes_resource(node) and self._trial.names.parts(node.device)
+                counts = of_resources if is_pinned_resource else of_others
+                counts[self._strict_part(node, self._request(node))] += len(alike.numbers)
+        anchors = sorted(groups.anchors, key=lambda node: not _makes_resource(node))
+        return [
+            *(name for name, _ in of_resources.most_common()),
+            *dict.fromkeys(self._target.by_preference[node.position] for node in anchors),
+            *(name for name, _ in of_others.most_common()),
+        ]
+
+    def _conflicting_moves(self, groups: LinkedGroups, device: ParsedName) -> _NewNames:
+        """Returns new names for the members whose own names conflict with `device`."""
+        moves: _NewNames = {}
+        for alike in self._members.of(groups.inner):
+            # A called function may have other callers, so its nodes only lose fields.
+            moves |= self._own_moves(alike, device, may_set=False)
+        for alike in self._members.of(groups.outer):
+            moves |= self._own_moves(alike, device, may_set=not self._trial.setting.unpin)
+        return moves
+
+    def _pin_anchors(self, groups: LinkedGroups, device: ParsedName, moves: _NewNames) -> None:
+        """Add to `moves` a name for each anchor that the placer did not put on `device`."""
+        ambiguous = {failure.first for failure in groups.failures if failure.kind is FailureKind.AMBIGUOUS}
+        for node in groups.anchors:
+            now = ANY if node in ambiguous else self._target.by_preference[node.position]
+            moves |= self._explicit_move(name_owner(node), now, device, moves)
+
+    def _pin_members(self, groups: LinkedGroups, device: ParsedName, moves: _NewNames) -> None:
+        """Add to `moves` a name for each outer member that inherits a request for another device."""
+        for alike in self._members.of(groups.outer):
+            for node in map(name_owner, alike.nodes()):
+                now = overlay(device, self._strict_part(node, self._request(node)))
+                moves |= self._explicit_move(node, now, device, moves)
+
+    def _request(self, node: PlacedNode) -> ParsedName:
+        return self._trial.names.request(node.device) or ANY
+
+    def _strict_part(self, node: PlacedNode, request: ParsedName) -> ParsedName:
+        """Returns the part of a node's request that the placer must obey.
+
+        Soft placement may change the device type and index, unless the node makes a resource.
+        """
         is_free = node.graph.constraint_table.soft and not _makes_resource(node)
         is_virtual = has_virtual_type(request, bool(self._trial.structure.names.meshes))
         return address(request) if is_free or is_virtual else request
 
-    def _own_moves(self, kind: AlikeMembers, device: ParsedName, may_set: bool) -> dict[int, str]:
-        """Changes the fields of the members' own names that disagree with `device`."""
-        table, first = self._table, kind.first
+    def _own_moves(self, alike: AlikeMembers, device: ParsedName, may_set: bool) -> _NewNames:
+        """Returns new names for these members, if the names written on them conflict with `device`."""
+        first = alike.first
         if first.flags & Flag.BORROWS:
-            owners = dict.fromkeys(map(name_owner, kind.nodes()))
-            return {
-                row: new
-                for it in owners
-                for row, new in self._own_move(it, [it.row], device, may_set).items()
-            }
-        if not table.device(first.row):
+            moves: _NewNames = {}
+            for owner in dict.fromkeys(map(name_owner, alike.nodes())):
+                moves |= self._own_move(owner, [owner.row], device, may_set)
+            return moves
+        if not self._table.device(first.row):
             return {}
-        return self._own_move(first, map(first.graph.flat.row, kind.numbers), device, may_set)
+        return self._own_move(first, map(first.graph.flat.row, alike.numbers), device, may_set)
 
     def _own_move(
         self, like: PlacedNode, rows: Iterable[int], device: ParsedName, may_set: bool
-    ) -> dict[int, str]:
+    ) -> _NewNames:
+        """Returns new names for `rows`, which all have the form and the device name of the node `like`.
+
+        Fields that conflict with `device` take its values if `may_set`, and are removed otherwise.
+        """
         old = self._table.device(like.row)
         if like.flags & Flag.ASSIGNED or self._trial.names.is_ignored(old):
             return {}
-        fields = conflicts(self._binding(like, fields_of(old) or ANY), device)
+        fields = conflicts(self._strict_part(like, fields_of(old) or ANY), device)
         if not fields:
             return {}
         dropped = "" if self._trial.setting.unpin else with_fields(old, dict.fromkeys(fields))
         changed = (
             with_fields(old, {field: getattr(device, field) for field in fields}) if may_set else dropped
         )
-        return {row: dropped if self._is_contested(row) else changed for row in rows}
+        return {row: dropped if self._is_moved_in_function(row) else changed for row in rows}
 
-    def _is_contested(self, row: int) -> bool:
-        """A function's node that has been moved before, for another of its callers."""
+    def _is_moved_in_function(self, row: int) -> bool:
+        """Returns whether a row is in a function and was moved before, perhaps for another caller."""
         return row in self._history.moved and self._table.scope(row) != TOP_LEVEL
 
     def _explicit_move(
-        self, node: PlacedNode, now: ParsedName, device: ParsedName, moves: dict[int, str]
-    ) -> dict[int, str]:
-        """Writes out the fields in which `now` is not `device`. A contested node leaves that to its call."""
+        self, node: PlacedNode, now: ParsedName, device: ParsedName, moves: _NewNames
+    ) -> _NewNames:
+        """Returns new names that take `node` from `now` to `device`, by spelling out the differing fields.
+
+        A node in a function that was moved before loses those fields instead, and its call gets them. Each
+        caller can then choose its own device.
+        """
         fields = {field: value for field, value in set_fields(device).items() if getattr(now, field) != value}
         if not fields or node.flags & Flag.ASSIGNED:
             return {}
         if not fields.keys().isdisjoint({"type", "id"}):
             fields |= {"type": device.type, "id": device.id}
         found = {}
-        while self._is_contested(node.row) and (call := node.call() or node.graph.caller):
+        while self._is_moved_in_function(node.row) and (call := node.call() or node.graph.caller):
             found[node.row] = with_fields(self._table.device(node.row), dict.fromkeys(fields))
             node = call
         return found | {node.row: with_fields(moves.get(node.row, self._table.device(node.row)), fields)}
 
-    def _as_edits(self, moves: dict[int, str], why: Callable[[str], str]) -> Iterator[Move]:
-        """Nodes that share a resource by its name move alike."""
+    def _as_edits(self, moves: _NewNames, why: Callable[[str], str]) -> Iterator[Move]:
+        """Returns one edit for each pair of old and new names in `moves`.
+
+        Nodes that share a resource with a moved node, by its `shared_name`, are moved too.
+        """
         table, sharers = self._table, self._history.sharers
         moves = {
             row: new for row, new in moves.items() if row not in self._moved_now and new != table.device(row)
@@ -220,65 +296,35 @@ class GroupRepair:
             Move(tuple(sorted(rows)), old, new, why(old)) for (old, new), rows in alike.items() if old != new
         )
 
-    def _why_moved(
-        self,
-        kinds: list[AlikeMembers],
-        anchors: list[PlacedNode],
-        failures: list[Failure],
-        device: ParsedName,
-        old: str,
-    ) -> str:
-        table, request = self._table, fields_of(old) or ANY
-        members = [name_owner(kind.first) for kind in kinds] + [failure.second for failure in failures]
-        left = (
-            {request.type}
-            if request.type
-            else {self._target.by_preference[it.position].type for it in anchors}
-        )
-        for device_type in filter(None, left - {device.type}):
-            for node in members:
-                if not node.form.runs_on(device_type):
-                    lack = "was not built for a {}" if node.form.supports(device_type) else "has no {} kernel"
-                    return f"the {location_of(table, node.row)} ({node.form}) {lack.format(device_type)}"
-        for node in members:
-            other = fields_of(table.device(node.row)) or ANY
-            if conflicts(other, request) and not conflicts(other, device):
-                name = shorten(table.device(node.row))
-                return (
-                    f"it must share a device with the {location_of(table, node.row)}, which asks for {name}"
-                )
-        for node in anchors:
-            if self._target.by_preference[node.position] == device:
-                return f"it must share a device with the {location_of(table, node.row)}"
-        return "no such device suits its whole group"
-
     def _uncolocate(self, failures: list[Failure]) -> Iterator[Uncolocate]:
-        """Where no device suits a group, only a `_class` can give way."""
-        table, why = self._table, "no device suits both of their groups"
-        by_colocation = [failure for failure in failures if failure.tie == Tie.COLOCATION]
-        for failure in [it for it in by_colocation if it.kind is FailureKind.TYPES] or by_colocation:
-            rows = [failure.first.row]
-            if failure.named not in table.colocated_with(rows[0]):
-                rows = [
-                    node.row for kind in self._members.kinds[failure.second.root] for node in kind.nodes()
-                ]
-            yield from (
-                Uncolocate(row, (failure.named,), why)
-                for row in rows
-                if failure.named in table.colocated_with(row)
-            )
-        for failure in failures if not by_colocation else ():
-            for kind in self._members.kinds[failure.first.root] + self._members.kinds[failure.second.root]:
-                rows = [
-                    node.row
-                    for node in kind.nodes()
-                    if node.graph.groups.tie(node.number)[1] == Tie.COLOCATION
-                ]
-                yield from (
-                    Uncolocate(row, tuple(table.colocated_with(row)), why)
-                    for row in rows
-                    if table.colocated_with(row)
-                )
+        """Yields edits that split a group which no device suits. Only colocations can be removed."""
+        of_colocations = [failure for failure in failures if failure.tie == Tie.COLOCATION]
+        if of_colocations:
+            of_types = [failure for failure in of_colocations if failure.kind is FailureKind.TYPES]
+            for failure in of_types or of_colocations:
+                yield from self._remove_failed_colocation(failure)
+        else:
+            for failure in failures:
+                yield from self._remove_all_colocations(failure)
+
+    def _remove_failed_colocation(self, failure: Failure) -> Iterator[Uncolocate]:
+        """Yields edits that remove the colocation which the placer could not satisfy."""
+        table, rows = self._table, [failure.first.row]
+        if failure.named not in table.colocated_with(failure.first.row):
+            rows = [
+                node.row for alike in self._members.by_group[failure.second.root] for node in alike.nodes()
+            ]
+        for row in rows:
+            if failure.named in table.colocated_with(row):
+                yield Uncolocate(row, (failure.named,), WHY_NO_COMMON_DEVICE)
+
+    def _remove_all_colocations(self, failure: Failure) -> Iterator[Uncolocate]:
+        """Yields edits that free each node which a colocation brought into either group of `failure`."""
+        for alike in self._members.of([failure.first.root, failure.second.root]):
+            for node in alike.nodes():
+                _, tie = node.graph.groups.tie(node.number)
+                if tie == Tie.COLOCATION and (named := self._table.colocated_with(node.row)):
+                    yield Uncolocate(node.row, tuple(named), WHY_NO_COMMON_DEVICE)
 
 
 def _makes_resource(node: PlacedNode) -> bool:
@@ -286,17 +332,20 @@ def _makes_resource(node: PlacedNode) -> bool:
 
 
 def _common_device(
-    target: Target, types: Sequence[str], wanted: ParsedName, wishes: Iterable[ParsedName]
+    target: Target, types: Sequence[str], wanted: ParsedName, preferred: Iterable[ParsedName]
 ) -> ParsedName | None:
-    """The device of one of `types` that matches `wanted`, and meets the earliest of `wishes`."""
+    """Returns a device of one of `types` that matches `wanted`, or None if the target has none.
+
+    The device also matches as much of `preferred` as it can, and earlier names win.
+    """
 
     def best(name: ParsedName) -> ParsedName | None:
         positions = (target.best(name._replace(type=it)) for it in types if name.type in (None, it))
         return next((target.by_preference[at] for at in positions if at is not None), None)
 
-    for wish in wishes:
-        # A field says nothing once an earlier one is refused: GPU:1 gives way to CPU:0, not to CPU:1.
-        for field, value in set_fields(wish).items():
+    for name in preferred:
+        # Stop at the first field that cannot be met, so that GPU:1 becomes CPU:0 and not CPU:1.
+        for field, value in set_fields(name).items():
             narrower = wanted._replace(**{field: value})
             if getattr(wanted, field) not in (None, value) or best(narrower) is None:
                 break

@@ -1,4 +1,4 @@
-"""Finds the name that should take the place of one at fault."""
+"""Finds a replacement for a device name that is malformed or matches no device."""
 
 import functools
 from typing import Any
@@ -7,18 +7,20 @@ from devspec._names import fault_of, fields_of
 from devspec._runtime import ParsedName, matches, overlay, parse_or_none
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic, Edit, Rename
 from devspec.graph._dry_run.diagnose.names import NameJudge
+from devspec.graph._dry_run.diagnose.reasons import why_renamed
 from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._dry_run.setting import Setting, Target, address
 from devspec.graph._model.uses import Use
-from devspec.graph._problems import ProblemKind
 
 
 class NameRepair:
+    """Chooses the edits that replace a bad device name with the nearest name that the target has."""
+
     def __init__(self, judge: NameJudge, setting: Setting) -> None:
         self._judge, self._target, self._soft, self._unpin = judge, judge.target, setting.soft, setting.unpin
 
     def edits_for(self, diagnostic: Diagnostic) -> list[Edit]:
-        """None, if no name would be better."""
+        """Returns the edit that replaces the diagnostic's device name, or no edit if no name would work."""
         old, uses = diagnostic.device, diagnostic.uses
         moved = self._mesh_moves.get(parse_or_none(old) or ANY)
         if moved is None and Use.MESH in uses:
@@ -26,14 +28,10 @@ class NameRepair:
         new = moved.to_string() if moved else self._new_name(old, max(uses))
         if any(self._judge.fault(new, use, self._soft) for use in uses):
             return []
-        why = (
-            "TensorFlow calls it malformed"
-            if diagnostic.kind is ProblemKind.MALFORMED
-            else "the target lacks it"
-        )
-        return [Rename(old, new, uses, diagnostic.scopes, why)]
+        return [Rename(old, new, uses, diagnostic.scopes, why_renamed(diagnostic.kind))]
 
     def _new_name(self, old: str, use: Use) -> str:
+        """Returns the replacement for `old`, or "" if the name should be removed."""
         fault = fault_of(old)
         wanted = fields_of(old) or fields_of((fault and fault.suggestion) or "") or ANY
         is_virtual = self._judge.is_virtual(wanted)
@@ -43,7 +41,8 @@ class NameRepair:
             new = overlay(wanted, _nearest(self._target, address(wanted)))
         else:
             new = _nearest(self._target, wanted)
-        if new == parse_or_none(old) and not is_virtual:  # it fails where soft placement does not apply
+        if new == parse_or_none(old) and not is_virtual:
+            # Soft placement would excuse the name, so it failed in a graph that is placed strictly.
             new = _nearest(self._target, wanted) if not self._target.has(wanted) else ANY
         if new.id is not None and new.type is None:
             new = new._replace(type="*")
@@ -51,9 +50,10 @@ class NameRepair:
 
     @functools.cached_property
     def _mesh_moves(self) -> dict[ParsedName, ParsedName]:
-        """A device for each missing one of a DTensor mesh or of the collectives, where the target has enough.
+        """Maps each missing device of a DTensor mesh, or of the collective ops, to a free device.
 
-        Both hang if they have one device twice, and DTensor refuses a mesh that has two types.
+        Meshes and collectives hang if they have a device twice, and DTensor refuses a mesh that has two
+        types. A mesh is left out if the target has too few free devices of one type.
         """
         target, judge = self._target, self._judge
         meshes = [
@@ -93,7 +93,10 @@ class NameRepair:
 
 
 def _nearest(target: Target, wanted: ParsedName) -> ParsedName:
-    """`wanted` with as little changed as lets a device match. A missing type gives way to the CPU."""
+    """Returns `wanted`, changed as little as is needed to match a device of the target.
+
+    A device type that the target lacks becomes CPU.
+    """
     found = ANY
     for field in ("type", "job", "replica", "task", "id"):
         if (value := getattr(wanted, field)) is not None:
