@@ -1,4 +1,4 @@
 """Says what is wrong with a trial. All the wording of problems, notes and reasons for edits is here.
 
-The next layers take `diagnostic.Diagnostic`, which `names`, `causes` and `harms` make, and fill in its edits.
+The modules `names`, `causes` and `harms` make each `diagnostic.Diagnostic`. Later layers add its edits.
 """

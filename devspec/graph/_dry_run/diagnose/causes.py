@@ -1,4 +1,4 @@
-"""Says why a trial failed: which nodes, what holds them back, and what ties them together."""
+"""Explains why a trial failed: which nodes cannot be placed, and why they must share a device."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import NamedTuple
@@ -28,14 +28,19 @@ _TIES: dict[int, str] = {
     Tie.CALL: "a call that passes a resource",
 }
 _OF_GROUPS = (FailureKind.NAMES, FailureKind.TYPES, FailureKind.UNPLACED)
+"""The kinds of failure that concern a whole colocation group, and are reported once for it."""
 _MENDABLE = (*_OF_GROUPS, FailureKind.MOVED, FailureKind.AWAY, FailureKind.PLATFORM, FailureKind.AMBIGUOUS)
+"""The kinds of failure that moving nodes, or removing colocations, may mend."""
 _LOAD_ON_CPU = (
     ' Python chooses the devices of variables itself, so load the model under `tf.device("/cpu:0")`.'
 )
 
 
 def causes(trial: Trial, members: Members) -> list[Diagnostic]:
-    """Nodes that have the same ops, types and names fail for the same reason, so they are one diagnostic."""
+    """Returns the diagnostics for a trial's failures, except for malformed device names.
+
+    Nodes with the same ops, types and device names fail for the same reason, so they share one diagnostic.
+    """
     found: dict[Hashable, Diagnostic] = {}
     for diagnostic in [*_faults_of_import(trial), *_Explainer(trial, members).causes()]:
         if found.setdefault(diagnostic.key, diagnostic) is not diagnostic:
@@ -44,17 +49,17 @@ def causes(trial: Trial, members: Members) -> list[Diagnostic]:
 
 
 def _faults_of_import(trial: Trial) -> Iterator[Diagnostic]:
+    """Yields the faults that stop TensorFlow before it places anything: unknown colocations and cycles."""
     structure, scopes = trial.structure, trial.scopes()
     table = structure.table
-    for row, named in structure.missing_colocations() if TOP_LEVEL in scopes else ():
-        place = location_of(table, row)
-        message = (
-            f"The `_class` of the {place} names {shorten(table.name(named))}, "
-            "which is no node, so TensorFlow cannot import the graph."
-        )
-        yield Diagnostic(
-            ProblemKind.UNKNOWN_COLOCATION, place.device, 1, [place], message, ProblemKind.UNKNOWN_COLOCATION
-        )
+    if TOP_LEVEL in scopes:
+        for row, named in structure.missing_colocations():
+            place, kind = location_of(table, row), ProblemKind.UNKNOWN_COLOCATION
+            message = (
+                f"The `_class` of the {place} names {shorten(table.name(named))}, "
+                "which is no node, so TensorFlow cannot import the graph."
+            )
+            yield Diagnostic(kind, place.device, 1, [place], message, key=kind)
     for row in (row for scope, row in structure.order.cycles.items() if scope in scopes):
         place, form = location_of(table, row), structure.order.form(row)
         why = "depends on itself, and not through a loop's NextIteration. TensorFlow refuses such a cycle."
@@ -69,13 +74,20 @@ def _faults_of_import(trial: Trial) -> Iterator[Diagnostic]:
 
 
 class _Cause(NamedTuple):
+    """The explanation of one failure, from which a diagnostic is made."""
+
     kind: ProblemKind
     nodes: list[PlacedNode]
-    """Those that the message is about."""
+    """The nodes that the message is about."""
     message: str
 
 
 class _Explainer:
+    """Turns the failures of a trial into messages that name the nodes responsible.
+
+    TensorFlow's nearest counterpart is `ColocationGraph::DebugInfo`, which lists a failed group's members.
+    """
+
     def __init__(self, trial: Trial, members: Members) -> None:
         self._trial, self._table, self._target = trial, trial.structure.table, trial.target
         self._groups = members
@@ -84,12 +96,15 @@ class _Explainer:
             for graph in trial.graphs
             for number in graph.held_on_host
         }
-        self._distinct: dict[PlacedNode, list[PlacedNode]] = {}
+        self._members_by_root: dict[PlacedNode, list[PlacedNode]] = {}
 
     def causes(self) -> Iterator[Diagnostic]:
-        """One for each node or group at fault. Rows that fail alike in several runs count once."""
+        """Returns a diagnostic for each node or group at fault.
+
+        Rows that fail in the same way in several placed graphs count once.
+        """
         seen_groups: set[Hashable] = set()
-        told: set[Hashable] = set()
+        located: set[Hashable] = set()
         by_rows: dict[Hashable, Diagnostic] = {}
         for failure in self._trial.single_failures:
             ends = failure.first, failure.second
@@ -104,10 +119,11 @@ class _Explainer:
             device = places[-1 if kind is ProblemKind.COLOCATION else 0].device
             found = Diagnostic(kind, device, 1, places, message, key)
             found = by_rows.setdefault((key, *(node.row for node in nodes)), found)
-            if key not in told:
-                told.add(key)
+            if key not in located:
+                located.add(key)
                 found.message += whereabouts(nodes[-1])
-            found.failures += [failure] * (failure.kind in _MENDABLE)
+            if failure.kind in _MENDABLE:
+                found.failures.append(failure)
         return iter(by_rows.values())
 
     def _explain(self, failure: Failure) -> _Cause:
@@ -121,7 +137,7 @@ class _Explainer:
             case FailureKind.TYPES:
                 return self._no_common_type(failure)
             case FailureKind.NAMES:
-                return self._names_clash(failure)
+                return self._conflicting_names(failure)
             case FailureKind.UNPLACED:
                 return self._unplaced(first)
             case FailureKind.MOVED:
@@ -142,6 +158,7 @@ class _Explainer:
         )
 
     def _away(self, user: PlacedNode, holder: PlacedNode) -> _Cause:
+        """Explains an op that is not on the device of a resource that it takes."""
         start = "XLA compiles the" if user.flags & Flag.CALLS else "TensorFlow runs the"
         message = (
             f"{start} {self._describe(user)} on {self._device(user)}, but it takes the "
@@ -178,9 +195,10 @@ class _Explainer:
         return f"{start}. It has no kernel anywhere in this release, so the model needs another one."
 
     def _moved(self, maker: PlacedNode, earlier: PlacedNode) -> _Cause:
+        """Explains a resource that is filled on one device and would be used on another."""
         on_cpu = min(maker, earlier, key=lambda node: self._target.by_preference[node.position].type or "")
         other = earlier if on_cpu is maker else maker
-        holder, limit = self._holder(on_cpu, {self._target.by_preference[other.position].type or ""})
+        holder, limit = self._limiting_member(on_cpu, {self._target.by_preference[other.position].type or ""})
         message = f"The {self._describe(maker)} is filled on {self._device(earlier)}"
         message += f", but would be used on {self._device(maker)}"
         if holder == on_cpu:
@@ -188,8 +206,9 @@ class _Explainer:
         return _Cause(ProblemKind.NO_KERNEL, [maker, holder], f"{message}, because {limit}.")
 
     def _no_common_type(self, failure: Failure) -> _Cause:
+        """Explains two nodes that must share a device, but whose groups have no device type in common."""
         ends = failure.first, failure.second
-        holders = [self._holder(node, _types(other)) for node, other in (ends, ends[::-1])]
+        holders = [self._limiting_member(node, _types(other)) for node, other in (ends, ends[::-1])]
         limits = ", and ".join(limit for _, limit in holders)
         message = f"No device type suits one group: {self._tie(failure)}, but {limits}."
         message += "".join(
@@ -201,29 +220,31 @@ class _Explainer:
             ProblemKind.RESOURCE_EDGE, [node for node, _ in holders], f"{message} The model must be rebuilt."
         )
 
-    def _names_clash(self, failure: Failure) -> _Cause:
+    def _conflicting_names(self, failure: Failure) -> _Cause:
+        """Explains two nodes that must share a device, but whose groups ask for different devices."""
         ends = failure.first, failure.second
-        askers = [
-            self._asker_against(node, other.constraints.requested) for node, other in (ends, ends[::-1])
+        requesters = [
+            self._requester_against(node, other.constraints.requested) for node, other in (ends, ends[::-1])
         ]
-        in_order = sorted(askers, key=lambda node: name_owner(node).row)
+        in_order = sorted(requesters, key=lambda node: name_owner(node).row)
         asks = " and ".join(map(self._asks, in_order))
         if failure.tie == Tie.COLOCATION:
             return _Cause(
                 ProblemKind.COLOCATION, in_order, f"No one device suits these colocated nodes: {asks}."
             )
         message = f"No one device suits one group: {asks}, but {self._tie(failure)}."
-        message += "".join(map(self._why_in_group, askers, ends))
-        return _Cause(ProblemKind.RESOURCE_EDGE, askers, message + self._python_hint(askers))
+        message += "".join(map(self._why_in_group, requesters, ends))
+        return _Cause(ProblemKind.RESOURCE_EDGE, requesters, message + self._python_hint(requesters))
 
     def _unplaced(self, node: PlacedNode) -> _Cause:
+        """Explains a group whose constraints no device meets."""
         constraints, graph = node.constraints, node.graph
         wanted = address(constraints.requested) if graph.constraint_table.soft else constraints.requested
         wanted = constraints.assigned if constraints.assigned.type else wanted
         if conflicts(graph.task, wanted):
-            asker = self._asker_against(node, graph.task)
+            requester = self._requester_against(node, graph.task)
             rule = f"A function that is not inlined sees only its own task, {graph.task.to_string()}"
-            return _Cause(ProblemKind.NO_DEVICE, [asker], f"{rule}, but {self._asks(asker)}.")
+            return _Cause(ProblemKind.NO_DEVICE, [requester], f"{rule}, but {self._asks(requester)}.")
         wanted = overlay(graph.task, wanted)
         return (
             self._no_kernel_there(node, wanted)
@@ -232,7 +253,8 @@ class _Explainer:
         )
 
     def _no_common_device(self, node: PlacedNode, wanted: ParsedName) -> _Cause:
-        together, askers = ANY, []
+        """Explains a group whose requests add up to `wanted`, which matches no device."""
+        together, requesters = ANY, []
         for member in self._members(node):
             name = (
                 address(self._request(member)) if node.graph.constraint_table.soft else self._request(member)
@@ -243,40 +265,43 @@ class _Explainer:
                 and overlay(together, name) != together
             ):
                 together = overlay(together, name)
-                askers.append(member)
-        askers = askers or [node]
+                requesters.append(member)
+        requesters = requesters or [node]
         message = f"No device matches {wanted.to_string()}, which one group asks for: "
-        message += f"{' and '.join(map(self._asks, askers))}.{self._why_in_group(askers[-1], askers[0])}"
-        tie = askers[-1].graph.groups.tie(askers[-1].number)[1]
-        kind = (
-            ProblemKind.NO_DEVICE
-            if len(askers) == 1
-            else ProblemKind.COLOCATION
-            if tie == Tie.COLOCATION
-            else ProblemKind.RESOURCE_EDGE
+        message += (
+            f"{' and '.join(map(self._asks, requesters))}.{self._why_in_group(requesters[-1], requesters[0])}"
         )
-        return _Cause(kind, askers, f"{message} The target has {self._target.describe()}.")
+        tie = requesters[-1].graph.groups.tie(requesters[-1].number)[1]
+        if len(requesters) == 1:
+            kind = ProblemKind.NO_DEVICE
+        elif tie == Tie.COLOCATION:
+            kind = ProblemKind.COLOCATION
+        else:
+            kind = ProblemKind.RESOURCE_EDGE
+        return _Cause(kind, requesters, f"{message} The target has {self._target.describe()}.")
 
     def _no_kernel_there(self, node: PlacedNode, wanted: ParsedName) -> _Cause:
+        """Explains a group that asks for an existing device, on which a member cannot run."""
         there = {
             name for name in self._target.types if self._target.has(wanted._replace(type=wanted.type or name))
         }
-        holder, limit = self._holder(node, {wanted.type} if wanted.type else there)
-        asker = self._asker(node, lambda name: name != ANY and name.type == wanted.type, holder)
-        if asker == holder:
-            message = f"{limit}, but it {self._wish(asker)}."
+        holder, limit = self._limiting_member(node, {wanted.type} if wanted.type else there)
+        requester = self._requester(node, lambda name: name != ANY and name.type == wanted.type, holder)
+        if requester == holder:
+            message = f"{limit}, but it {self._request_clause(requester)}."
         else:
-            message = f"{limit}, but {self._asks(asker)}.{self._why_in_group(holder, asker)}"
+            message = f"{limit}, but {self._asks(requester)}.{self._why_in_group(holder, requester)}"
         is_free = not node.graph.constraint_table.soft and not node.constraints.assigned.type
         if is_free and any(self._target.has(address(wanted)._replace(type=name)) for name in _types(node)):
             message += " Soft placement would move it."
         return _Cause(
             ProblemKind.NO_KERNEL,
-            list(dict.fromkeys([asker, holder])),
-            f"T{message[1:]}{self._python_hint([asker])}",
+            list(dict.fromkeys([requester, holder])),
+            f"T{message[1:]}{self._python_hint([requester])}",
         )
 
     def _python_hint(self, nodes: list[PlacedNode]) -> str:
+        """Returns advice on loading the model if one of `nodes` is a variable that Python places, or ""."""
         return (
             _LOAD_ON_CPU
             if any(
@@ -288,15 +313,18 @@ class _Explainer:
         )
 
     def _members(self, node: PlacedNode) -> list[PlacedNode]:
-        """One of each kind, those that hold resources first. Called functions' members count."""
-        root = node.root
-        if root not in self._distinct:
-            found = [alike.first for alike in self._groups.of([root, *self._groups.inner[root]])]
-            self._distinct[root] = sorted(found, key=_rank)
-        return self._distinct[root]
+        """Returns the members of a node's group, one for each form and device name, resources first.
 
-    def _holder(self, node: PlacedNode, types: Collection[str]) -> tuple[PlacedNode, str]:
-        """The member that keeps a node's group from all of `types`, and a clause that says so."""
+        The members of the groups in called functions that constrain this group are included.
+        """
+        root = node.root
+        if root not in self._members_by_root:
+            found = [alike.first for alike in self._groups.of([root, *self._groups.inner[root]])]
+            self._members_by_root[root] = sorted(found, key=_rank)
+        return self._members_by_root[root]
+
+    def _limiting_member(self, node: PlacedNode, types: Collection[str]) -> tuple[PlacedNode, str]:
+        """Returns the member that keeps a node's group off all of `types`, and a clause that says why."""
         for member in self._members(node):
             if member.form.priorities and not any(map(member.form.supports, types)):
                 return (
@@ -307,12 +335,17 @@ class _Explainer:
             return held, f"the {self._node(held)} takes a dataset or strings that only a CPU can hold"
         return node, f"the group of the {self._node(node)} can run only on {' or '.join(_types(node))}"
 
-    def _asker_against(self, node: PlacedNode, other: ParsedName) -> PlacedNode:
-        return self._asker(node, lambda name: conflicts(other, name))
+    def _requester_against(self, node: PlacedNode, other: ParsedName) -> PlacedNode:
+        """Returns the member of a node's group whose request conflicts with `other`."""
+        return self._requester(node, lambda name: conflicts(other, name))
 
-    def _asker(
+    def _requester(
         self, node: PlacedNode, is_at_fault: Callable[[ParsedName], object], likely: PlacedNode | None = None
     ) -> PlacedNode:
+        """Returns the member of a node's group whose request is at fault, trying `likely` first.
+
+        If no request is at fault, the result is any member that has a device name, or else `node`.
+        """
         members = self._members(node)
         if likely and not node.constraints.assigned.type:
             members = [likely, *members]
@@ -320,10 +353,12 @@ class _Explainer:
         return next(found, None) or next((member for member in members if member.device), node)
 
     def _tie(self, failure: Failure) -> str:
+        """Returns a clause that says why the two nodes of a failure must share a device."""
         first, second = map(self._describe, (failure.first, failure.second))
         return f"{_TIES[failure.tie]} ties the {first} to the {second}"
 
     def _why_in_group(self, member: PlacedNode, other: PlacedNode) -> str:
+        """Returns a sentence on how `member` joined the group of `other`, or "" if it would add nothing."""
         tied_to, tie = member.graph.groups.tie(member.number)
         ends = self._describe(member), self._describe(PlacedNode(member.graph, tied_to)) if tied_to else ""
         if member == other or not tied_to or ends[0] == ends[1]:
@@ -331,9 +366,10 @@ class _Explainer:
         return f" The {ends[0]} is tied to the {ends[1]} by {_TIES[tie]}."
 
     def _asks(self, node: PlacedNode) -> str:
-        return f"the {self._node(name_owner(node))} {self._wish(node)}"
+        return f"the {self._node(name_owner(node))} {self._request_clause(node)}"
 
-    def _wish(self, node: PlacedNode) -> str:
+    def _request_clause(self, node: PlacedNode) -> str:
+        """Returns the words for the device that a node wants, such as "asks for /gpu:0"."""
         node = name_owner(node)
         name, own = self._trial.names.texts[node.device], self._table.device(node.row)
         if node.flags & Flag.ASSIGNED or (
@@ -363,6 +399,7 @@ class _Explainer:
 
 
 def _rank(member: PlacedNode) -> tuple[bool, bool]:
+    """Returns a sort key that puts resources first, and nodes that borrow their device last."""
     holds_resource = member.form.traits & Trait.MAKES_RESOURCE or member.flags & Flag.ASSIGNED
     return not holds_resource, bool(member.flags & Flag.BORROWS)
 

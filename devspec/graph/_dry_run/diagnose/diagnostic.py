@@ -1,4 +1,4 @@
-"""One thing that is wrong with a graph, and the edits that mend it."""
+"""Defines a diagnostic, which is one thing wrong with a graph, and the kinds of edit that can mend it."""
 
 import dataclasses
 from collections.abc import Hashable
@@ -10,10 +10,11 @@ from devspec.graph._model.uses import Use
 from devspec.graph._problems import ProblemKind
 
 EXAMPLES = 3
+"""The most locations that a diagnostic keeps as examples."""
 
 
 class Rename(NamedTuple):
-    """Gives a new name to the places that have `old` for one of `uses`, in `scopes`."""
+    """An edit that replaces the device name `old` with `new`, wherever `scopes` have it for one of `uses`."""
 
     old: str
     new: str
@@ -23,7 +24,7 @@ class Rename(NamedTuple):
 
 
 class Move(NamedTuple):
-    """Gives a new name to some rows, which all have `old`."""
+    """An edit that changes the device name of some rows from `old` to `new`."""
 
     rows: tuple[int, ...]
     old: str
@@ -32,7 +33,7 @@ class Move(NamedTuple):
 
 
 class Uncolocate(NamedTuple):
-    """Takes the rows `named` out of the `_class` of `row`."""
+    """An edit that removes the colocations (`_class` entries) of the node `row` with the rows `named`."""
 
     row: int
     named: tuple[int, ...]
@@ -40,7 +41,7 @@ class Uncolocate(NamedTuple):
 
 
 class Gather(NamedTuple):
-    """Puts every node on the device `new`."""
+    """An edit that puts every node on the device `new`. It is the last resort of `fix`."""
 
     new: str
 
@@ -50,7 +51,10 @@ Edit = Rename | Move | Uncolocate | Gather
 
 @dataclasses.dataclass
 class Diagnostic:
-    """The first five fields become those of a `Problem`."""
+    """One thing that is wrong with a graph, with the edits that mend it.
+
+    The first five fields are copied into the public `Problem`.
+    """
 
     kind: ProblemKind
     device: str
@@ -58,21 +62,24 @@ class Diagnostic:
     examples: list[Location]
     message: str
     key: Hashable
-    """Faults that have the same are one diagnostic."""
+    """Faults that have the same key are merged into one diagnostic."""
     failures: list[Failure] = dataclasses.field(default_factory=list)
-    """Those that an edit of groups might mend."""
+    """The placer's failures behind this diagnostic that moving nodes or removing colocations may mend."""
     uses: frozenset[Use] = frozenset()
-    """If the fault lies in the name `device` itself: the uses for which it will not do."""
+    """The uses for which the name `device` is bad. It is empty unless the name itself is at fault."""
     scopes: frozenset[int] = frozenset()
-    """And the scopes in which it will not."""
+    """The scopes in which the name `device` is bad. It is empty unless the name itself is at fault."""
     edits: list[Edit] = dataclasses.field(default_factory=list)
 
     def summary(self) -> "Diagnostic":
-        """Returns a copy without failures and edits, which holds on to nothing of its graph."""
+        """Returns a copy without failures and edits, so that it keeps no placed graph alive."""
         return dataclasses.replace(self, failures=[], edits=[])
 
     def absorb(self, other: "Diagnostic") -> None:
-        """Count a fault of the same likeness. The examples of a tie stay those that the message names."""
+        """Merge another diagnostic that has the same key into this diagnostic.
+
+        If the message is about several nodes together, the examples stay the nodes that it names.
+        """
         if self.uses or len(other.examples) == 1:
             self.examples = list(dict.fromkeys(self.examples + other.examples))[:EXAMPLES]
         self.count += other.count

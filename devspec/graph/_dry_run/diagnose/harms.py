@@ -15,6 +15,7 @@ from devspec.graph._wire.walk import Role
 
 
 def harms_of_edits(structure: Structure) -> Iterator[Diagnostic]:
+    """Yields a diagnostic for each way in which the edits made to `structure` change its results."""
     table = structure.table
     if harm := structure.resources().first_harm(table):
         places = [location_of(table, harm.first), location_of(table, harm.second)]
@@ -31,7 +32,10 @@ def harms_of_edits(structure: Structure) -> Iterator[Diagnostic]:
 
 
 def _moved_users_of_parts(structure: Structure) -> Iterator[int]:
-    """The nodes that take a resource beside a composite device, and have lost their own type or index."""
+    """Yields the rows that take a resource near a composite device, and whose type or index was edited.
+
+    A composite device has one part of a resource on each real device. A node gets the part on its own device.
+    """
     table = structure.table
     composite = {name for name, _ in structure.names.uses if _local_part(name).type == "COMPOSITE"}
     if not composite:
@@ -49,4 +53,5 @@ def _moved_users_of_parts(structure: Structure) -> Iterator[int]:
 
 
 def _local_part(name: str) -> ParsedName:
+    """Returns the device type and index of a name, without its job, replica and task."""
     return (fields_of(name) or ANY)._replace(job=None, replica=None, task=None)

@@ -1,4 +1,4 @@
-"""Finds the device names that are at fault on their own: those that are malformed, or match no device."""
+"""Finds the device names that are at fault on their own, because they are malformed or match no device."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,11 +24,15 @@ from devspec.graph._problems import ProblemKind
 
 
 class NameFault(NamedTuple):
+    """What is wrong with one device name."""
+
     kind: ProblemKind
     message: str
 
 
 class NameJudge:
+    """Decides whether a single device name can work on a target, whatever the nodes around it ask for."""
+
     def __init__(self, structure: Structure, target: Target) -> None:
         self.structure, self.target = structure, target
         self._available = f"The target has {target.describe()}."
@@ -40,6 +44,7 @@ class NameJudge:
                 self.mesh_faults[mesh[0]] = fault
 
     def fault(self, name: str, use: Use, soft: bool) -> NameFault | None:
+        """Returns what is wrong with `name` when it is used as `use`, or None if nothing is."""
         if use is Use.UNREAD:
             return None
         try:
@@ -68,15 +73,22 @@ class NameJudge:
         )
 
     def is_virtual(self, wanted: ParsedName) -> bool:
+        """Returns whether the device type in a name stands for other devices, as COMPOSITE does."""
         return has_virtual_type(wanted, bool(self.structure.names.meshes))
 
     def is_movable(self, wanted: ParsedName, use: Use, soft: bool) -> bool:
-        """Whether only the job, replica and task must be there. Soft placement moves no remote call."""
+        """Returns whether the target needs only the job, replica and task of a name, not its type and index.
+
+        Soft placement moves nodes and objects, but never the destination of a remote call.
+        """
         return self.is_virtual(wanted) or (soft and use.is_placement)
 
 
-class _Charge(NamedTuple):
-    """A name fails for these uses in these scopes. `node` is one that it makes fail."""
+class _BadName(NamedTuple):
+    """A device name that is at fault, with the uses and scopes in which it fails.
+
+    `node` is an example of a node that fails because of the name.
+    """
 
     name: str
     fault: NameFault
@@ -89,13 +101,13 @@ _PLACEMENTS = frozenset({Use.NODE, Use.OBJECT})
 
 
 def bad_names(trial: Trial, judge: NameJudge) -> list[Diagnostic]:
-    """Nodes and objects that have one name for one reason are one diagnostic."""
-    charges: defaultdict[tuple[str, NameFault], list[_Charge]] = defaultdict(list)
-    for charge in (*_of_failures(trial, judge), *_of_python(trial, judge), *_of_other_uses(trial, judge)):
-        if not trial.names.is_ignored(charge.name):
-            charges[charge.name, charge.fault].append(charge)
+    """Returns one diagnostic for each bad device name and reason, however many places have the name."""
+    by_fault: defaultdict[tuple[str, NameFault], list[_BadName]] = defaultdict(list)
+    for bad in (*_of_failures(trial, judge), *_of_python(trial, judge), *_of_other_uses(trial, judge)):
+        if not trial.names.is_ignored(bad.name):
+            by_fault[bad.name, bad.fault].append(bad)
     by_scopes = defaultdict(list)
-    for first, *others in charges.values():
+    for first, *others in by_fault.values():
         uses = first.uses.union(*(other.uses for other in others))
         scopes = first.scopes.union(*{other.scopes for other in others})
         by_scopes[scopes].append(first._replace(uses=uses))
@@ -103,14 +115,15 @@ def bad_names(trial: Trial, judge: NameJudge) -> list[Diagnostic]:
     return sorted(found, key=lambda diagnostic: (diagnostic.device, diagnostic.kind.value))
 
 
-def _counted(structure: Structure, scopes: frozenset[int], charges: list[_Charge]) -> Iterator[Diagnostic]:
+def _counted(structure: Structure, scopes: frozenset[int], names: list[_BadName]) -> Iterator[Diagnostic]:
+    """Yields a diagnostic for each of the bad names that occurs in `scopes`, with its count and examples."""
     if not scopes.isdisjoint({TOP_LEVEL, OBJECTS}):
         scopes |= _scopes_that_make_resources(structure)
     counts, places = NameCounts(structure.table.counts(structure.sites, scopes)).uses, defaultdict(list)
-    wanted = {charge.name for charge in charges}
+    wanted = {bad.name for bad in names}
     for place, use in places_in(structure.table, structure.sites, EXAMPLES, wanted, scopes):
         places[place.device].append((place, use))
-    for name, fault, uses, _, node in charges:
+    for name, fault, uses, _, node in names:
         examples = [place for place, use in places[name] if use in uses][:EXAMPLES]
         uses = frozenset(use for use in uses if counts[name, use])
         message = fault.message + (whereabouts(node) if node else "")
@@ -121,7 +134,10 @@ def _counted(structure: Structure, scopes: frozenset[int], charges: list[_Charge
 
 
 def _scopes_that_make_resources(structure: Structure) -> set[int]:
-    """A model says in three places where a resource lives, and these must go on agreeing."""
+    """Returns the scopes that say where resources live, in which a name must be replaced together.
+
+    They are the top level, the object graph, and the functions that create or fill resources.
+    """
     entries, calls = structure.entries, structure.calls
     names = entries.filling_functions() + [
         name for it in entries.resources() for name in entries.creators(it)
@@ -133,8 +149,8 @@ def _scopes_that_make_resources(structure: Structure) -> set[int]:
     }
 
 
-def _of_failures(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
-    """The names that the failed groups ask for."""
+def _of_failures(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
+    """Yields the bad names that the members of failed colocation groups ask for."""
     failed: defaultdict[PlacedGraph, list[int]] = defaultdict(list)
     for failure in trial.failures:
         if failure.kind in (
@@ -156,27 +172,31 @@ def _of_failures(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
         for device, number in graph.groups.devices_in(numbers).items():
             for name in trial.names.parts(device):
                 if fault := judge.fault(name, Use.NODE, graph.constraint_table.soft):
-                    yield _Charge(name, fault, _PLACEMENTS, scopes, PlacedNode(graph, number))
+                    yield _BadName(name, fault, _PLACEMENTS, scopes, PlacedNode(graph, number))
 
 
-def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
+def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
+    """Yields the bad names that Python's loader refuses before anything is placed."""
     for name in trial.unreadable_names:
         if fault := judge.fault(name, Use.OBJECT, soft=True):
-            yield _Charge(name, fault, _PLACEMENTS, frozenset(trial.imported_scopes))
+            yield _BadName(name, fault, _PLACEMENTS, frozenset(trial.imported_scopes))
     for name in map(trial.structure.table.device, trial.refused_objects):
         filled = f"No device matches {shorten(name)} once Python has filled its gaps from the client's CPU."
         fault = judge.fault(name, Use.OBJECT, trial.setting.given_soft is not False) or NameFault(
             ProblemKind.NO_DEVICE, filled
         )
-        yield _Charge(name, fault, _PLACEMENTS, frozenset({OBJECTS}))
+        yield _BadName(name, fault, _PLACEMENTS, frozenset({OBJECTS}))
 
 
-def _of_other_uses(trial: Trial, judge: NameJudge) -> Iterator[_Charge]:
-    """Meshes and virtual devices count wherever they are, and a remote device wherever code may run."""
+def _of_other_uses(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
+    """Yields the bad names of meshes, virtual devices and remote calls, which the placer does not check.
+
+    Meshes and virtual devices count anywhere in the model. A remote call counts only in code that may run.
+    """
     structure = trial.structure
     everywhere = frozenset({OBJECTS, *range(len(structure.table.scope_names))})
     reached = frozenset(trial.reached_scopes())
     for name, use in NameCounts(structure.table.counts(structure.sites)).uses:
         is_special = use is Use.MESH or judge.is_virtual(fields_of(name) or ANY)
         if (is_special or use is Use.REMOTE) and (fault := judge.fault(name, use, trial.setting.soft)):
-            yield _Charge(name, fault, frozenset({use}), everywhere if is_special else reached)
+            yield _BadName(name, fault, frozenset({use}), everywhere if is_special else reached)

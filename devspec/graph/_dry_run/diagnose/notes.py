@@ -37,7 +37,7 @@ def target_notes(target: Target) -> Iterator[Note]:
 
 
 def text_notes(model: Model, table: NodeTable) -> Iterator[Note]:
-    """TensorFlow's loaders parse the text of a SavedModel themselves, and forgive less than devspec."""
+    """Yields notes on a text SavedModel that devspec can read, but TensorFlow's stricter parser cannot."""
     if model.kind != "savedmodel" or not model.is_text:
         return
     note = NoteKind.UNPARSABLE_TEXT.note

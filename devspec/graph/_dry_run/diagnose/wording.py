@@ -1,4 +1,4 @@
-"""Words that several messages share."""
+"""Builds the phrases that several messages share."""
 
 from collections.abc import Iterable
 
@@ -17,6 +17,7 @@ _ENTRIES = {
 
 
 def listed(names: Iterable[str]) -> str:
+    """Returns the first few distinct names in sorted order, joined by commas, and a count of the rest."""
     distinct = sorted(set(names))
     more = f" and {len(distinct) - _LISTED:,} more" if len(distinct) > _LISTED else ""
     return ", ".join(map(shorten, distinct[:_LISTED])) + more
@@ -27,7 +28,7 @@ def entry_name(entry: EntryPoint) -> str:
 
 
 def whereabouts(node: PlacedNode) -> str:
-    """A sentence on how a node is reached, unless it is simply one of the top-level graph."""
+    """Returns a sentence on the entry point and calls that lead to a node, or "" for a top-level node."""
     if node.graph.entry.kind == "graph" and not node.call() and not node.graph.caller:
         return ""
     path = node.path()

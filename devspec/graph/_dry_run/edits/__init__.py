@@ -1,4 +1,4 @@
-"""What `fix` and `pin` share: the plan of edits to one graph, and what must move together.
+"""Holds what `fix` and `pin` share: the plan of edits to one graph, and which nodes must move together.
 
-They take `plan.EditPlan`, which edits a copy of the node table, and `plan.write_plans`, which saves it.
+Both commands use `plan.EditPlan` to edit a copy of the node table, and `plan.write_plans` to save it.
 """

@@ -8,7 +8,10 @@ from devspec._runtime import ParsedName, set_fields
 
 
 def with_fields(name: str, values: Mapping[str, Any]) -> str:
-    """None takes a field out. An index goes with its type."""
+    """Returns `name` with the given fields set to new values.
+
+    A value of None removes its field. Removing the device type also removes the index.
+    """
     old = fields_of(name) or ParsedName()
     new = old._replace(**values)
     if new.type is None and new.id is not None:
@@ -17,7 +20,7 @@ def with_fields(name: str, values: Mapping[str, Any]) -> str:
 
 
 def follow(name: str, before: str, after: str) -> str:
-    """Changes `name` as another one has changed."""
+    """Returns `name`, changed in the same way as another name that went from `before` to `after`."""
     if not after or name == before:
         return after
     lost = dict.fromkeys(set_fields(fields_of(before) or ParsedName()))

@@ -1,4 +1,4 @@
-"""Lets the variables and resources of the object graph follow the nodes that make them."""
+"""Moves the variables and resources of a SavedModel's object graph along with the nodes that make them."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,7 +14,10 @@ from devspec.graph._wire.walk import Role
 
 
 def move_objects(structure: Structure) -> list[Notice]:
-    """An object that has been moved itself stays as it is. Returns warnings on those that cannot follow."""
+    """Give each object the new device of its nodes, and return warnings for variables that cannot follow.
+
+    An object whose own device has already been edited is left alone.
+    """
     table, warnings = structure.table, dict[str, None]()
     for rows, makers in _makers(structure):
         moves = {(table.saved_device(row), table.device(row)) for row in makers}
@@ -38,24 +41,30 @@ def move_objects(structure: Structure) -> list[Notice]:
 
 
 def _makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
-    """The rows of some objects, with those of the nodes that may be theirs."""
+    """Yields pairs of lists: the rows of some objects, and the rows of the nodes that may make them."""
+    if structure.table.rows(Role.RESOURCE):
+        yield from _resource_makers(structure)
+    yield from _variable_makers(structure)
+
+
+def _resource_makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
+    """Pairs each resource that has a saved device with the nodes that make it in its creator functions."""
     table, entries, calls = structure.table, structure.entries, structure.calls
-    for resource in entries.resources() if table.rows(Role.RESOURCE) else ():
-        scopes = calls.reached_from(
-            calls.scope_of[it] for it in entries.creators(resource) if it in calls.scope_of
-        )
-        rows = [row for scope in scopes for row in table.members(scope, Role.NODE)]
+    for resource in entries.resources():
         if table.saved_device(resource.row):
-            yield (
-                [resource.row],
-                [row for row in rows if structure.order.form(row).traits & Trait.MAKES_RESOURCE],
-            )
+            creators = [calls.scope_of[name] for name in entries.creators(resource) if name in calls.scope_of]
+            rows = [row for scope in calls.reached_from(creators) for row in table.members(scope, Role.NODE)]
+            makers = [row for row in rows if structure.order.form(row).traits & Trait.MAKES_RESOURCE]
+            yield [resource.row], makers
+
+
+def _variable_makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
+    """Pairs variables with their top-level `VarHandleOp` nodes, if any such node has moved."""
+    table = structure.table
     variables = table.rows(Role.VARIABLE)
-    handles = {
-        row
-        for row in table.rows_of_ops({"VarHandleOp"} if variables else ())
-        if table.scope(row) == TOP_LEVEL
-    }
+    if not variables:
+        return
+    handles = {row for row in table.rows_of_ops({"VarHandleOp"}) if table.scope(row) == TOP_LEVEL}
     if any(table.device(row) != table.saved_device(row) for row in handles):
         captured = dict(_captured_handles(structure, handles))
         yield from (([variable], [handle]) for variable, handle in captured.items())
@@ -64,7 +73,10 @@ def _makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
 
 
 def _captured_handles(structure: Structure, handles: set[int]) -> Iterator[tuple[int, int]]:
-    """A top-level call of a concrete function passes it the handles of the objects that it captures."""
+    """Yields the row of each variable that a concrete function captures, with the row of its handle.
+
+    A top-level call of such a function passes the handles of the captured objects as its last inputs.
+    """
     table, entries, calls = structure.table, structure.entries, structure.calls
     for call in calls.calls_in[TOP_LEVEL]:
         numbers = entries.captures.get(table.scope_names[calls.callees[call][0].scope], [])
@@ -77,7 +89,10 @@ def _captured_handles(structure: Structure, handles: set[int]) -> Iterator[tuple
 def _by_name(
     table: NodeTable, variables: list[int], handles: list[int]
 ) -> Iterator[tuple[list[int], list[int]]]:
-    """Where names are the same but for case, later handles get a number."""
+    """Pairs variables with the handle nodes that have the same name.
+
+    TensorFlow ignores case when it makes node names unique, and adds a suffix such as `_1` to each repeat.
+    """
     found: defaultdict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     counts = Counter(table.name(row).lower() for row in table.rows(Role.VARIABLE))
     for row in variables:

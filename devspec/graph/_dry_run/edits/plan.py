@@ -1,4 +1,4 @@
-"""The edits that are planned for one graph. They are made in its node table, so a new dry run sees them."""
+"""Keeps the edits that are planned for a graph, and writes the edited model."""
 
 import sys
 from collections import Counter, defaultdict
@@ -19,20 +19,26 @@ from devspec.graph._wire.node_edits import NodeEditor
 from devspec.graph._wire.walk import Role
 
 _ROWS_OF_USE = {Use.NODE: Role.NODE, Use.OBJECT: Role.VARIABLE | Role.RESOURCE}
-"""The uses for which a name is the device of a row itself."""
+"""The roles of the rows to rename, for each use in which the name is a row's own `device` field."""
 
 
 class EditPlan:
+    """The edits planned for one graph.
+
+    They are made in a copy of the graph's node table, so that another dry run can try them before any file is
+    written.
+    """
+
     def __init__(self, structure: Structure) -> None:
         self.structure = structure.copy_for_editing()
         self.table = self.structure.table
         self.notices: list[Notice] = []
         self.uncolocated: list[int] = []
-        """The offsets of the entries that have been taken out of `_class`."""
+        """The file offsets of the colocations (`_class` entries) that have been removed."""
         self._changes: Counter[tuple[str, str]] = Counter()
 
     def copy(self) -> "EditPlan":
-        """Returns a plan that starts with the same edits, and whose further ones leave this plan as it is."""
+        """Returns an independent plan that starts with the same edits."""
         plan = EditPlan(self.structure)
         plan.notices, plan.uncolocated, plan._changes = (
             [*self.notices],
@@ -66,6 +72,7 @@ class EditPlan:
                 self._rename_strings(new_names, use, scopes)
 
     def _rename_strings(self, new_names: dict[str, str], use: Use, scopes: Container[int]) -> None:
+        """Rename the devices that are written in attributes and constants, not in `device` fields."""
         for _, text, role, offset in self.table.places(self.structure.sites, sys.maxsize, new_names, scopes):
             pairs = [(name, new_names[name]) for name in use.names_in(text) if name in new_names]
             if pairs and USE_OF_ROLE[role] is use and role not in (Role.DEVICE, Role.OBJECT_DEVICE):
@@ -75,10 +82,12 @@ class EditPlan:
                 self._changes.update(pairs)
 
     def changes(self) -> Counter[tuple[str, str]]:
+        """Returns how many places changed, for each pair of old and new names."""
         return self._changes + self.table.changes()
 
 
 def checked_length(name: str) -> str:
+    """Returns `name`, or raises ValueError if it is too long for a device name."""
     if len(name) > MAX_NAME_LENGTH:
         limit = f"over the limit of {MAX_NAME_LENGTH:,} characters"
         raise ValueError(f"a node would get the device name {shorten(name)}, which is {limit}.")
@@ -88,7 +97,10 @@ def checked_length(name: str) -> str:
 def write_plans(
     model: Model, plans: list[EditPlan], notices: list[Notice], destination: Destination
 ) -> Outcome:
-    """Write the model with the edits of all its graphs. The plans' own notices come before these."""
+    """Write the model with the edits of all its graphs.
+
+    In the outcome, the plans' own notices come before `notices`.
+    """
     moves, edits = Moves(), dict[int, str | None]()
     for plan in plans:
         edits |= dict.fromkeys(plan.uncolocated) | plan.table.new_texts

@@ -1,8 +1,4 @@
-"""The nodes that must move together, whichever target and loader run the model.
-
-Each function is here once, however often it is called. A resource ties its users in every function that it
-is passed to, and no device name keeps two nodes apart.
-"""
+"""Finds the nodes that must move together, whichever target and loader run the model."""
 
 import itertools
 from collections import defaultdict
@@ -23,8 +19,18 @@ from devspec.graph._wire.walk import Role
 _CARRIED = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
 _ON_ONE_DEVICE = (CallHandling.COMPILED, CallHandling.ONE_DEVICE)
 
+_Edge = tuple[int, int, int, int]
+"""The source node of an edge, its output port, the node that takes the edge, and what the edge carries."""
+
 
 class WholeGroups:
+    """The colocation groups of a whole model, across the top level and all functions.
+
+    TensorFlow's `ColocationGraph` covers one graph that is about to run. Here each function appears once,
+    however often it is called, and a resource joins its users in every function that it is passed to. Device
+    names are ignored, so they never keep two nodes apart.
+    """
+
     def __init__(self, structure: Structure) -> None:
         self._structure = structure
         target = Target([LOCAL_CPU, "/device:GPU:0"])
@@ -35,61 +41,73 @@ class WholeGroups:
         inliner.expand(frozenset())
         self.flat, self.node_of = inliner.flat, inliner.node_of
         self.calls = {node: structure.functions.call(self.flat.row(node)) for node in self.flat.calls}
-        # An op that is lowered ties none of its resources, and nor does a call that returns one.
+        # A lowered If, Case or While is not colocated with the resources that it takes. Neither is a call
+        # that returns a resource, so lowered ops are given the form of such a call.
         uncolocated = structure.made_form("StatefulPartitionedCall", "resource")
         for node, call in self.calls.items():
             if call.handling is CallHandling.LOWERED:
                 self.flat.change(node, self.flat.device(node), self.flat.flags(node), uncolocated)
         self.groups = ColocationGroups(self.flat, placer.constraint_table(soft=False))
         self.bound_calls: dict[int, Call] = {}
-        """Those that must be on the device of the resources that they take."""
+        """The calls that must be on the device of the resources that they take, by node."""
         self._variant_takers: defaultdict[int, list[int]] = defaultdict(list)
         joins.join_edges(self.groups)
         joins.join_colocations(self.groups, False)
         for first, second in structure.resources().sharing_pairs():
             self.groups.join(self.node_of(first), self.node_of(second), Tie.COLOCATION, must=False)
-        # A string that names an iterator may be fed, so any of these ops may belong with any other.
+        # An iterator's string handle may be fed at run time, so all ops that make or take one are joined.
         by_name = self.flat.having({form for form in structure.forms if "StringHandle" in form.name})
         for first, second in itertools.pairwise(by_name):
             self.groups.join(first, second, Tie.COLOCATION, must=False)
-        for source, port, taker, carried in list(self._passages()):
+        for source, port, taker, carried in list(self._hidden_edges()):
             for origin in self._origins(source, port):
                 if carried == Carries.VARIANT:
                     self._variant_takers[origin].append(taker)
                 else:
                     self.groups.join(origin, taker, Tie.CALL, must=False)
 
-    def _passages(self) -> Iterator[tuple[int, int, int, int]]:
-        """(source, port, taker, what is carried) for the edges that the placer's groups do not follow."""
-        flat, node_of = self.flat, self.node_of
+    def _hidden_edges(self) -> Iterator[_Edge]:
+        """Yields the edges that carry resources and variants where the placer's groups do not follow them."""
         for node, call in self.calls.items():
-            types = {
-                row: it
-                for f in call.functions
-                for row, it in zip(f.arguments, f.argument_types, strict=False)
-            }
-            for row, edge in self._structure.calls.passed(flat.row(node), flat.inputs(node)):
-                carried = _CARRIED.get(types.get(row, ""), Carries.VALUE)
-                if carried != Carries.VALUE or self.groups.tie(node_of(row))[1] == Tie.COLOCATION:
-                    yield *edge, node_of(row), carried
-                if carried == Carries.HANDLE and call.handling in _ON_ONE_DEVICE:
-                    self.bound_calls[node] = call
-                    yield *edge, node, carried
-            for function in call.functions:
-                for port, (row, dtype) in enumerate(
-                    zip(function.results, function.result_types, strict=True)
-                ):
-                    if dtype in _CARRIED and row:
-                        yield from (
-                            (*edge, node_of(row), _CARRIED[dtype]) for edge in flat.inputs(node_of(row))
-                        )
-                        if call.kind is CallKind.WHILE:
-                            loops = (
-                                node_of(it) for f in call.functions for it in f.arguments[port : port + 1]
-                            )
-                            yield from ((node_of(row), 0, argument, _CARRIED[dtype]) for argument in loops)
-                        elif dtype == "variant" and call.handling is not CallHandling.INLINED:
-                            yield node_of(row), 0, node, Carries.VARIANT
+            yield from self._argument_edges(node, call)
+            yield from self._result_edges(node, call)
+        yield from self._user_edges()
+
+    def _argument_edges(self, node: int, call: Call) -> Iterator[_Edge]:
+        """Yields the edges from the inputs of a call to the arguments of its functions."""
+        flat, node_of = self.flat, self.node_of
+        types = {
+            row: dtype
+            for function in call.functions
+            for row, dtype in zip(function.arguments, function.argument_types, strict=False)
+        }
+        for row, edge in self._structure.calls.passed(flat.row(node), flat.inputs(node)):
+            carried = _CARRIED.get(types.get(row, ""), Carries.VALUE)
+            if carried != Carries.VALUE or self.groups.tie(node_of(row))[1] == Tie.COLOCATION:
+                yield *edge, node_of(row), carried
+            if carried == Carries.HANDLE and call.handling in _ON_ONE_DEVICE:
+                self.bound_calls[node] = call
+                yield *edge, node, carried
+
+    def _result_edges(self, node: int, call: Call) -> Iterator[_Edge]:
+        """Yields the edges into the results of a call's functions, and from a loop's results back round."""
+        for function in call.functions:
+            for port, (row, dtype) in enumerate(zip(function.results, function.result_types, strict=True)):
+                if dtype not in _CARRIED or not row:
+                    continue
+                result, carried = self.node_of(row), _CARRIED[dtype]
+                for edge in self.flat.inputs(result):
+                    yield *edge, result, carried
+                if call.kind is CallKind.WHILE:
+                    for part in call.functions:
+                        if port < len(part.arguments):
+                            yield result, 0, self.node_of(part.arguments[port]), carried
+                elif dtype == "variant" and call.handling is not CallHandling.INLINED:
+                    yield result, 0, node, carried
+
+    def _user_edges(self) -> Iterator[_Edge]:
+        """Yields the edges into ordinary ops that take a variant, or an output of a call or an IdentityN."""
+        flat = self.flat
         passers = [*self.calls, *flat.having({form for form in flat.forms if form.name == "IdentityN"})]
         users = {user for edges in flat.users(passers).values() for user, _, _ in edges}
         for user in sorted(users.union(flat.with_trait(Trait.TAKES_VARIANT))):
@@ -100,7 +118,10 @@ class WholeGroups:
                         yield *edge, user, kind
 
     def _origins(self, source: int, port: int) -> list[int]:
-        """The results of functions that give an output of a call. Any other node gives its own."""
+        """Returns the nodes that produce an output of `source`, looking through IdentityN.
+
+        For a call these are the results of its functions. For any other node it is the node itself.
+        """
         seen = set()
         while source and self.flat.form(source).name == "IdentityN" and source not in seen:
             seen.add(source)
@@ -108,13 +129,14 @@ class WholeGroups:
         call = self.calls.get(source)
         if call is None or call.kind is CallKind.OTHER:
             return [source] if source else []
-        functions = call.functions[call.kind is CallKind.WHILE :]
+        # The first function of a While is its condition, which gives none of the outputs.
+        functions = call.functions[1:] if call.kind is CallKind.WHILE else call.functions
         return [
             self.node_of(row) for function in functions for row in function.results[port : port + 1] if row
         ]
 
     def fixed_rows(self) -> Iterator[tuple[str, list[int]]]:
-        """The rows that no name can move on its own, by the reason."""
+        """Yields each reason why nodes must stay where they are, with the rows that it applies to."""
         table, calls, forms = self._structure.table, self._structure.calls, self._structure.forms
         has_meshes = bool(self._structure.names.meshes)
         virtual = {
@@ -135,7 +157,10 @@ class WholeGroups:
             yield "a part in a remote call", iterators + inside
 
     def holders(self, device_type: str) -> dict[int, int]:
-        """For each node that keeps its group from a type of device, the node that cannot run there."""
+        """Maps each node that keeps its group off `device_type` to the node that cannot run there.
+
+        The two differ for a call that runs on one device, where the cause is inside the called function.
+        """
         flat, structure = self.flat, self._structure
         found = {node: node for node in flat.having({it for it in flat.forms if not it.runs_on(device_type)})}
         scopes = [(structure.table.scope(flat.row(node)), node) for node in found] if self.calls else []
@@ -143,16 +168,19 @@ class WholeGroups:
         for handling, within in ((CallHandling.ONE_DEVICE, scopes), (CallHandling.COMPILED, modules)):
             causes = self._spread_to_callers(dict(within))
             for node, call in self.calls.items():
-                for function in call.functions if call.handling is handling else ():
-                    if function.scope in causes:
-                        found.setdefault(node, causes[function.scope])
+                if call.handling is handling:
+                    for function in call.functions:
+                        if function.scope in causes:
+                            found.setdefault(node, causes[function.scope])
         return found if device_type == "CPU" else {node: node for node in self._on_host()} | found
 
     def _spread_to_callers(self, by_scope: dict[int, int]) -> dict[int, int]:
+        """Returns `by_scope`, extended so that each direct or indirect caller has the value of its callee."""
         callers, pending = defaultdict(list), list(by_scope)
         for node, call in self.calls.items():
-            for function in call.functions if call.handling is not CallHandling.OWN_ENTRY else ():
-                callers[function.scope].append(self._structure.table.scope(self.flat.row(node)))
+            if call.handling is not CallHandling.OWN_ENTRY:
+                for function in call.functions:
+                    callers[function.scope].append(self._structure.table.scope(self.flat.row(node)))
         for scope in pending:
             new = [caller for caller in dict.fromkeys(callers[scope]) if caller not in by_scope]
             by_scope |= dict.fromkeys(new, by_scope[scope])
@@ -160,7 +188,7 @@ class WholeGroups:
         return by_scope
 
     def _on_host(self) -> list[int]:
-        """The nodes that take a variant which only the host can hold."""
+        """Returns the nodes that take a variant which only a CPU can hold, such as a dataset."""
         flat, takers = self.flat, self._variant_takers
         held = joins.keep_on_host(self.groups, self._structure.is_host_type)
         first = [

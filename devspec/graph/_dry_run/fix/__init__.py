@@ -1,4 +1,4 @@
-"""How `fix` chooses its edits: `nearest` for a name at fault, and `groups` for nodes that failed together.
+"""Chooses the edits of `fix`: `nearest` replaces bad device names, and `groups` mends colocation groups.
 
 `repair` repeats both until the model passes. The verdict takes only `repair.Repairer` and its result.
 """

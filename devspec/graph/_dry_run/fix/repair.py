@@ -34,7 +34,7 @@ class Repair(NamedTuple):
     lasting: list[Diagnostic]
     """The diagnostics that no edit mends. The plan is of use only if there are none."""
     plan: EditPlan | None
-    """None if no edit was made."""
+    """The edits that were made, or None if there were none."""
     last_trial: Trial
 
 
@@ -48,7 +48,7 @@ class Repairer:
     def __init__(self, structure: Structure, setting: Setting) -> None:
         self._original, self._setting = structure, setting
         self.trial = try_out(structure, setting)
-        """The latest trial. Until `repair` is called, it is that of the user's own model."""
+        """The latest trial. Until `repair` is called, it is the trial of the unedited model."""
         self._plan: EditPlan | None = None
         self._judge = NameJudge(structure, setting.target)
         self._found: dict[Hashable, Diagnostic] = {}
@@ -56,9 +56,9 @@ class Repairer:
         self._lasting_names: list[Diagnostic] = []
         """The diagnostics of names that nothing mends. Later trials treat these names as unset."""
         self._open: list[Diagnostic] = []
-        """What the latest trial has besides names at fault."""
+        """The diagnostics of the latest trial, other than bad device names."""
         self._can_move_all = False
-        """Whether each of those is of a kind that moving nodes can mend."""
+        """Whether every open diagnostic is of a kind that moving nodes can mend."""
         self._made: set[Edit] = set()
 
     def repair(self) -> Repair:
@@ -82,7 +82,10 @@ class Repairer:
         return History(self._original.resources())
 
     def _mend_names(self) -> bool:
-        """Replace or give up each name at fault. Returns whether there was any, and so a new trial."""
+        """Replace each bad device name, or record that nothing mends it.
+
+        Returns whether there was any bad name, in which case the model has been tried again.
+        """
         names, edits, gives_up = NameRepair(self._judge, self._setting), [], False
         for diagnostic in bad_names(self.trial, self._judge):
             new_edits = [edit for edit in names.edits_for(diagnostic) if edit not in self._made]

@@ -1,4 +1,4 @@
-"""How `pin` chooses its edits: `choice` finds the user's nodes, and `pinning` moves them with their groups.
+"""Chooses the edits of `pin`: `choice` finds the user's nodes, and `pinning` moves them with their groups.
 
-The public function takes `choice.Choice` and `pinning.Pinner`.
+The public `pin` function uses `choice.Choice` and `pinning.Pinner`.
 """

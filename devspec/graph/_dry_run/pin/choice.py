@@ -1,4 +1,4 @@
-"""The nodes that a user chooses by their names and ops."""
+"""Finds the nodes that a user chooses by name patterns and op types."""
 
 import bisect
 import fnmatch
@@ -12,50 +12,66 @@ from devspec.graph._wire.walk import Role
 
 
 class Choice:
+    """The user's choice of nodes for `pin`, by name patterns and op types. None stands for no restriction.
+
+    It remembers which patterns and ops have matched nothing so far, over all the graphs of a model.
+    """
+
     def __init__(self, nodes: Iterable[str] | None, ops: Iterable[str] | None) -> None:
         self._nodes = None if nodes is None else list_of_strings(nodes, "a list of patterns")
         self._ops = None if ops is None else list_of_strings(ops, "a list of op types")
-        self._idle_nodes, self._idle_ops = dict.fromkeys(self._nodes or ()), dict.fromkeys(self._ops or ())
+        self._unmatched_nodes, self._unmatched_ops = (
+            dict.fromkeys(self._nodes or ()),
+            dict.fromkeys(self._ops or ()),
+        )
         self.has_matched = False
 
     def rows(self, table: NodeTable) -> list[int]:
+        """Returns the rows of the chosen nodes in one graph."""
         rows = table.rows(Role.NODE) if self._ops is None else table.rows_of_ops(set(self._ops))
         if self._nodes is not None:
             names = list(map(table.name, rows))
             matches = self._matches(sorted(names))
             rows = [row for row, name in zip(rows, names, strict=True) if name in matches]
-        for op in set(map(table.op, rows)) if self._idle_ops else ():
-            self._idle_ops.pop(op, None)
+        if self._unmatched_ops:
+            for op in set(map(table.op, rows)):
+                self._unmatched_ops.pop(op, None)
         self.has_matched |= bool(rows)
         return rows
 
     def _matches(self, names: list[str]) -> set[str]:
-        """A pattern is tried only on the stretch of the sorted names that begin as it does."""
+        """Returns the sorted `names` that match a pattern, as a set.
+
+        For speed, a pattern is tried only on the names that start with its text before the first wildcard.
+        """
         found: set[str] = set()
         for pattern in self._nodes or ():
             start = re.split(r"[*?[]", pattern, maxsplit=1)[0]
             first = bisect.bisect_left(names, start)
-            end = bisect.bisect_right(
-                names, start, first, key=lambda name: name[: len(start) + (start == pattern)]
-            )
+            if pattern == start:
+                end = bisect.bisect_right(names, start, first)
+            else:
+                end = bisect.bisect_right(names, start, first, key=lambda name: name[: len(start)])
             matches = names[first:end]
             if pattern not in (start, start + "*"):  # compiling a pattern costs more than all the rest
                 matches = list(filter(re.compile(fnmatch.translate(pattern)).match, matches))
             if matches:
-                self._idle_nodes.pop(pattern, None)
+                self._unmatched_nodes.pop(pattern, None)
                 found.update(matches)
         return found
 
     def describe_failure(self) -> str:
-        wishes = [
+        """Returns a clause that says what was asked for, for the error when no node is chosen."""
+        criteria = [
             f"{start} {' or '.join(map(shorten, words)) or 'one of none'}"
             for start, words in (("a name like", self._nodes), ("the op", self._ops))
             if words is not None
         ]
-        return f"no node has {' and '.join(wishes)}" if wishes else "the model has no node"
+        return f"no node has {' and '.join(criteria)}" if criteria else "the model has no node"
 
     def idle_parts(self) -> list[str]:
+        """Returns a warning for each pattern and op that has chosen no node."""
         return [
-            *(f"The pattern {shorten(pattern)} chooses no node." for pattern in self._idle_nodes),
-            *(f"The op {shorten(op)} chooses no node." for op in self._idle_ops),
+            *(f"The pattern {shorten(pattern)} chooses no node." for pattern in self._unmatched_nodes),
+            *(f"The op {shorten(op)} chooses no node." for op in self._unmatched_ops),
         ]

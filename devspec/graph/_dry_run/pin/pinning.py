@@ -1,4 +1,4 @@
-"""Gives the fields of one device name to chosen nodes, and to all that must move with them."""
+"""Pins chosen nodes to a device, together with all the nodes that must share their device."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -35,7 +35,10 @@ _COMPILED_CALLS = (
 
 
 class Pinner:
-    """`rule` gives a name the fields of `device`."""
+    """Plans the edits that pin nodes of one graph, and their whole colocation groups, to `device`.
+
+    `rule` takes a node's old device name, and returns it with the fields of `device` set.
+    """
 
     def __init__(self, structure: Structure, device: str, rule: Callable[[str], str]) -> None:
         self._plan = EditPlan(structure)
@@ -45,25 +48,26 @@ class Pinner:
         self._rule = rule
         whole, root = self._whole, self._whole.groups.root
         self._held: dict[int, tuple[str, int]] = {}
-        """By the root of each group that must stay: why, and the row of a node that shows it."""
+        """For the root of each group that must not move: the reason, and the row of the node responsible."""
         for why, rows in whole.fixed_rows():
             for row in rows:
                 self._held.setdefault(root(whole.node_of(row)), (why, row))
         holders = whole.holders(self._type) if self._type in KNOWN_TYPES else {}
         self._unable = set(map(root, holders)) - self._held.keys()
-        """The roots of those that cannot run on the new type."""
+        """The roots of the groups that stay only because they cannot run on the new device type."""
         for node in sorted(holders, key=lambda it: (whole.flat.flags(it) & Flag.MADE, it)):
             self._held.setdefault(root(node), (f"no {self._type} kernel", whole.flat.row(holders[node])))
 
     def pin(self, rows: list[int]) -> EditPlan:
+        """Returns the plan that moves `rows` with their groups. Raises if that would break the model."""
         table, whole, plan = self._table, self._whole, self._plan
         chosen, inheritors = self._with_inheritors(list(map(whole.node_of, rows)))
         moved = set(map(whole.groups.root, chosen))
         held = moved.intersection(self._held)
         moved -= held
         kinds = whole.groups.rows_by_kind(moved)
-        # TensorFlow ignores a name in compiled code, except that Grappler may fuse ops on a CPU into one
-        # that XLA refuses.
+        # Nodes that XLA compiles are not pinned. Their names do not place them, and a CPU name may lead
+        # Grappler to fuse them into an op that XLA refuses.
         if self._fields and (inside := self._structure.functions.compiled_scopes):
             kinds = [
                 kept for alike in kinds if (kept := [it for it in alike if table.scope(it) not in inside])
@@ -71,11 +75,12 @@ class Pinner:
             if moved and not kinds:
                 plan.notices.append(Notice(_ONLY_COMPILED))
         for alike in kinds:
-            old = table.device(alike[0])  # nothing is kept of a name that means nothing
+            old = table.device(alike[0])
+            # A malformed name is replaced whole.
             table.set_devices(
                 alike, checked_length(self._rule(old if meaning_or_none(old) is not None else ""))
             )
-        self._shield([node for node in inheritors if whole.groups.root(node) not in moved])
+        self._block_inheritance([node for node in inheritors if whole.groups.root(node) not in moved])
         reasons = sorted(self._held[root] for root in held)
         warnings = [
             self._left_alone(why, list(alike)) for why, alike in itertools.groupby(reasons, itemgetter(0))
@@ -85,7 +90,7 @@ class Pinner:
             for node, call in whole.bound_calls.items()
             if call.handling is CallHandling.COMPILED and whole.groups.root(node) in moved
         ]
-        # Only Python's loader of a TF2 model takes a variable away from its calls.
+        # Only a TF2 model is at risk: Python's loader ignores its variables' pins, but not its calls' pins.
         compiled = compiled if self._fields and self._structure.entries.has_objects else []
         if harm := next(self._harms([row for alike in kinds for row in alike[:1]], compiled), None):
             raise refusal(table.reader.content.label, harm)
@@ -96,7 +101,10 @@ class Pinner:
         return plan
 
     def _harms(self, moved: list[int], compiled_calls: list[int]) -> Iterator[str]:
-        """Why the pinned model would not run as it did. `moved` has a row for each form and old name."""
+        """Yields the reasons why the pinned model would not run as it did before.
+
+        `moved` has one example row for each form and old device name.
+        """
         table = self._table
         if harm := self._structure.resources().first_harm(table):
             yield harm.message
@@ -117,9 +125,10 @@ class Pinner:
                 )
 
     def _with_inheritors(self, chosen: list[int]) -> tuple[list[int], list[int]]:
-        """A node inherits the fields that it lacks from its call. One that is tied to others is chosen too.
+        """Returns the chosen nodes, and the nodes that would inherit a new field from a chosen call.
 
-        Returns the chosen nodes, and all that inherit a new field.
+        A node in a function inherits the fields that it lacks from its call. If such a node must share a
+        device with others, it is added to the chosen nodes, so that its whole group moves.
         """
         whole, table, root = self._whole, self._table, self._whole.groups.root
         lacking = {
@@ -131,7 +140,9 @@ class Pinner:
         for node in whole.calls:
             if root(node) not in self._held:
                 calls.setdefault(root(node), []).append(node)
-        pending = [call for node in (chosen if calls else ()) for call in calls.pop(root(node), ())]
+        if not calls:
+            return chosen, []
+        pending = [call for node in chosen for call in calls.pop(root(node), ())]
         inheritors, scopes = [], set(self._structure.functions.compiled_scopes)
         for call in pending:
             for scope in {function.scope for function in whole.calls[call].functions} - scopes:
@@ -139,40 +150,48 @@ class Pinner:
                 new = [
                     whole.node_of(it) for it in table.members(scope, Role.NODE) if table.device(it) in lacking
                 ]
-                tied = list(filter(self._is_tied, new))
+                binding = list(filter(self._binds_others, new))
                 inheritors += new
-                chosen += tied
+                chosen += binding
                 pending += [node for node in new if node in whole.calls]
-                pending += [other for node in tied for other in calls.pop(root(node), ())]
+                pending += [other for node in binding for other in calls.pop(root(node), ())]
         return chosen, inheritors
 
-    def _is_tied(self, node: int) -> bool:
-        """By more than a resource that it takes, which it would follow whatever it asks for."""
+    def _binds_others(self, node: int) -> bool:
+        """Returns whether the device of a node decides the device of other nodes.
+
+        A node that only takes a resource does not: it follows the resource, whatever it asks for.
+        """
         whole = self._whole
         is_maker = whole.flat.form(node).traits & Trait.MAKES_RESOURCE
         return bool(is_maker) or node in whole.bound_calls or whole.groups.tie(node)[1] == Tie.COLOCATION
 
-    def _shield(self, left_behind: list[int]) -> None:
-        """Writes out the fields that a node must not inherit: its group's, or the index of its own type."""
+    def _block_inheritance(self, left_behind: list[int]) -> None:
+        """Spell out the device fields of nodes that stay, so that they do not inherit a moved call's fields.
+
+        A node whose group cannot run on the new type gets the group's request. A node that names another
+        device type without an index gets the index 0.
+        """
         table, flat, groups = self._table, self._whole.flat, self._whole.groups
-        wishes = dict.fromkeys(self._unable.intersection(map(groups.root, left_behind)), ANY)
-        for root, kinds in groups.kinds(wishes).items():
+        requests = dict.fromkeys(self._unable.intersection(map(groups.root, left_behind)), ANY)
+        for root, kinds in groups.kinds(requests).items():
             makers = [first for first, *_ in kinds if flat.form(first).traits & Trait.MAKES_RESOURCE]
             for member in makers or [first for first, *_ in kinds]:
-                wishes[root] = overlay(wishes[root], fields_of(table.device(flat.row(member))) or ANY)
+                requests[root] = overlay(requests[root], fields_of(table.device(flat.row(member))) or ANY)
         other_type = ANY._replace(type="GPU" if self._type == "CPU" else "CPU")
         for node in left_behind:
             row, root = flat.row(node), groups.root(node)
             own = fields_of(table.device(row))
             if own is None or (root in self._held and root not in self._unable):
                 continue
-            new = overlay(overlay(other_type, wishes[root]), own) if root in wishes else own
+            new = overlay(overlay(other_type, requests[root]), own) if root in requests else own
             if new.type not in (None, self._type) and new.id is None:
                 new = new._replace(id=0)
             fields = {field: value for field, value in set_fields(new).items() if field in self._fields}
             table.set_devices([row], with_fields(table.device(row), fields))
 
     def _unchecked(self, forms: set[Form]) -> Iterator[str]:
+        """Yields a warning if the kernels of the moved ops are unknown, and so were not checked."""
         if self._type in (None, "*") or not forms:
             return
         if self._type not in KNOWN_TYPES:
@@ -181,6 +200,7 @@ class Pinner:
             yield f"Some ops are not in the kernel table, and were moved unchecked: {listed(ops)}."
 
     def _left_alone(self, why: str, groups: list[tuple[str, int]]) -> str:
+        """Returns the warning about the groups that were not moved for the reason `why`."""
         (_, row), count = groups[0], len(groups)
         example = f"the {location_of(self._table, row)} ({self._structure.order.form(row)})"
         if count == 1:
