@@ -1,4 +1,4 @@
-# devspec runs on several processes itself. It removes the fingerprint.pb of a model that it changes.
+# devspec runs on several processes itself. It updates the fingerprint.pb of a model that it changes.
 - id: devspec-check
   name: devspec check
   description: Predict whether TensorFlow can place each model.
