@@ -16,12 +16,15 @@ KNOWN_TYPES = ("GPU", "CPU")
 
 
 def address(name: ParsedName) -> ParsedName:
-    """The part of a request that soft placement never changes."""
+    """Returns the job, replica and task of a name, which soft placement never changes."""
     return name._replace(type=None, id=None)
 
 
 class NameIndex:
-    """Finds the names that a pattern matches, in one look-up: each choice of fields has a dict."""
+    """An index that finds the device names which a partial name matches, in one look-up.
+
+    It builds a dict for each combination of fields that is asked about.
+    """
 
     def __init__(self, names: list[ParsedName]) -> None:
         self._names = names
@@ -37,9 +40,10 @@ class NameIndex:
 
 
 class Target:
-    """`client` is the task of the first device given. As in the placer, `by_preference` starts there.
+    """The devices that a model is to run on, like TensorFlow's `DeviceSet`.
 
-    TensorFlow makes a CPU in every task, so one that names none gets it.
+    A device's position is its index in `by_preference`. That list starts with the devices of `client`, which
+    is the task of the first device given. A task without a CPU gets one, as it does in TensorFlow.
     """
 
     def __init__(self, devices: Iterable[str]) -> None:
@@ -65,7 +69,7 @@ class Target:
         return next(iter(self.matching(wanted)), None)
 
     def cpu_beside(self, position: int) -> int:
-        """The position of the first CPU in a device's task."""
+        """Returns the position of the first CPU in the same task as the device at `position`."""
         return self.matching(address(self.by_preference[position])._replace(type="CPU"))[0]
 
     def unknown_types(self) -> list[str]:
@@ -84,7 +88,7 @@ class Target:
 
 
 class Setting(NamedTuple):
-    """How a model is to be run, and mended."""
+    """The user's choices for a dry run: the target, the loader, and what `fix` may do."""
 
     target: Target
     given_soft: bool | None = None
@@ -93,7 +97,7 @@ class Setting(NamedTuple):
     signatures: list[str] | None = None
     unpin: bool = False
     target_options: list[str] | None = None
-    """The words in which a command line gave the target, for an offered command to repeat."""
+    """The command-line options that gave the target, so that a suggested command can repeat them."""
 
     @property
     def soft(self) -> bool:

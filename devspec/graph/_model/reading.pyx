@@ -20,15 +20,15 @@ from devspec.graph._wire.walk cimport (
 
 cdef enum:
     ROWS = MEMBERS | VARIABLE | RESOURCE | ARGUMENT_ATTRIBUTES
-    MOST_CONSTANTS = 16  # of one node. The target of a remote call is a scalar, so a long list is data.
+    MOST_CONSTANTS = 16  # strings in one attribute. A longer list is data, and not a remote call's target.
     SMALL_VALUE = 400  # bytes, which is enough for one integer in a text file
 
 
 def tables(model, wanted_attributes=None):
-    """The table of each graph of a model. Those of an event file come as it is read.
+    """Yields the node table of each graph of a model. An event file is read one graph at a time.
 
-    `wanted_attributes(table, op)` gives the keys for the forms of that op's nodes. Without it, a table lacks
-    all that only placement needs.
+    `wanted_attributes(table, op)` returns the keys of the attributes that make up the form of that op's
+    nodes. Without that function, the tables leave out everything that only placement needs.
     """
     cdef _TableBuilder builder = _TableBuilder(wanted_attributes)
     for _ in model.steps(builder):
@@ -39,6 +39,8 @@ def tables(model, wanted_attributes=None):
 
 @cython.final
 cdef class _TableBuilder(Visitor):
+    """The visitor that adds a row for each node that the walk meets, and a table for each graph."""
+
     cdef object wanted_attributes
     cdef list done
     cdef NodeTable table
@@ -208,7 +210,10 @@ cdef class _TableBuilder(Visitor):
         return 0
 
     cdef int32_t _form(self, int32_t op, const Attribute* attributes, Py_ssize_t count) except -1:
-        """The number of a node's op and wanted attributes: the op's number, then each size and entry."""
+        """Returns the number of a node's form, which is its op together with its wanted attributes.
+
+        The form's key is the op's number, followed by the size and the bytes of each attribute's map entry.
+        """
         cdef Py_ssize_t at
         cdef Span entry
         self.table.has_nodes = True

@@ -36,6 +36,12 @@ OBJECTS = -1
 
 @cython.final
 cdef class NodeTable:
+    """The nodes of one `GraphDef` and of its functions, by row.
+
+    A scope is the top level, which has the number 0, or one function. A row's details are the strings in its
+    attributes that devspec needs, such as colocations and the names of functions.
+    """
+
     def __cinit__(self, Reader reader not None):
         self.reader, self.content = reader, reader.content
         self.owners, self.tags, self.scope_names = [], [], [""]
@@ -47,11 +53,11 @@ cdef class NodeTable:
             number_of(table, literal(""))
 
     cdef bytes _scope_mask(self, scopes):
-        """For `_is_in`. None stands for all."""
+        """Returns a byte for each scope, as `_is_in` takes them. A `scopes` of None selects every scope."""
         return bytes([scopes is None or scope in scopes for scope in range(OBJECTS, len(self.scope_names))])
 
     def counts(self, frozenset sites not None, scopes=None):
-        """(text, role, count) for the strings that hold devices. A text can come more than once."""
+        """Returns (text, role, count) for the strings that hold devices. A text can come more than once."""
         cdef Buffer counts = zeroed(2 * self.devices.count * sizeof(Py_ssize_t))
         cdef Py_ssize_t* count = <Py_ssize_t*>counts.data
         cdef bytes mask = self._scope_mask(scopes)
@@ -75,9 +81,9 @@ cdef class NodeTable:
         ] + others
 
     def places(self, frozenset sites not None, Py_ssize_t limit, wanted=None, scopes=None):
-        """(row, text, role, offset) for the strings that hold devices, in the order of the file.
+        """Returns (row, text, role, offset) for the strings that hold devices, in the order of the file.
 
-        Of the rows' own devices, only those in `wanted` are listed, each in its first `limit` places.
+        A row's own device is listed only if it is in `wanted`, and at most `limit` times for each name.
         """
         cdef Buffer counts = zeroed(2 * self.devices.count * sizeof(Py_ssize_t))
         cdef Py_ssize_t* count
@@ -130,7 +136,7 @@ cdef class NodeTable:
         return to_text(self.ops.keys[self.checked(number).op])
 
     def location(self, int32_t number, type record):
-        """A `record` of the row's kind, function, name and op, and of the device that the file has for it."""
+        """Returns a `record` of the row's kind, function, name and op, and its device in the file."""
         cdef Node* node = self.checked(number)
         kind = "variable" if node.role == VARIABLE else "resource" if node.role == RESOURCE else "node"
         function = self.scope_names[node.scope]
@@ -145,11 +151,11 @@ cdef class NodeTable:
         return to_text(self.devices.keys[device_of(self, number)])
 
     def saved_device(self, int32_t number):
-        """The name in the file, whatever `set_devices` has done."""
+        """Returns the device that a row has in the file, whatever edits have been made since."""
         return to_text(self.devices.keys[self.checked(number).device])
 
     def inputs(self, int32_t number):
-        """The source and port of each data input."""
+        """Returns the source row and the port of each data input."""
         self.checked(number)
         self.link()
         cdef Input* first = first_input(self, number)
@@ -157,19 +163,19 @@ cdef class NodeTable:
         return [(first[at].source, first[at].port) for at in range(count) if first[at].port != CONTROL_PORT]
 
     def offsets(self, int32_t number, Role role):
-        """Those of a row's strings of one role."""
+        """Returns the offsets in the file of a row's details that have this role."""
         self.checked(number)
         cdef Detail* first = first_detail(self, number)
         cdef Py_ssize_t at, count = first_detail(self, number + 1) - first
         return [first[at].offset for at in range(count) if first[at].role == role]
 
     def rows(self, int roles):
-        """All that have one of these roles."""
+        """Returns the rows that have one of these roles."""
         cdef int32_t number
         return [number for number in range(1, node_count(self)) if node_at(self, number).role & roles]
 
     def members(self, int32_t scope, int roles):
-        """The same in one scope."""
+        """Returns the rows of one scope that have one of these roles."""
         self.check_scope(scope)
         self.link()
         cdef int32_t* first = first_member(self, scope)
@@ -177,7 +183,7 @@ cdef class NodeTable:
         return [first[at] for at in range(count) if node_at(self, first[at]).role & roles]
 
     def size(self, int32_t scope):
-        """The number of a scope's nodes, arguments and results, and that of their inputs and colocations."""
+        """Returns how many rows a scope has, and how many inputs and colocations those rows have."""
         self.check_scope(scope)
         self.link()
         cdef int32_t* first = first_member(self, scope)
@@ -197,21 +203,23 @@ cdef class NodeTable:
         return self._inputs.size // sizeof(Input)
 
     def rows_named(self, names):
-        """A dict from each name that a top-level node has to its row."""
+        """Returns the row of each of these names that a top-level node has."""
         cdef Table wanted = Table(copies_keys=True)
         cdef int32_t number
         for name in names:
             spelled = name.encode("utf-8", "surrogateescape")
             number_of(wanted, bytes_span(spelled))
         found = {}
-        for number in range(1, node_count(self) if wanted.count else 0):
+        if not wanted.count:
+            return found
+        for number in range(1, node_count(self)):
             if node_at(self, number).role == NODE and not node_at(self, number).scope:
                 if find(wanted, name_of(self, number)) >= 0:
                     found.setdefault(self.name(number), number)
         return found
 
     def colocated_with(self, int32_t number):
-        """The rows that a row's `_class` names."""
+        """Returns the rows that a row's `_class` names."""
         self.checked(number)
         self.link()
         cdef Detail* first = first_detail(self, number)
@@ -219,7 +227,7 @@ cdef class NodeTable:
         return [first[at].extra for at in range(count) if first[at].role == COLOCATION]
 
     def small_value(self, int32_t number):
-        """The body of the map entry of a row's `value`, for `Reader.parse`. None if that is not small."""
+        """Returns a row's `value` attribute for `Reader.parse`, or None if that is missing or large."""
         self.checked(number)
         cdef Detail* detail = first_detail(self, number)
         while detail < first_detail(self, number + 1):
@@ -237,7 +245,7 @@ cdef class NodeTable:
         return [at for at in range(1, node_count(self)) if is_wanted[node_at(self, at).op]]
 
     def callees(self):
-        """(row, key of the attribute, name) for each function that an attribute names."""
+        """Returns (row, key of the attribute, name) for each function that an attribute names."""
         cdef int32_t number
         cdef Detail* detail = first_detail(self, 1)
         found = []
@@ -249,7 +257,7 @@ cdef class NodeTable:
         return found
 
     def copy_for_editing(self):
-        """A table whose devices and colocations can be changed. It shares all else with this one."""
+        """Returns a table whose devices and colocations can be changed. Everything else is shared."""
         self.link()
         cdef NodeTable copy = NodeTable(self.reader)
         cdef int32_t number
@@ -298,7 +306,7 @@ cdef class NodeTable:
                 devices[row] = numbers[devices[row]]
 
     def changes(self):
-        """How many rows have gone from each name in the file to each other one."""
+        """Returns the number of edited rows for each pair of an old device name and a new name."""
         cdef Table pairs = Table(copies_keys=True)
         cdef Buffer counts = Buffer()
         cdef int32_t[2] pair
@@ -316,7 +324,7 @@ cdef class NodeTable:
         return Counter({change: (<int32_t*>counts.data)[number] for number, change in enumerate(changes)})
 
     def add_moves(self, Moves moves not None):
-        """Add each row whose device is no longer the one in the file."""
+        """Add to `moves` each row whose device differs from its device in the file."""
         cdef int32_t row
         cdef list names = self.device_names()
         for row in range(node_count(self)):
@@ -324,7 +332,7 @@ cdef class NodeTable:
                 moves.add(node_at(self, row).offset, names[device_of(self, row)])
 
     def remove_colocations(self, int32_t number, named):
-        """Take the entries for some rows out of another's `_class`. Returns (offset, named row) for each."""
+        """Remove a row's colocations with the rows in `named`. Returns (offset, named row) for each."""
         self.checked(number)
         self._editable_devices()
         if self._shares_details:
@@ -339,11 +347,14 @@ cdef class NodeTable:
         return removed
 
     def __len__(self):
-        """One more than the last row."""
+        """Returns the number of rows, including the empty row 0."""
         return node_count(self)
 
     def resource_attributes(self, ops):
-        """By row, the attributes that name the resource of each node which has any, or is of one of `ops`."""
+        """Returns, by row, the attributes that name a node's resource, such as `shared_name`.
+
+        A node whose op is in `ops` is listed even if it has no such attribute.
+        """
         cdef dict found = {row: {} for row in self.rows_of_ops(ops)}
         cdef Detail* detail = first_detail(self, 1)
         cdef int32_t number
@@ -358,7 +369,7 @@ cdef class NodeTable:
         return found
 
     def users(self, sources):
-        """For each of some rows that has any, the nodes that take one of its outputs."""
+        """Returns the consumers of each row in `sources`. A row without consumers is left out."""
         self.link()
         cdef Buffer is_source = zeroed(node_count(self))
         cdef Input* edge = first_input(self, 1)
@@ -376,7 +387,7 @@ cdef class NodeTable:
         return found
 
     def colocations(self):
-        """(row, named row) for each entry of each `_class`."""
+        """Returns (row, named row) for each colocation, which is one entry of a `_class`."""
         self.link()
         cdef Detail* detail = first_detail(self, 1)
         cdef int32_t number
@@ -389,7 +400,7 @@ cdef class NodeTable:
         return found
 
     def missing_colocations(self):
-        """(row, named row) for each `_class` entry of the top level that names no node."""
+        """Returns (row, named row) for each colocation of the top level that names a missing node."""
         self.link()
         cdef int32_t row
         cdef Detail* detail = first_detail(self, 1)
@@ -403,7 +414,7 @@ cdef class NodeTable:
         return found
 
     def names_in_use(self):
-        """The device names that the rows have now."""
+        """Returns the device names that the rows have now, after any edits."""
         cdef Buffer is_used = zeroed(self.devices.count)
         cdef int32_t number
         for number in range(1, node_count(self)):
@@ -411,7 +422,7 @@ cdef class NodeTable:
         return [name for number, name in enumerate(self.device_names()) if is_used.data[number]]
 
     def device_names(self):
-        """By their number."""
+        """Returns every device name of the table. A name's index in the list is its number."""
         return [to_text(self.devices.keys[number]) for number in range(self.devices.count)]
 
     @property
@@ -419,7 +430,7 @@ cdef class NodeTable:
         return self.forms.count
 
     def form(self, int32_t number):
-        """The op of a form, and the bodies of its attributes' map entries, for `Reader.parse`."""
+        """Returns the op of a form, and the bodies of its attributes' map entries for `Reader.parse`."""
         if not 0 < number < self.forms.count:
             raise IndexError(f"the table has no form {number}")
         cdef Span form = self.forms.keys[number]
@@ -491,8 +502,9 @@ cdef inline bint _is_in(const Node* node, const char* scope_mask) noexcept:
 
 
 cdef inline Py_ssize_t _device_and_role(NodeTable table, int32_t number) noexcept:
-    """Each name has two counts: one for nodes, and one for variables and resources."""
-    return 2 * <Py_ssize_t>device_of(table, number) + (node_at(table, number).role != NODE)
+    """Returns the index of a row's counter. Each name has a counter for nodes, then one for objects."""
+    cdef Py_ssize_t for_nodes = 2 * <Py_ssize_t>device_of(table, number)
+    return for_nodes if node_at(table, number).role == NODE else for_nodes + 1
 
 
 cdef Buffer _copy_of(Buffer original):
@@ -546,7 +558,10 @@ cdef class _Linker:
         self.names.reserve(count)
 
     cdef inline int ask(self, Span name, int32_t row, int32_t* answer) except -1:
-        """A new name gets `row`, or for NO_NODE a new row. Any `answer` gets the name's row."""
+        """Queue a name to be looked up. Its row will be written to `answer`, unless that is NULL.
+
+        A name not seen before is given `row`. If `row` is NO_NODE, a row is added for the missing node.
+        """
         self.waiting_names[self.waiting], self.waiting_rows[self.waiting] = name, row
         self.waiting_answers[self.waiting] = answer
         self.waiting += 1

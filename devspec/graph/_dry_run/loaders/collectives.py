@@ -1,4 +1,4 @@
-"""A collective op waits until its whole group has joined, so the target must be able to fill that group."""
+"""Checks that the target can fill the group of each collective op, which would otherwise wait forever."""
 
 from collections import defaultdict
 
@@ -19,7 +19,10 @@ _INPUTS = {
 
 
 def check_collectives(placer: Placer, graphs: list[PlacedGraph]) -> None:
-    """A group is filled by the devices that the model's own ops are on, and by programs in other tasks."""
+    """Record a failure for each collective op whose group is larger than the target can fill.
+
+    The possible members are the devices of the model's own ops, and devices of the same type in other tasks.
+    """
     forms = {form for form in placer.structure.forms if form.name.startswith("Collective")}
     nodes = [PlacedNode(graph, number) for graph in graphs for number in graph.flat.having(forms)]
     groups = defaultdict(list)
@@ -44,7 +47,7 @@ def group_size(node: PlacedNode) -> int | None:
 
 
 def _setting(node: PlacedNode, name: str) -> int | None:
-    """None unless it is an attribute or a constant."""
+    """Returns a collective op's `group_size` or `group_key`, or None if that is computed at run time."""
     written = "".join(node.form.attributes.get(name, ()))
     if written.isdecimal():
         return int(written[:19])

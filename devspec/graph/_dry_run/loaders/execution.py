@@ -1,4 +1,4 @@
-"""What happens once a placed graph runs: each call that is left gets its function placed, or compiled."""
+"""Follows a placed graph as it runs: the function of each remaining call is placed or compiled."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _HOST_TYPES = ("int32", "string")
 
 
 class _Instance(NamedTuple):
-    """TensorFlow places a function once for each choice of these."""
+    """The key of one instantiation of a function. TensorFlow places the function once for each key."""
 
     scope: int
     handling: CallHandling
@@ -30,6 +30,12 @@ class _Instance(NamedTuple):
 
 
 class Executor:
+    """Finds the faults that show only when a placed graph runs.
+
+    It instantiates the function of each call that was not inlined, as `ProcessFunctionLibraryRuntime` does,
+    and checks that each op is on the device of the resources that it takes.
+    """
+
     def __init__(self, placer: Placer) -> None:
         self._placer, self._target, self._structure = placer, placer.target, placer.structure
         self.compiler = Compiler(placer)
@@ -37,7 +43,7 @@ class Executor:
         self.executed: list[PlacedGraph] = []
         self.one_device_scopes: set[int] = set()
         """The functions that run wholly on the device of their op, whatever their nodes ask for."""
-        # `Trial` has fields of these names, and says what each holds.
+        # The next three attributes become fields of `Trial`, which describes them.
         self.bodies: dict[PlacedNode, PlacedGraph] = {}
         self.origins: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
         self.unfollowed: set[int] = set()
@@ -49,7 +55,7 @@ class Executor:
         return graph
 
     def home(self, node: PlacedNode, invocation: Invocation) -> PlacedNode:
-        """A node on the device that holds the resource which a result returns."""
+        """Returns the node whose device holds the resource that the function result `node` returns."""
         sources = node.inputs()
         return finish(self._home(*sources[0], invocation)) if sources else node
 
@@ -71,7 +77,10 @@ class Executor:
         yield self._check_passed_resources(graph, passers, invocation)
 
     def _check_string_handle(self, user: PlacedNode) -> None:
-        """An iterator that is passed by its name stays on its device, and the placer sees only a string."""
+        """Record a failure if an iterator's string handle is used on another device than the iterator's.
+
+        The placer sees only a string there, so it does not keep the two nodes together.
+        """
         for maker in closure([user], lambda it: [source for source, _ in it.inputs()[:1] if source.number]):
             if "ToStringHandle" in maker.form.name and maker.position != user.position:
                 self._placer.fail(FailureKind.AWAY, user, maker)
@@ -81,7 +90,10 @@ class Executor:
     def _check_passed_resources(
         self, graph: PlacedGraph, sources: list[int], invocation: Invocation
     ) -> Recursion[None]:
-        """The placer does not follow a resource through these nodes, so its users may have gone elsewhere."""
+        """Record a failure for each op that takes a resource from `sources`, but is on another device.
+
+        The placer does not follow a resource through an IdentityN or a call, so it can separate the two.
+        """
         seen = set(sources)
         while sources:
             users, sources = graph.flat.users(sources), []
@@ -103,7 +115,7 @@ class Executor:
                         sources.append(number)
 
     def _home(self, node: PlacedNode, port: int, invocation: Invocation) -> Recursion[PlacedNode]:
-        """The node that made a resource, or the argument by which it came in."""
+        """Returns the node that made the resource at an output, or the argument that brought it in."""
         passed = []
         while (node, port) not in self._homes:
             self._homes[node, port] = node
@@ -126,6 +138,7 @@ class Executor:
         return self._homes[node, port]
 
     def _start(self, node: PlacedNode, invocation: Invocation) -> Recursion[None]:
+        """Place or compile the functions of a call, the first time that the call is met."""
         if node in self._started or node.position < 0:
             return
         self._started.add(node)
@@ -165,7 +178,10 @@ class Executor:
         return {row for pairs in typed for row, dtype in pairs if dtype == "resource"}
 
     def _twin(self, function: Function, call: PlacedNode, invocation: Invocation) -> Function:
-        """Grappler picks among functions that do the same by the call's device, if it knows that in time."""
+        """Returns the implementation of a function that Grappler picks for the call's device.
+
+        Grappler keeps `function` if the call's device is not yet known when it chooses.
+        """
         outer = call.call()
         is_known = (
             invocation.by_python
@@ -183,7 +199,10 @@ class Executor:
         followed: list[PlacedNode],
         invocation: Invocation,
     ) -> Recursion[PlacedGraph | None]:
-        """Each argument goes where its node in `followed` is. None if the function is running already."""
+        """Place and run a function for a call. Returns its placed graph, or None for a recursive call.
+
+        Each argument is put on the device of the matching node in `followed`.
+        """
         positions = tuple(map(self._position_of_value, followed, function.argument_types))
         key = _Instance(
             function.scope, handling, call.position, positions, invocation.by_python, invocation.soft
@@ -220,7 +239,11 @@ class Executor:
     def _place_apart(
         self, function: Function, key: _Instance, call: PlacedNode, invocation: Invocation
     ) -> PlacedGraph:
-        """A session's Grappler has inlined the function's own calls already. Otherwise that comes later."""
+        """Place a function as a graph of its own, which may span several devices.
+
+        In a session, Grappler has already inlined the function's own calls. Otherwise they are inlined after
+        the first placement, and the graph is placed again.
+        """
         placer = self._placer
         inliner, arguments, results = placer.body(function, invocation.by_python)
         for node, position in zip(arguments, key.argument_positions, strict=False):

@@ -31,8 +31,8 @@ class PythonLoader:
         self._structure, self._target, self._table = placer.structure, placer.target, placer.structure.table
         self._entries = placer.structure.entries
         self._resources: dict[int, PlacedNode] = {}
-        """By the row of each resource of the object graph: the node that made it."""
-        # `Trial` has fields of these names, and says what each holds.
+        """The node that made each resource of the object graph, by the resource's row."""
+        # The attributes below go into `Trial`, which describes them.
         self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
         self.broken_entries: list[EntryPoint] = []
         self.objects: dict[PlacedNode, int] = {}
@@ -50,7 +50,7 @@ class PythonLoader:
         return self._constraint_table.position_for(self._target.client, self._structure.forms[0])
 
     def _import_names(self) -> None:
-        """The importer reads every name with `tf.DeviceSpec`, whether or not its node ever runs."""
+        """Find the device names that Python's importer refuses. It reads even the nodes that never run."""
         self.imported_scopes = set(range(len(self._table.scope_names)))
         if self._entries.has_objects:  # a TF2 load never imports the top level
             self.imported_scopes.remove(TOP_LEVEL)
@@ -79,7 +79,10 @@ class PythonLoader:
         self._placer.budget.require(self._structure.functions.size_when_run(rows, INLINE))
 
     def _create(self, resource: SavedObject) -> None:
-        """Its function is called under the saved device, with the gaps filled from the client's CPU."""
+        """Call the function that creates a resource, under the resource's saved device.
+
+        The fields that the saved name lacks are taken from the client's CPU.
+        """
         caller, name = self._default, self._table.device(resource.row)
         if name and not self._placer.names.is_ignored(name):
             spelling = python_spelling(name)
@@ -100,12 +103,16 @@ class PythonLoader:
         return Invocation(entry, True, self._soft)
 
     def _variable_position(self, dtype: str) -> int:
-        """The loader ignores a variable's saved device, and takes the client's best one for the type."""
+        """Returns the position of a variable: the client's best device for its dtype.
+
+        Python's loader ignores the device that was saved with a variable.
+        """
         form = self._structure.forms[self._structure.made_form("VarHandleOp", dtype)]
         position = self._constraint_table.position_for(self._target.client, form)
         return self._target.client_cpu if position < 0 else position
 
     def _call(self, name: str, entry: EntryPoint, caller: int) -> PlacedGraph | None:
+        """Place and run a function as an eager call does, from the device at the position `caller`."""
         placer, invocation = self._placer, self._invocation(entry)
         if name not in self._structure.calls.scope_of:
             self.broken_entries.append(entry)
@@ -133,7 +140,10 @@ class PythonLoader:
         return self._executor.execute(graph, invocation)
 
     def _call_compiled(self, function: Function, invocation: Invocation) -> PlacedGraph:
-        """Python runs it as one op, on the device of its variables. One argument stands for that op."""
+        """Check a function with `jit_compile`, which Python runs as one op on its default device.
+
+        The placed graph keeps only the function's first node, which stands for that op.
+        """
         placer = self._placer
         inliner, _, _ = placer.body(function, True, placer.names.of_position(self._default))
         inliner.flat.keep(bytes([False, True]).ljust(len(inliner.flat), b"\0"))
@@ -149,7 +159,10 @@ class PythonLoader:
         return maker.position if maker else self._target.client_cpu
 
     def _pin_results(self, flat: FlatGraph, function: Function, results: list[int], caller: int) -> list[int]:
-        """A result goes to the one device that its source names. Returns the sources that are too vague."""
+        """Put each result of a function on the device that the node which produces it asks for.
+
+        Returns the producers whose names match devices of several tasks, which TensorFlow refuses.
+        """
         ambiguous, devices = [], self._target.by_preference
         for result, dtype in zip(results, function.result_types, strict=True):
             source = self._named_source(flat, result, dtype)
@@ -167,7 +180,7 @@ class PythonLoader:
         return ambiguous
 
     def _named_source(self, flat: FlatGraph, node: int, dtype: str) -> int:
-        """The first node behind a result that has a device, or 0 if TensorFlow does not go by it."""
+        """Returns the node whose device name decides where a result goes, or 0 if no node decides that."""
         seen = set()
         while node not in seen and (sources := flat.inputs(node)):
             seen.add(node)

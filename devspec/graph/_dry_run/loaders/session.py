@@ -22,10 +22,10 @@ class Session:
         self.top_level: PlacedGraph | None = None
         """The placement of the whole top level, unless TensorFlow refuses that."""
         self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
-        """The placed graph of each run, or None for one that did not get that far."""
+        """The placed graph of each run, or None if the load failed before that run was placed."""
         self.broken_entries: list[EntryPoint] = []
         self._first_makers: dict[str, PlacedNode] = {}
-        """By the path of each node that makes a resource: its copy in the first run that had it."""
+        """For the path of each node that makes a resource, that node in the first run that needed it."""
 
     def load_and_run(self, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
         """Place the top level, and then each of `runs`. If there are none, one run needs every node."""

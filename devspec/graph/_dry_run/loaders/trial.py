@@ -31,9 +31,9 @@ class Trial:
     """The entry points that name a node or a function which the graph lacks."""
 
     bodies: Mapping[PlacedNode, PlacedGraph]
-    """The placed function of each call that is not inlined."""
+    """The placed graph of the function of each call that is not inlined."""
     origins: Mapping[PlacedNode, Sequence[PlacedNode]]
-    """For an argument or a compiled call, the nodes whose device it must have."""
+    """For each argument or compiled call, the nodes with which it must share a device."""
     nameless_scopes: Set[int]
     """The functions whose device names TensorFlow ignores, since they are compiled or run on one device."""
     unfollowed: Set[int]

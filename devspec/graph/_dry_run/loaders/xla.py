@@ -1,4 +1,4 @@
-"""Whether XLA can compile a function, and whether compiled code suits the device that it lands on."""
+"""Checks that XLA can compile a function, and that compiled code suits the device that it lands on."""
 
 from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
@@ -14,6 +14,8 @@ _NEED_ONLY_SHAPES = ("Shape", "Size", "Rank", "ZerosLike", "OnesLike")
 
 
 class Compiler:
+    """Finds the nodes of compiled functions that TensorFlow's `XlaCompiler` would refuse."""
+
     def __init__(self, placer: Placer) -> None:
         self._placer = placer
         self.scopes: set[int] = set()
@@ -23,6 +25,7 @@ class Compiler:
         self._compiled: dict[int, tuple[list[PlacedNode], list[PlacedNode]]] = {}
 
     def check(self, function: Function, call: PlacedNode, invocation: Invocation) -> None:
+        """Record the failures of compiling a function for the device of `call`."""
         if function.scope not in self._compiled:
             self._compiled[function.scope] = self._compile(function, call, invocation)
         refused, modules = self._compiled[function.scope]
@@ -39,7 +42,7 @@ class Compiler:
     def _compile(
         self, function: Function, call: PlacedNode, invocation: Invocation
     ) -> tuple[list[PlacedNode], list[PlacedNode]]:
-        """The first node that XLA refuses, if there is one, and the XlaCallModules."""
+        """Returns a list with the first node that XLA refuses, if any, and a list of the XlaCallModules."""
         placer = self._placer
         inliner, arguments, results = placer.body(function, invocation.by_python)
         inliner.expand(_EVERY_CALL)
@@ -55,8 +58,9 @@ class Compiler:
         ]
         is_live = flat.live(results) if suspects else b""
         suspects = [node for node in suspects if is_live[node]]
-        refused[:0] = _first_not_folded(flat, suspects)
-        self.folded |= {flat.form(node).name for node in suspects if not refused} - {"Const", "Identity"}
+        refused = _first_not_folded(flat, suspects) + refused
+        if not refused:
+            self.folded |= {flat.form(node).name for node in suspects} - {"Const", "Identity"}
         modules = flat.having({form for form in forms if form.name == "XlaCallModule"})
         return [PlacedNode(graph, node) for node in refused[:1]], [
             PlacedNode(graph, node) for node in modules
@@ -71,7 +75,10 @@ def _lacks_xla_kernel(form: Form) -> bool:
 
 
 def _first_not_folded(flat: FlatGraph, nodes: list[int]) -> list[int]:
-    """TensorFlow works out what depends on constants alone before XLA sees it."""
+    """Returns a list with the first of `nodes` that constant folding leaves for XLA, or an empty list.
+
+    TensorFlow evaluates a node that depends only on constants before XLA sees it.
+    """
     constant: set[int] = set()
 
     def sources(node: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Gives each group a device. The first of its members to be placed decides for all."""
+"""Gives each colocation group a device. The first member to be placed decides for the whole group."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -18,7 +18,7 @@ from devspec.graph._wire.walk cimport to_text
 
 from collections import Counter
 
-# Here a device is its position in the target plus one.
+# In this module, a device is stored as its position in the target plus one. These values are not devices.
 cdef enum:
     NOT_YET = 0
     NOWHERE = -1
@@ -27,10 +27,13 @@ cdef enum:
 
 @cython.final
 cdef class Assignment:
-    """`unplaced` has a node of each group that no device suits.
+    """The device of each node of a flat graph, chosen as in the loops of TensorFlow's `Placer::Run`.
 
-    `choose` gives the position for a demand and a preferred position.
-    Nodes that have been assigned come first. Generators come last, so that they can join their consumers.
+    Nodes whose device is settled are placed first. Nodes without inputs are placed last, so that they can
+    follow their consumers.
+
+    `choose` maps a group's constraints and a preferred position to a position in the target. `unplaced` lists
+    one node of each group that no device suits.
     """
 
     def __cinit__(self, ColocationGroups groups not None, PairCache choose not None):
@@ -64,7 +67,10 @@ cdef class Assignment:
         return 0
 
     cdef inline int32_t _device_of_input(self, int32_t node, const int32_t* only_users) except? -2:
-        """A Shape prefers its input's device. So does an Identity between two nodes that ask for the same."""
+        """Returns the device of a node's input if the node prefers to be there, or else NOT_YET.
+
+        Shape, Size and Rank prefer that device. So does an Identity between two nodes with the same request.
+        """
         cdef int traits = traits_of(self.flat, node)
         cdef FlatNode* it = flat_node(self.flat, node)
         if not it.edge_count or not traits & (METADATA | IDENTITY):
@@ -80,7 +86,10 @@ cdef class Assignment:
         return self.places[source].of_node
 
     cdef int _find_only_users(self, int32_t* users) except -1:
-        """The end of each node's only edge, or SEVERAL. It is negative for control edges, which repeat."""
+        """Fill `users` with each node's only consumer, or with SEVERAL.
+
+        A consumer by a control edge is negated, because repeats of a control edge count as one edge.
+        """
         cdef int32_t node, user
         cdef Edge* edge
         for node in range(size_of(self.flat)):
@@ -93,7 +102,7 @@ cdef class Assignment:
         return 0
 
     cdef int _find_devices_of_users(self, int32_t* devices) except -1:
-        """The device that all of each node's consumers are on, or SEVERAL."""
+        """Fill `devices` with the device that all consumers of each node share, or with SEVERAL."""
         cdef int32_t node, device
         cdef Edge* edge
         for node in range(size_of(self.flat)):
@@ -104,12 +113,15 @@ cdef class Assignment:
         return 0
 
     cpdef int32_t position(self, int32_t node) except -2:
-        """That of a node's device in the target, or -1 if it has none."""
+        """Returns the position of a node's device in the target, or -1 if the node has no device."""
         self.flat.checked(node)
         return max(self.places[node].of_node, 0) - 1
 
     def displaced(self, PairCache is_elsewhere not None):
-        """The rows of the nodes for which `is_elsewhere(own device of the row, position)` holds."""
+        """Returns the rows of the nodes that landed elsewhere than they asked.
+
+        `is_elsewhere` decides that, from the number of the row's own device name and the node's position.
+        """
         cdef int32_t node, own
         cdef FlatNode* it
         rows = set()
@@ -122,10 +134,10 @@ cdef class Assignment:
         return rows
 
     def listing(self, list devices not None, bint is_inlined):
-        """The device of each placed node by its path, and their ops as a list.
+        """Returns a dict from each placed node's path to its device, and a list of those nodes' ops.
 
-        It has either the nodes that compute once all is inlined, or those of the outermost scope
-        in the order of the file.
+        With `is_inlined`, the nodes of inlined functions take the place of their calls. Otherwise only the
+        outermost scope is listed, in the order of the file.
         """
         cdef dict placed = {}, prefixes = {}
         cdef Table op_table = self.flat.table.ops
@@ -165,7 +177,7 @@ cdef class Assignment:
         return by_row
 
     def crossings(self, list devices not None):
-        """The number of data edges from each device to each other one."""
+        """Returns the number of data edges from each device to each other device."""
         cdef int32_t node, source, user
         cdef Edge* edge
         cdef dict counts = {}

@@ -28,12 +28,12 @@ class Budget:
         self._spent = self._spent.plus(Size(nodes, edges))
 
     def spend_on_calls(self, calls: Iterable[int], handlings: Handlings) -> None:
-        """Pay for what the calls at these rows bring in, if those with one of `handlings` are expanded."""
+        """Count the nodes and edges that expanding the calls at these rows will add."""
         self.require(self._functions.size_when_run(calls := list(calls), handlings))
         self.spend(*self._functions.size_when_expanded(calls, handlings))
 
     def require(self, more: Size) -> None:
-        """Raise `GraphError` unless there is room for so much more."""
+        """Raise `GraphError` if `more` nodes and edges would take the model past its limit."""
         for what, count, limit in zip(Size._fields, self._spent.plus(more), self._limit, strict=True):
             if count > limit:
                 shown = f"at least {count:,}" if count < 10**15 else "more than 10^15"

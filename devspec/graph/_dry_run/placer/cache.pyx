@@ -1,4 +1,4 @@
-"""Lets a native loop put the same few questions to Python for every node, at the cost of an array look-up."""
+"""A cache that lets a native loop call a Python rule for every node, at the cost of an array look-up."""
 
 cimport cython
 from libc.stdint cimport int32_t
@@ -6,7 +6,10 @@ from libc.stdint cimport int32_t
 
 @cython.final
 cdef class PairCache:
-    """`function` runs once for each pair of integers. It returns an integer, or that and a clash."""
+    """Remembers what a Python function returns for each pair of integers.
+
+    `function` returns an integer, or a tuple of an integer and a `FailureKind`.
+    """
 
     def __cinit__(self, function):
         self._function, self._answers = function, {}

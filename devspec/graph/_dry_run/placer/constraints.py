@@ -1,4 +1,4 @@
-"""What a group of nodes asks of its device, and the rules by which two such demands become one."""
+"""The constraints that a group of nodes puts on its device, and the rules for merging two groups."""
 
 import enum
 from typing import NamedTuple
@@ -15,30 +15,37 @@ Types = tuple[tuple[str, int], ...]
 
 
 class FailureKind(enum.IntEnum):
+    """The reason why TensorFlow cannot place or run a node."""
+
     NONE = 0
     MALFORMED = 1
     NO_KERNEL = 2
-    """For any device type of the target."""
+    """The op has no kernel for any device type of the target."""
     NAMES = 3
+    """Two nodes must share a device, but ask for different devices."""
     TYPES = 4
+    """Two nodes must share a device, but no device type has kernels for both."""
     UNPLACED = 5
-    CYCLE = 6
-    RECURSION = 7
-    NO_KERNEL_ON_ITS_TASK = 8
-    """The client's placer trusts a request for another task, which then fails to make the kernel."""
-    MOVED = 9
-    """A resource is on another device than the one that holds its value."""
-    AWAY = 10
+    """No device of the target meets the constraints of a group."""
+    RECURSION = 6
+    NO_KERNEL_ON_ITS_TASK = 7
+    """The placer accepts a request for another task, but that task has no kernel for the op."""
+    MOVED = 8
+    """A resource lands on one device, but an earlier run left its value on another device."""
+    AWAY = 9
     """An op is not on the device of a resource that it takes."""
-    UNCOMPILABLE = 11
-    PLATFORM = 12
-    COLLECTIVE = 13
-    AMBIGUOUS = 14
-    """The name that a function's result is pinned by matches devices of several tasks."""
+    UNCOMPILABLE = 10
+    PLATFORM = 11
+    COLLECTIVE = 12
+    AMBIGUOUS = 13
+    """The source of a function's result has a device name that matches devices of several tasks."""
 
 
 class Hardware(enum.IntEnum):
-    """What the type in a group's names stands for. Two groups together have the greater."""
+    """Whether a group asks for no device type, a real type or a virtual type.
+
+    When two groups merge, the greater value wins.
+    """
 
     OPEN = 0
     REAL = 1
@@ -46,19 +53,22 @@ class Hardware(enum.IntEnum):
 
 
 class GroupConstraints(NamedTuple):
+    """What a colocation group requires of its device, like `Member` in TensorFlow's `ColocationGraph`."""
+
     requested: ParsedName
     resource: ParsedName
-    """What the nodes that make its resources request. Soft placement never overrides this."""
+    """The device requested by the nodes that make the group's resources. Soft placement keeps it longest."""
     assigned: ParsedName
-    """The device that one of its nodes already has."""
+    """The device that a node of the group has already been given."""
     types: Types
     hardware: Hardware
 
 
 class ConstraintTable:
-    """The native loops know a demand by its number in `by_number`.
+    """Numbers each distinct `GroupConstraints`, and merges them by the rules of TensorFlow's `Member`.
 
-    With `is_settled`, the requests are devices that the nodes already have.
+    The native loops handle only the numbers, which index `by_number`. With `is_settled`, every request is
+    treated as a device that the node has already been given.
     """
 
     def __init__(
@@ -78,19 +88,15 @@ class ConstraintTable:
             self.by_number.append(constraints)
         return self._numbers[constraints]
 
-    def request(self, device: int) -> ParsedName | None:
-        return self.names.request(device)
-
     def _start(self, device: int, form_number: int) -> tuple[int, FailureKind]:
-        """The demand of one node. After a clash it is left open, so that other causes are still found.
+        """Returns the number of a single node's constraints, and the node's failure if it has any.
 
-        A device that is assigned comes as the complement of its number.
+        A constraint that fails is dropped, so that other faults are still found. A device that is already
+        assigned is passed as `~device`.
         """
-        is_assigned, device, form = (
-            device < 0 or self._is_settled,
-            max(device, ~device),
-            self._forms[form_number],
-        )
+        is_assigned = device < 0 or self._is_settled
+        device = ~device if device < 0 else device
+        form = self._forms[form_number]
         named = self.names.request(device)
         failure_kind = FailureKind.MALFORMED if named is None else FailureKind.NONE
         named = named or ANY
@@ -101,18 +107,13 @@ class ConstraintTable:
             failure_kind = FailureKind.NO_KERNEL_ON_ITS_TASK
         elif not types:
             types, failure_kind = self._all_types, FailureKind.NO_KERNEL
-        hardware = (
-            Hardware.REAL
-            if named.type
-            else Hardware.VIRTUAL
-            if self.names.is_virtual(device)
-            else Hardware.OPEN
-        )
-        requested = self.request(device) or ANY
-        resource = requested if form.traits & Trait.MAKES_RESOURCE else ANY
-        return self._number(
-            GroupConstraints(requested, resource, requested if is_assigned else ANY, types, hardware)
-        ), failure_kind
+        if named.type:
+            hardware = Hardware.REAL
+        else:
+            hardware = Hardware.VIRTUAL if self.names.is_virtual(device) else Hardware.OPEN
+        resource = named if form.traits & Trait.MAKES_RESOURCE else ANY
+        assigned = named if is_assigned else ANY
+        return self._number(GroupConstraints(named, resource, assigned, types, hardware)), failure_kind
 
     def _supported_types(self, form: Form) -> Types:
         if form.priorities is None:
@@ -141,10 +142,10 @@ class ConstraintTable:
         return self._number(joined), FailureKind.NONE if types else FailureKind.TYPES
 
     def _across_edge(self, source: int, user: int) -> int:
-        """The consumer's demand as it must be for the join, or -1 if the edge joins nothing."""
+        """Returns the consumer's constraints, adjusted to join the producer, or -1 if they stay apart."""
         producer, consumer = self.by_number[source], self.by_number[user]
         if (producer.hardware, consumer.hardware) == (Hardware.VIRTUAL, Hardware.REAL):
-            return -1  # it picks one part of a composite device
+            return -1  # the consumer picks one part of a composite device
         is_hopeless = conflicts(producer.resource, consumer.resource) or conflicts(
             producer.assigned, consumer.assigned
         )
@@ -154,7 +155,10 @@ class ConstraintTable:
         return self._number(consumer._replace(requested=requested))
 
     def limit(self, outer: int, inner: int) -> tuple[int, FailureKind]:
-        """For a group that gives a call's argument or takes its result. Types never clash here."""
+        """Returns a caller's constraints, narrowed by a group inside the called function, and any failure.
+
+        Only the names can conflict. If the groups share no device type, the caller keeps its own types.
+        """
         first, second = self.by_number[outer], self.by_number[inner]
         limited = self._merged_names(first, second)
         if limited is None:
@@ -168,16 +172,17 @@ class ConstraintTable:
         return self._number(constraints._replace(types=types))
 
     def chooser(self, caller: int = -1, task: ParsedName = ANY) -> PairCache:
-        """Gives a position in `target.by_preference` for a demand and a preferred position, or else -1.
+        """Returns a cache that maps constraints and a preferred position to the chosen device's position.
 
-        The `caller`'s device comes before the others. Only the devices of `task` are seen.
+        Positions index `target.by_preference`, and -1 means no device. The preferred device is tried first,
+        and then the `caller`'s. Only the devices of `task` are considered.
         """
         return PairCache(
             lambda number, preferred: self._choose(self.by_number[number], preferred, caller, task)
         )
 
     def position_for(self, wanted: ParsedName, form: Form) -> int:
-        """That of an op which Python runs on its own."""
+        """Returns the position of the device on which Python runs a single op eagerly, or -1."""
         return self._choose(
             GroupConstraints(wanted, ANY, ANY, self._supported_types(form), Hardware.OPEN), -1, -1, ANY
         )
@@ -197,7 +202,10 @@ class ConstraintTable:
         return -1
 
     def _requests(self, constraints: GroupConstraints) -> list[ParsedName]:
-        """Soft placement forgets the type and index that no resource needs, and then those too."""
+        """Returns the device names to try for a group, in order.
+
+        Soft placement first drops the type and index that no resource asks for, and then drops both anyway.
+        """
         requested, resource = constraints.requested, constraints.resource
         if constraints.assigned.type is not None:
             return [constraints.assigned]
@@ -227,7 +235,10 @@ def _ranked(priorities: dict[str, int]) -> Types:
 
 
 def _common(first: Types, second: Types) -> Types:
-    """Priorities count if only one side has any, or if both rank the types alike."""
+    """Returns the device types that two groups share, the most preferred first.
+
+    Kernel priorities set the order if only one group has any, or if both groups rank the types alike.
+    """
     shared = dict(first).keys() & dict(second).keys()
     sides = [tuple(pair for pair in side if pair[0] in shared) for side in (first, second)]
     ranking = [side for side in sides if any(priority for _, priority in side)]

@@ -6,19 +6,20 @@ from devspec.graph._model.table cimport NodeTable
 from devspec.graph._dry_run.program.order cimport Traits
 
 
+# The state of a node of a flat graph, as bit flags.
 cpdef enum Flag:
-    MADE = 1 << 0  # the file has no such node. It has the row and the call of the node that it was made for.
-    BORROWS = 1 << 1  # its device is that of its first input, whatever its row has
-    ASSIGNED = 1 << 2  # its device is settled, and no mere request
-    EXPANDED = 1 << 3  # a call that has been inlined or lowered. What is left of it is a NoOp.
-    NAMELESS = 1 << 4  # it is not in the class of its own name
-    ABSENT = 1 << 5  # it is not placed, but a `_class` or a path may name it
-    CALLS = 1 << 6  # it names functions
+    MADE = 1 << 0  # TensorFlow adds this node. It has the row and the call of the node that it serves.
+    BORROWS = 1 << 1  # the node asks for its first input's device, whatever device its row has
+    ASSIGNED = 1 << 2  # the node's device is settled, and is not just a request
+    EXPANDED = 1 << 3  # a call that has been inlined or lowered. Only a NoOp is left in its place.
+    NAMELESS = 1 << 4  # a colocation with this node's name does not include the node itself
+    ABSENT = 1 << 5  # the node is not placed, but a colocation or another node's path may name it
+    CALLS = 1 << 6  # the node refers to functions of the library
 
 
 cdef struct FlatNode:
     int32_t row
-    int32_t call  # the node that it was inlined for, or NO_NODE
+    int32_t call  # the call whose inlining brought this node in, or NO_NODE
     int32_t form, device
     int32_t first_edge, edge_count
     uint8_t flags
@@ -38,8 +39,8 @@ cdef class FlatGraph:
     cdef readonly list forms
     cdef readonly list calls  # the nodes that call functions and have not been expanded, in order
     cdef dict outputs  # for each expanded call, the range of the nodes that give its outputs
-    cdef readonly set scopes  # those that it has nodes of
-    cdef readonly dict labels  # of the call that is made for a branch, a condition or a body
+    cdef readonly set scopes  # the scopes whose nodes have been copied into this graph
+    cdef readonly dict labels  # node -> "then", "body" and so on, for the calls that lowering makes
     cdef Buffer _nodes, _edges, _colocations
 
     cdef FlatNode* checked(self, int32_t node) except NULL
@@ -47,7 +48,7 @@ cdef class FlatGraph:
 
 
 cdef inline int32_t size_of(FlatGraph flat) noexcept:
-    """Node 0 is absent, and stands for none."""
+    """Returns the number of nodes, including node 0, which stands for no node."""
     return flat._nodes.size // sizeof(FlatNode)
 
 
@@ -68,7 +69,7 @@ cdef inline Edge* edges_end(FlatGraph flat, int32_t node) noexcept:
 
 
 cdef inline Colocation* first_colocation(FlatGraph flat) noexcept:
-    """The entries are in the order of their nodes."""
+    """Returns the start of the graph's colocations, which are sorted by node."""
     return <Colocation*>flat._colocations.data
 
 
@@ -77,7 +78,7 @@ cdef inline Colocation* colocations_end(FlatGraph flat) noexcept:
 
 
 cdef inline Colocation* colocations_of(FlatGraph flat, int32_t node) noexcept:
-    """The first entry of that node or of a later one."""
+    """Returns the node's first colocation, or if it has none, the first colocation of a later node."""
     cdef Colocation* low = first_colocation(flat)
     cdef Colocation* high = colocations_end(flat)
     while low < high:
@@ -102,7 +103,7 @@ cdef inline int32_t add_node(
 
 
 cdef inline int add_edge(FlatGraph flat, int32_t node, int32_t source, int32_t port) except -1:
-    """The node's edges must be the last that were added."""
+    """Add an input to a node. No other node may have got an edge since this node's last edge."""
     if flat._edges.size // sizeof(Edge) >= 1 << 30:
         raise MemoryError
     cdef Edge* edge = <Edge*>extend(flat._edges, sizeof(Edge))

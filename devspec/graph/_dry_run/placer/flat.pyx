@@ -15,7 +15,10 @@ from devspec.graph._wire.walk cimport to_text
 
 @cython.final
 cdef class FlatGraph:
-    """`forms` has a `Traits` for each number that a node's form can have."""
+    """The nodes, edges and colocations that are placed together, as in TensorFlow's `Graph`.
+
+    `forms` has a `Traits` for each number that a node's form can have.
+    """
 
     def __cinit__(self, NodeTable table not None, list forms not None):
         self.table, self.forms, self.calls, self.scopes, self.labels = table, forms, [], set(), {}
@@ -47,22 +50,22 @@ cdef class FlatGraph:
         return self.checked(node).flags
 
     def inputs(self, int32_t node):
-        """The source and port of each data input. One that is fed, or names no node, comes from node 0."""
+        """Returns the source and port of each data input. A fed or missing input comes from node 0."""
         cdef int32_t at, count = self.checked(node).edge_count
         cdef Edge* first = first_edge(self, node)
         return [(first[at].source, first[at].port) for at in range(count) if first[at].port != CONTROL_PORT]
 
     def change(self, int32_t node, int32_t device, int flags, int32_t form=0):
-        """Without a `form`, the node keeps its own."""
+        """Set a node's device and flags, and also its form if `form` is given."""
         cdef FlatNode* changed = self.checked(node)
         changed.form, changed.device, changed.flags = form or changed.form, device, flags
 
     def path(self, int32_t node):
-        """The name that inlining gives a node, without TensorFlow's counters."""
+        """Returns the name that inlining gives a node, without the counters that TensorFlow adds."""
         return self.prefix(self.checked(node).call, {}) + to_text(name_of(self.table, self.checked(node).row))
 
     cdef str prefix(self, int32_t call, dict known):
-        """What the names in an inlined call start with. `known` keeps the answers."""
+        """Returns the prefix of the names of the nodes inlined for a call. `known` caches the answers."""
         cdef int32_t outer = call
         cdef list parts = []
         while outer and outer not in known:
@@ -74,7 +77,7 @@ cdef class FlatGraph:
         return known[call]
 
     def having(self, forms):
-        """The nodes that have one of these forms."""
+        """Returns the nodes that have one of these forms."""
         if not forms:
             return []
         cdef int32_t node
@@ -91,11 +94,13 @@ cdef class FlatGraph:
         ]
 
     def outermost(self, rows):
-        """A dict from each of these rows to its node, among those that were not inlined."""
+        """Returns the node of each of these rows, among the nodes that did not come from inlining."""
         cdef int32_t node
         cdef FlatNode* it
         found = {}
-        for node in range(1, size_of(self) if rows else 0):
+        if not rows:
+            return found
+        for node in range(1, size_of(self)):
             it = flat_node(self, node)
             if it.call:
                 break
@@ -104,21 +109,26 @@ cdef class FlatGraph:
         return found
 
     def users(self, sources):
-        """For each of some nodes: the consumer, the position of its input and the port, of each data edge."""
+        """Returns, for each node in `sources`, its outgoing data edges as (consumer, input index, port)."""
         cdef dict found = {source: [] for source in sources}
         cdef int32_t node, at
         cdef Edge* first
-        for node in range(size_of(self) if found else 0):
+        if not found:
+            return found
+        for node in range(size_of(self)):
+            if not is_present(self, node):
+                continue
             first = first_edge(self, node)
-            for at in range(flat_node(self, node).edge_count if is_present(self, node) else 0):
+            for at in range(flat_node(self, node).edge_count):
                 if first[at].port != CONTROL_PORT and first[at].source in found:
                     found[first[at].source].append((node, at, first[at].port))
         return found
 
     def live(self, list results=None):
-        """A flag for each node that is stateful, or that such a node or one of `results` needs.
+        """Returns a byte for each node, which is 1 if the node survives the removal of dead code.
 
-        Without `results`, those are all the nodes that were not inlined.
+        The stateful nodes and `results` survive, with all that they need. By default, `results` is every node
+        that did not come from inlining.
         """
         cdef Buffer marks = zeroed(size_of(self))
         cdef int32_t node
@@ -139,7 +149,7 @@ cdef class FlatGraph:
         return marks.data[:marks.size]
 
     def keep(self, bytes wanted not None):
-        """Make the other nodes absent. Returns whether there were any."""
+        """Mark as absent each node whose byte in `wanted` is 0. Returns whether any node was removed."""
         cdef int32_t node
         cdef bint has_removed = False
         for node in range(size_of(self)):

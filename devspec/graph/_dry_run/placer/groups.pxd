@@ -16,7 +16,7 @@ cpdef enum Tie:
 
 cdef struct GroupMember:
     int32_t parent  # NO_NODE in a root
-    int32_t constraints  # only that of a root counts
+    int32_t constraints  # a number in the `ConstraintTable`; valid only in a group's root
     int32_t tied_to  # the first node that this one was joined with, for messages
     uint8_t rank, tie
 
@@ -39,7 +39,7 @@ cdef inline GroupMember* member_at(ColocationGroups groups, int32_t node) noexce
 
 
 cdef inline int32_t root_of(ColocationGroups groups, int32_t node) noexcept:
-    """Union by rank keeps every path under 32 steps."""
+    """Returns the node that stands for a node's group. Union by rank keeps the search under 32 steps."""
     while member_at(groups, node).parent:
         node = member_at(groups, node).parent
     return node

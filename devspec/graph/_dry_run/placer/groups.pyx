@@ -1,7 +1,7 @@
 """The groups of nodes that must share a device: union-find over a flat graph.
 
-`constraint_table` numbers what a group can demand, and says whether two groups can be joined.
-When a required join fails, it is added to `failures` and the groups stay apart, so that the run goes on.
+`constraint_table` numbers the constraints of groups, and says whether two groups can be joined. When a
+required join fails, the failure is recorded and the groups stay apart, so that later faults are found too.
 """
 
 cimport cython
@@ -25,7 +25,10 @@ cdef struct MemberKey:
 
 @cython.final
 cdef class ColocationGroups:
-    """Each node starts in a group of its own. The flat graph must not grow any more."""
+    """Divides a flat graph into groups that must share a device, as TensorFlow's `ColocationGraph` does.
+
+    Each node starts in a group of its own. The flat graph must not grow afterwards.
+    """
 
     def __cinit__(self, FlatGraph flat not None, constraint_table):
         self.flat, self.constraint_table, self.failures = flat, constraint_table, []
@@ -49,21 +52,24 @@ cdef class ColocationGroups:
         return root_of(self, node)
 
     def constraints(self, int32_t node):
-        """That of its group."""
+        """Returns the number of the constraints of a node's group."""
         return member_at(self, self.root(node)).constraints
 
     def set_constraints(self, int32_t node, int32_t constraints):
         member_at(self, self.root(node)).constraints = constraints
 
     def tie(self, int32_t node):
-        """The first node that this one was joined with, and why."""
+        """Returns the first node that a node was joined with, and the `Tie` that joined them."""
         self.flat.checked(node)
         return member_at(self, node).tied_to, member_at(self, node).tie
 
     cpdef int32_t join(
         self, int32_t first, int32_t second, Tie tie, bint must=True, int32_t named=0
     ) except -1:
-        """`named` is the node whose class they are joined in."""
+        """Merge the groups of two nodes. If they conflict, record a failure, unless `must` is false.
+
+        For a colocation, `named` is the node that the `_class` entry names.
+        """
         self.flat.checked(first)
         self.flat.checked(second)
         cdef int32_t root = root_of(self, first), other = root_of(self, second)
@@ -87,6 +93,7 @@ cdef class ColocationGroups:
         return 0
 
     cpdef int join_across_edge(self, int32_t source, int32_t user, Tie tie) except -1:
+        """Merge the groups at the two ends of an edge. The producer's request overrides the consumer's."""
         self.flat.checked(source)
         self.flat.checked(user)
         cdef GroupMember* producer = member_at(self, root_of(self, source))
@@ -100,7 +107,7 @@ cdef class ColocationGroups:
         return 0
 
     cdef Buffer _marks(self, nodes):
-        """A flag for the root of each of these nodes."""
+        """Returns a byte for each node of the graph, which is 1 for the roots of these nodes' groups."""
         cdef Buffer marks = zeroed(size_of(self.flat))
         cdef int32_t node
         for node in nodes:
@@ -109,7 +116,7 @@ cdef class ColocationGroups:
         return marks
 
     def devices_in(self, nodes):
-        """The devices that are asked for in the groups of these nodes, each with the first node that does."""
+        """Returns each device requested in the groups of these nodes, with the first node that asks."""
         cdef Buffer is_wanted = self._marks(nodes)
         cdef int32_t node, last = 0
         cdef dict found = {}
@@ -120,7 +127,10 @@ cdef class ColocationGroups:
         return found
 
     def kinds(self, nodes):
-        """The members of the groups of these nodes, by root. Members that are alike are one array."""
+        """Returns the members of these nodes' groups, by root.
+
+        Each group is a list of arrays. The nodes of one array have the same form, devices and flags.
+        """
         cdef Buffer is_wanted = self._marks(nodes)
         cdef Table numbers = Table(copies_keys=True)
         cdef list arrays = []
@@ -142,7 +152,7 @@ cdef class ColocationGroups:
         return found
 
     def rows_by_kind(self, nodes):
-        """The rows of the file's nodes in the groups of these nodes, as a list for each form and device."""
+        """Returns the rows of the members of these nodes' groups, in one list for each form and device."""
         cdef Buffer is_wanted = self._marks(nodes)
         cdef Table numbers = Table(copies_keys=True)
         cdef list found = []

@@ -1,7 +1,7 @@
 """Builds a flat graph: copies a scope, and then inlines its calls and lowers its If, Case and While.
 
-As in TensorFlow, calls are expanded breadth first, from a queue. An edge out of a call is only pointed at the
-node that gives that output when it is next read, so no node needs a list of its users.
+As in TensorFlow, calls are expanded breadth first, from a queue. An edge out of an expanded call is
+redirected only when the edge is next read, so no node needs a list of its consumers.
 """
 
 cimport cython
@@ -30,8 +30,9 @@ from devspec.graph._dry_run.program.functions import CallKind
 
 @cython.final
 cdef class Inliner:
-    """With `by_python`, functions are as Python's importer leaves them, and inlined as for an eager call.
+    """Builds one flat graph, following TensorFlow's `LowerFunctionalOpsPass` and `InlineFunctionBody`.
 
+    With `by_python`, functions are as Python's importer leaves them, and are inlined as for an eager call.
     Otherwise they are inlined as Grappler does it for a session.
     """
 
@@ -41,7 +42,7 @@ cdef class Inliner:
     cdef object functions, made_form, budget, queue
     cdef PairCache merge, respell, full_name
     cdef bint by_python
-    cdef dict colocated_devices  # by row, in the scope that is being copied
+    cdef dict colocated_devices  # row -> the device that Python gives a colocated node of the current scope
 
     def __cinit__(self, structure, names, budget, bint by_python):
         self.order, self.functions, self.made_form = structure.order, structure.functions, structure.made_form
@@ -50,7 +51,7 @@ cdef class Inliner:
         self.flat, self.queue = FlatGraph(self.table, structure.forms), deque()
 
     def add_scope(self, int32_t scope, int32_t only_device=0):
-        """Add a scope as it is, with its arguments and results. `only_device` overrides every name."""
+        """Copy a scope's nodes, arguments and results. If `only_device` is given, all ask for that."""
         self.budget.spend(*self.table.size(scope))
         cdef int32_t* rows = self.order.sorted_rows(scope)
         cdef int32_t at, count = first_member(self.table, scope + 1) - first_member(self.table, scope)
@@ -62,16 +63,20 @@ cdef class Inliner:
             self._copy(rows[at], NO_NODE, only_device, only_device != 0)
 
     def node_of(self, int32_t row):
-        """Of a row that `add_scope` has added. Inlining its scope, here or elsewhere, outdates the answer."""
+        """Returns the node that `add_scope` made for a row.
+
+        The answer is valid only until any inliner copies that scope again.
+        """
         if not row:
             return NO_NODE
         self.table.checked(row)
         return numbers_of(self.order)[row]
 
     def add_part(self, FlatGraph whole not None, list targets, fed, Assignment placed):
-        """Begin with the nodes of another flat graph that `targets` need, or for None with all of them.
+        """Copy the nodes of `whole` that `targets` need, or all its nodes if `targets` is None.
 
-        `fed` has (node, port) pairs. If `whole` has been `placed`, each node now asks for its device in full.
+        Edges from the (node, port) pairs in `fed` are cut. If `placed` is given, each node asks for the full
+        name of the device that it has there.
         """
         cdef dict part = None if targets is None else _part_of(whole, targets, fed)
         cdef list nodes = list(range(1, size_of(whole))) if part is None else sorted(part)
@@ -109,7 +114,7 @@ cdef class Inliner:
         return [flat_node(self.flat, node).row for node, _ in self.queue]
 
     def expand(self, handlings):
-        """Expand the calls with one of `handlings`, and those that this brings in. Says whether any was."""
+        """Expand each call that has one of `handlings`, at any depth. Returns whether the graph grew."""
         cdef int32_t node, size = size_of(self.flat)
         self.budget.spend_on_calls(self.waiting_calls(), handlings)
         while self.queue:
@@ -126,7 +131,8 @@ cdef class Inliner:
                 self._lower_branches(node, call)
             else:
                 self._inline_call(node, call.functions[0], call.kind is CallKind.FUNCTION_OP)
-                flat_node(self.flat, node).flags |= 0 if self.by_python else NAMELESS
+                if not self.by_python:
+                    flat_node(self.flat, node).flags |= NAMELESS
         cdef Edge* edge = <Edge*>self.flat._edges.data
         while edge < <Edge*>(self.flat._edges.data + self.flat._edges.size):
             _forward(self.flat, edge)
@@ -140,7 +146,11 @@ cdef class Inliner:
         return 0
 
     cdef int _copy(self, int32_t row, int32_t call, int32_t outer, bint is_forced) except -1:
-        """`outer` is the device of the call. A class that names no node is kept as minus its row."""
+        """Add the node for a row, as a part of `call`, whose device is `outer`.
+
+        With `is_forced`, the node's own device is ignored. A colocation with a name that the scope lacks is
+        stored as minus that name's row, until `_resolve_outside_colocations` runs.
+        """
         cdef int32_t device = outer if is_forced else self._own_device(row)
         if outer and device != outer:
             device = ask(self.merge, outer, device).value
@@ -164,7 +174,10 @@ cdef class Inliner:
         return 0
 
     cdef inline int32_t _own_device(self, int32_t row) except -1:
-        """For Python, a node with `_class` takes the device of the first named node that has one."""
+        """Returns the number of the device name that a row has after it is imported.
+
+        Python gives a colocated node the first device found among the nodes that its `_class` names.
+        """
         cdef int32_t device = device_of(self.table, row)
         if not self.by_python:
             return device
@@ -177,7 +190,7 @@ cdef class Inliner:
         return device and ask(self.respell, device, 0).value
 
     cdef inline int32_t _port(self, const Input* edge) except? -2:
-        """Inside a function, an input names one of its source's outputs, and counts from there."""
+        """Returns the index of the output that an edge reads. In a function, outputs go by name."""
         cdef int32_t form = node_at(self.table, edge.source).form
         if not edge.text or not (<Traits>self.flat.forms[form]).traits & FUNCTION:
             return edge.port
@@ -187,7 +200,7 @@ cdef class Inliner:
         return self.functions.port(edge.source, to_text(span(edge.text, end - edge.text)))
 
     cdef int _inline_call(self, int32_t call, function, bint is_forced) except -1:
-        """The body comes first, then an Identity for each argument, and then one for each result."""
+        """Replace a call with its function's nodes, then an Identity for each argument and result."""
         cdef int32_t scope = function.scope, outer = flat_node(self.flat, call).device
         cdef int32_t* rows = self.order.sorted_rows(scope)
         cdef int32_t* numbers = numbers_of(self.order)
@@ -225,7 +238,7 @@ cdef class Inliner:
         return numbers_of(self.order)[edge.source], self._port(edge)
 
     cdef int _lower_branches(self, int32_t op, call) except -1:
-        """Each input passes a gate, and each output is a Merge of what the branches give."""
+        """Lower an If or a Case: each input passes a Switch, and each output merges the branches."""
         choice, *inputs = self._inputs(op)
         gates, switch = [], "Switch" if call.kind is CallKind.COND else "_SwitchN"
         for dtype, edge in zip(call.functions[0].argument_types, inputs):
@@ -243,7 +256,11 @@ cdef class Inliner:
         return self._end(op, first_output, size_of(self.flat) - first_output, waits)
 
     cdef int _lower_loop(self, int32_t op, call) except -1:
-        """A loop variable's nodes take the device of its first value. An unchanged resource has no Merge."""
+        """Lower a While to Enter, Merge, Switch, Exit and NextIteration nodes.
+
+        The nodes of a loop variable take the device of its first value. A resource that the body returns
+        unchanged gets only an Enter and an Exit.
+        """
         condition, body = call.functions
         dtypes, inputs = body.argument_types, self._inputs(op)
         changing = [at for at in range(len(dtypes)) if at not in body.unchanged_resources]
@@ -279,7 +296,7 @@ cdef class Inliner:
         return self.flat.inputs(node)
 
     cdef int32_t _make(self, int32_t call, str op, str dtype, list edges) except -1:
-        """A node that asks for the device of the call that it is made for."""
+        """Add a node that TensorFlow makes while it expands a call. The node asks for the call's device."""
         cdef FlatNode like = flat_node(self.flat, call)[0]
         form = self.made_form(op, dtype, len(edges) if op == "Merge" else 1)
         cdef int32_t node = add_node(self.flat, like.row, like.call, form, like.device, MADE)
@@ -288,7 +305,7 @@ cdef class Inliner:
         return node
 
     cdef int32_t _borrow(self, int32_t call, str op, str dtype, list edges, uint8_t kept_flags) except -1:
-        """One that asks for the device of its first input."""
+        """Like `_make`, but the new node asks for the device of its first input."""
         cdef int32_t node = self._make(call, op, dtype, edges)
         cdef FlatNode* source = flat_node(self.flat, first_edge(self.flat, node).source)
         flat_node(self.flat, node).device = source.device
@@ -315,7 +332,11 @@ cdef class Inliner:
         return 0
 
     cdef int _resolve_outside_colocations(self) except -1:
-        """A `_class` name that its scope lacks gets no prefix. It may be an outer node's, or join copies."""
+        """Resolve the colocations that name a node which their own function lacks.
+
+        Inlining adds no prefix to such a name, so the name may match a node of the outermost scope. If it
+        matches none, the nodes that mention it are still colocated with each other.
+        """
         cdef Table names = Table()
         cdef Colocation* entry = first_colocation(self.flat)
         cdef int32_t node
@@ -325,7 +346,9 @@ cdef class Inliner:
             if entry.named < 0:
                 number_of(names, name_of(self.table, -entry.named))
             entry += 1
-        for node in range(1, size_of(self.flat) if names.count else 0):
+        if not names.count:
+            return 0
+        for node in range(1, size_of(self.flat)):
             if not flat_node(self.flat, node).call and not flat_node(self.flat, node).flags & MADE:
                 nodes.setdefault(find(names, name_of(self.table, flat_node(self.flat, node).row)), node)
         entry = first_colocation(self.flat)
@@ -340,7 +363,10 @@ cdef class Inliner:
 
 
 cdef dict _part_of(FlatGraph whole, list targets, fed):
-    """True for each node that is needed, and False for one that is only named by a path or a class."""
+    """Returns the nodes to copy for `targets`, as a dict.
+
+    A node that must run maps to True. A node that only a path or a colocation mentions maps to False.
+    """
     cdef dict part = {}
     cdef list pending = []
     cdef int32_t node

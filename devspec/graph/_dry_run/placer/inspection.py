@@ -1,4 +1,7 @@
-"""A call that returns a resource passes on what its function ties together, and what that demands."""
+"""Carries groups and constraints out of a function that returns a resource, to the graph that calls it.
+
+This follows `ColocationGraph::AddInspectionConstraints`.
+"""
 
 from collections import defaultdict
 
@@ -10,7 +13,10 @@ from devspec.graph._dry_run.program.order import Carries
 def join_through_call(
     graph: PlacedGraph, call: int, users: list[tuple[int, int, int]], inner: PlacedGraph
 ) -> list[Failure]:
-    """`inner` has the groups of the call's function."""
+    """Join the neighbours of a call wherever its function joins their arguments and results.
+
+    `inner` has the groups of the function, whose constraints pass to those neighbours. Returns the conflicts.
+    """
     groups, failures = graph.groups, []
     ends = _ends_by_inner_group(graph, call, users, inner)
     for (first, _), *others in ends.values():
@@ -32,7 +38,10 @@ def join_through_call(
 def _ends_by_inner_group(
     graph: PlacedGraph, call: int, users: list[tuple[int, int, int]], inner: PlacedGraph
 ) -> dict[int, list[tuple[int, bool]]]:
-    """The call's producers and consumers. Each comes with whether it takes a resource from the call."""
+    """Returns a call's producers and consumers, by the group of the function that each connects to.
+
+    Each node is paired with whether it takes a resource from the call.
+    """
     ends = defaultdict(list)
     for argument, (source, _) in zip(inner.arguments, graph.flat.inputs(call), strict=False):
         if source:

@@ -1,4 +1,7 @@
-"""What ties the nodes of a flat graph together. The functions are in the order in which they must run."""
+"""The steps of `ColocationGraph::Initialize`, which put nodes into groups that must share a device.
+
+The public functions are listed in the order in which they must run.
+"""
 
 from cpython.bytes cimport PyBytes_AS_STRING
 from libc.stdint cimport int32_t
@@ -29,7 +32,7 @@ cdef inline bytes _inputs(FlatGraph flat, int32_t node):
 
 
 cdef inline int _carried(FlatGraph flat, int32_t node, const Edge* edge) except -1:
-    """What an input of `node` carries. One that comes from no node carries nothing that matters."""
+    """Returns the `Carries` of an input of `node`. A control input or a missing input counts as a value."""
     cdef Py_ssize_t at = edge - first_edge(flat, node)
     cdef bytes inputs = _inputs(flat, node)
     if at >= len(inputs) or edge.port == CONTROL_PORT or not is_present(flat, edge.source):
@@ -64,7 +67,7 @@ cdef inline bint _ties(FlatGraph flat, int32_t node, const Edge* edge) except -1
 
 
 def join_colocations(ColocationGroups groups not None, bint soft):
-    """Each node joins the class of each name in its `_class`, and then that of its own name."""
+    """Join each node with the nodes that its `_class` names, and then with the nodes that name it."""
     cdef FlatGraph flat = groups.flat
     if first_colocation(flat) == colocations_end(flat):
         return
@@ -91,9 +94,9 @@ cdef inline int _join_colocated(
 
 
 def keep_on_host(ColocationGroups groups not None, is_host_type):
-    """Shrink to the CPU each group that takes a variant which only the host can hold.
+    """Restrict to the CPU each group that takes a variant tensor which only host memory can hold.
 
-    `is_host_type` judges the body of an `experimental_type`. Returns the nodes that made a group shrink.
+    `is_host_type` judges the body of an `experimental_type`. Returns the nodes that restricted a group.
     """
     cdef FlatGraph flat = groups.flat
     cdef PairCache on_host = <PairCache?>groups.constraint_table.on_host
@@ -124,7 +127,9 @@ cdef bint _forwards_host_output(FlatGraph flat, int32_t node, is_host_type) exce
 cdef bint _has_host_output(FlatGraph flat, int32_t node, is_host_type) except -1:
     cdef int32_t row = flat_node(flat, node).row
     cdef Detail* detail = first_detail(flat.table, row)
-    while detail < first_detail(flat.table, row + 1) and not flat_node(flat, node).flags & (MADE | EXPANDED):
+    if flat_node(flat, node).flags & (MADE | EXPANDED):  # the row describes another node
+        return traits_of(flat, node) & HOST_OUTPUT != 0
+    while detail < first_detail(flat.table, row + 1):
         if detail.role == FULL_TYPE:
             load(flat.table.content, detail.value)
             return is_host_type(detail.value.start[:detail.value.size])
@@ -139,11 +144,12 @@ cdef list _variant_sources(FlatGraph flat, int32_t node):
 
 
 cdef dict _lists_upstream(FlatGraph flat, list takers):
-    """For each node, the kinds of list that are nearest to it along variant edges."""
+    """Returns, for each node, the traits of the nearest TensorList ops upstream along variant edges."""
     cdef dict lists = {}, users = {}
     cdef list pending = []
     for node in takers:
-        for source in [node] if traits_of(flat, node) & ANY_LIST else _variant_sources(flat, node):
+        sources = [node] if traits_of(flat, node) & ANY_LIST else _variant_sources(flat, node)
+        for source in sources:
             users.setdefault(source, []).append(node)
             if traits_of(flat, source) & ANY_LIST:
                 pending.append((node, traits_of(flat, source) & ANY_LIST))
@@ -156,7 +162,11 @@ cdef dict _lists_upstream(FlatGraph flat, list takers):
 
 
 cdef bint _takes_host_list(FlatGraph flat, int32_t node, dict lists) except -1:
-    """Where both kinds are upstream, this settles the entry in `lists`. A node follows its only source."""
+    """Whether a node takes a TensorList that only the host can hold.
+
+    If lists of both kinds are upstream, this finds the kind that TensorFlow would see, and saves it in
+    `lists`.
+    """
     cdef list chain = []
     while lists.get(node) == ANY_LIST:
         chain.append(node)
@@ -170,7 +180,10 @@ cdef bint _takes_host_list(FlatGraph flat, int32_t node, dict lists) except -1:
 
 
 cdef int _last_list_met(FlatGraph flat, int32_t node) except -1:
-    """TensorFlow searches depth first, and takes no new edge once it has met a list."""
+    """Returns the trait of the last TensorList op that TensorFlow's search upstream from a node meets.
+
+    That search is depth first, and follows no new edge once it has met a list.
+    """
     cdef list stack = [node]
     cdef set seen = set()
     cdef int found = 0

@@ -1,4 +1,4 @@
-"""The device names of flat graphs, by number: those of the file, and those that inlining makes of them."""
+"""Numbers the device names of flat graphs: the names in the file, and the names made by inlining."""
 
 from collections.abc import Container
 
@@ -12,7 +12,10 @@ ANY = ParsedName()
 
 
 class Names:
-    """`texts` starts with the table's names. Those in `ignored` ask for nothing."""
+    """The device names of one trial. Native code knows a name by its index in `texts`.
+
+    `texts` starts with the names of the node table. The names in `ignored` are treated as unset.
+    """
 
     def __init__(self, texts: list[str], target: Target, has_meshes: bool, ignored: Container[str]) -> None:
         self.texts, self._target, self._has_meshes, self._ignored = list(texts), target, has_meshes, ignored
@@ -21,24 +24,28 @@ class Names:
 
     @property
     def merge(self) -> PairCache:
-        """Of the name of a call and that of a node in its function."""
+        """A cache that maps a call's name and the name of a node in its function to the merged name."""
         return PairCache(self._merge)
 
     @property
     def respell(self) -> PairCache:
-        """Of a name as Python writes it out again."""
+        """A cache that maps a name to the same name as `tf.DeviceSpec` spells it."""
         return PairCache(lambda number, _: self._respell(number))
 
     @property
     def full_name(self) -> PairCache:
-        """Of a position in the target."""
+        """A cache that maps a position in the target to the full name of that device."""
         return PairCache(lambda position, _: self.of_position(position))
 
     def of_position(self, position: int) -> int:
         return 0 if position < 0 else self._new(self._target.names[position], ())
 
     def _new(self, text: str, parts: tuple[int, ...]) -> int:
-        """A name has a number for each way in which it came about, so that `parts` can tell."""
+        """Returns the number of a name that was made from the file's names in `parts`.
+
+        The same text gets another number if it is made from other parts, so that a message can name the right
+        ones.
+        """
         key = text, parts
         if key not in self._numbers:
             self._numbers[key] = len(self.texts)
@@ -47,7 +54,7 @@ class Names:
         return self._numbers[key]
 
     def parts(self, number: int) -> list[str]:
-        """The names in the file that this one was made of."""
+        """Returns the names in the file from which a name was made."""
         return [self.texts[part] for part in self._parts_of(number)]
 
     def _parts_of(self, number: int) -> tuple[int, ...]:
@@ -61,7 +68,7 @@ class Names:
         return ANY if is_ignored else parse_or_none(self.texts[number])
 
     def request(self, number: int) -> ParsedName | None:
-        """What a name asks of the target's real devices. None if it is malformed."""
+        """Returns what a name asks of the target's real devices, or None if the name is malformed."""
         wanted = self._parsed(number)
         return address(wanted) if wanted and has_virtual_type(wanted, self._has_meshes) else wanted
 
@@ -74,7 +81,7 @@ class Names:
             return own if node is None else outer
         if node is None or (merged := overlay(call, node)) == node:
             return own
-        # Only a name that gives a field is a part, so that a name has a few parts at any depth.
+        # A name counts as a part only if it adds a field, so the list stays short however deep the calls go.
         parts, given = [], ANY
         for part in (*self._parts_of(own), *self._parts_of(outer)):
             if (more := overlay(self._parsed(part) or ANY, given)) != given:
@@ -89,7 +96,7 @@ class Names:
 
 
 def python_spelling(text: str) -> str | None:
-    """None if `tf.DeviceSpec` refuses the name."""
+    """Returns a name as `tf.DeviceSpec` spells it, or None if `tf.DeviceSpec` refuses the name."""
     try:
         return canonical_name(text)
     except ValueError:

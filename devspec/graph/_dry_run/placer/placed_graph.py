@@ -1,4 +1,4 @@
-"""One flat graph on its way through the placer, and the ways in which it can fail."""
+"""The placer's results: a placed graph, its nodes, and its failures."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,10 +13,13 @@ from devspec.graph._dry_run.program.forms import Form
 
 
 class PlacedGraph:
-    """`caller` is the call whose function this is, if that was not inlined."""
+    """A flat graph with its colocation groups, and with the device that each node was given.
+
+    If the graph is the function of a call that was not inlined, `caller` is that call.
+    """
 
     assignment: Assignment
-    """A function that is only inspected has groups, but no assignment."""
+    """The device of each node. A function that was only inspected for its groups lacks this attribute."""
 
     def __init__(
         self,
@@ -28,9 +31,9 @@ class PlacedGraph:
         self.flat, self.constraint_table, self.entry, self.caller = flat, constraint_table, entry, caller
         self.groups = ColocationGroups(flat, constraint_table)
         self.has_failed = False
-        """Itself, or in a function that it calls."""
+        """Whether this graph, or a function that it calls, has a failure."""
         self.task = ANY
-        """The one task whose devices it sees, if it does not see all."""
+        """The task whose devices the graph may use, or `ANY` if it may use every device."""
         self.passages: list[Passage] = []
         self.held_on_host: list[int] = []
         self.arguments: list[int] = []
@@ -41,6 +44,8 @@ class PlacedGraph:
 
 
 class PlacedNode(NamedTuple):
+    """One node of a placed graph, known by its number in that graph."""
+
     graph: PlacedGraph
     number: int
 
@@ -58,7 +63,7 @@ class PlacedNode(NamedTuple):
 
     @property
     def device(self) -> int:
-        """The number of the name that it asks for."""
+        """The number in `Names` of the device name that the node asks for."""
         return self.graph.flat.device(self.number)
 
     @property
@@ -74,7 +79,7 @@ class PlacedNode(NamedTuple):
         return self.graph.constraint_table.by_number[self.graph.groups.constraints(self.number)]
 
     def call(self) -> "PlacedNode | None":
-        """The call that it was inlined from."""
+        """Returns the call whose inlining brought this node in, or None if the node was not inlined."""
         number = self.graph.flat.call(self.number)
         return PlacedNode(self.graph, number) if number else None
 
@@ -84,7 +89,7 @@ class PlacedNode(NamedTuple):
         ]
 
     def path(self) -> str:
-        """Its name as seen from the entry."""
+        """Returns the node's name, after the names of the calls that lead to it from the entry point."""
         names, node = [], self
         while True:
             names.append(node.graph.flat.path(node.number))
@@ -94,7 +99,10 @@ class PlacedNode(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """The group of `outer` has taken on the demand of the group of `inner`, in the function of `call`."""
+    """A record that constraints passed out of a function to its caller.
+
+    The group of the node `outer` took on the constraints of the group of `inner`, in the function of `call`.
+    """
 
     outer: int
     inner: PlacedNode
@@ -102,7 +110,10 @@ class Passage(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """Two nodes that could not be together, or one node twice. `named` is the row of their class."""
+    """A fault that TensorFlow would raise: two nodes that conflict, or one node given twice.
+
+    If a colocation joined the nodes, `named` is the row that the colocation names.
+    """
 
     kind: FailureKind
     first: PlacedNode
@@ -110,9 +121,10 @@ class Failure(NamedTuple):
     tie: int = Tie.NO_TIE
     named: int = 0
     alike: Sequence[int] = ()
-    """More nodes of the same run that fail on their own in this way. A missing device can leave millions."""
+    """Other nodes of the placed graph that each fail in this way. A missing device can leave millions."""
 
     def each(self) -> Iterator["Failure"]:
+        """Yields a separate failure for the first node and for each node in `alike`."""
         yield self._replace(alike=())
         for node in (PlacedNode(self.first.graph, number) for number in self.alike):
             yield Failure(self.kind, node, node)

@@ -97,9 +97,10 @@ class Placer:
         preferred: int = -1,
         task: ParsedName = ANY,
     ) -> tuple[PlacedGraph, list[Failure]]:
-        """Give each node a device, and return the graph with its failures. Neither counts until it is kept.
+        """Give each node a device, and return the placed graph with its failures.
 
-        The device at the position `preferred` is tried first. Only the devices of `task` are seen.
+        Neither is a part of the result until it is passed to `keep`. The device at the position `preferred`
+        is tried first. Only the devices of `task` are considered.
         """
         graph = PlacedGraph(flat, constraint_table, invocation.entry, caller)
         graph.task = task

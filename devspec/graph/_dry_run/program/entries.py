@@ -17,32 +17,36 @@ Tensor = tuple[str, int]
 
 
 class EntryPoint(NamedTuple):
-    """Something that a loader or its user runs."""
+    """A part of a model that a loader or a user runs, such as the restore op or a signature."""
 
     kind: str
-    """"graph", "restore", "init", "load", "signature" or "function"."""
+    """One of "graph", "restore", "init", "load", "signature" and "function"."""
     name: str = ""
 
 
 class FeedsAndFetches(NamedTuple):
-    """The tensors that a run of the top-level graph is given, and those that it must work out."""
+    """The tensors that one `Session::Run` is given, and the tensors that it must compute."""
 
     feeds: list[Tensor]
     fetches: list[Tensor]
 
 
 class SavedObject(NamedTuple):
+    """An object of a TF2 model, such as a variable or a function. TensorFlow's message has the same name."""
+
     row: int
-    """That of a variable or a resource in the node table, or else 0."""
+    """The object's row in the node table if it is a variable or a resource, and otherwise 0."""
     dtype: str
     children: dict[str, int]
     functions: list[str]
-    """Its concrete functions, if it is a function."""
+    """The names of the object's concrete functions, if the object is a function."""
     checkpoint_functions: list[int]
-    """The objects that save and restore it."""
+    """The numbers of the function objects that save and restore this object."""
 
 
 class EntryPoints:
+    """All that can be run in one `MetaGraphDef`: signatures, restore and init ops, and saved functions."""
+
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         definitions = self._keyed("signature_def")
@@ -80,7 +84,7 @@ class EntryPoints:
 
     @functools.cached_property
     def captures(self) -> dict[str, list[int]]:
-        """The objects that each concrete function takes as its last arguments."""
+        """For each concrete function, the numbers of the objects that it takes as its last arguments."""
         return {
             name: integers(saved, "bound_inputs") for name, saved in self._keyed("concrete_functions").items()
         }
@@ -95,17 +99,17 @@ class EntryPoints:
         return [saved for saved in self.objects if saved.row and self._table.role(saved.row) == Role.RESOURCE]
 
     def creators(self, resource: SavedObject) -> list[str]:
-        """The function that makes a resource, if it has one."""
+        """Returns the name of the function that creates a resource, in a list that may be empty."""
         return self.child(resource, "_create_resource").functions[:1]
 
     def filling_functions(self) -> list[str]:
-        """Those that Python's loader runs once it has made the resources."""
+        """Returns the functions that Python's loader runs to initialize and restore the objects."""
         found = [self.child(resource, "_initialize") for resource in self.resources()]
         found += [self.object(number) for saved in self.objects for number in saved.checkpoint_functions]
         return [name for saved in found for name in saved.functions[:1]]
 
     def callable_functions(self) -> dict[EntryPoint, str]:
-        """The concrete function of each signature. Without signatures, those of the root's own functions."""
+        """Returns the concrete function of each signature, or without signatures, of each root method."""
         root = self.object(0)
         signatures = self.child(root, "signatures")
         kind, holder = ("signature", signatures) if signatures.children else ("function", root)
@@ -122,7 +126,7 @@ def _tensor(name: str) -> Tensor:
 
 
 def _tensors(signature: ParsedMessage, side: str) -> list[Tensor]:
-    """A sparse or a composite tensor is made of several."""
+    """Returns a signature's input or output tensors. A sparse or composite tensor gives its parts."""
     infos, names = [last(entry, "value", {}) for entry in signature.get(side, ())], []
     for info in infos:
         names += info.get("name", ())

@@ -31,7 +31,10 @@ _PLATFORMS = {"CPU": {"CPU"}, "GPU": {"CUDA", "ROCM"}}
 
 
 def attributes_of(name: str, op: OpDef | None) -> list[str]:
-    """Those that a `Form` of this op reads. An unknown op may be a function."""
+    """Returns the names of the attributes that a `Form` of this op needs.
+
+    An unknown op may be the name of a function, so it gets the attributes of a call.
+    """
     names = [*op.attributes(), *op.host_if_string, "_kernel"] if op else []
     if op is None or _MARKED_OP.fullmatch(name):
         names += _CALL_MARKS
@@ -47,7 +50,11 @@ def attributes_of(name: str, op: OpDef | None) -> list[str]:
 
 
 class Form(Traits):
-    """Without an `op`, nothing is known but its name. No node has more inputs than `most_inputs`."""
+    """An op together with the attributes that affect its placement. Many nodes share each form.
+
+    `op` is None for an unknown op. `most_inputs` is the most inputs that any node of the graph has, and caps
+    the length that an attribute can claim for a list of inputs.
+    """
 
     def __init__(
         self,
@@ -60,9 +67,9 @@ class Form(Traits):
         self.name, self.op, self.is_function = name, op, is_function
         self.attributes = (op.defaults if op else {}) | (given or {})
         self.priorities: dict[str, int] | None = None
-        """Of the device types that have a kernel for it. None if that is not known."""
+        """The kernel's priority for each device type that can run this form. None if kernels are unknown."""
         self.near_types: set[str] = set()
-        """The device types that have a kernel for the op, if perhaps not for these attributes."""
+        """The device types that have some kernel for the op, even if none fits these attributes."""
         traits: int = sum(trait for trait, ops in _OPS_WITH_TRAIT.items() if name in ops)
         if is_function:
             traits |= Trait.FUNCTION
@@ -108,7 +115,7 @@ class Form(Traits):
         return sum(trait for trait, holds in traits.items() if holds)
 
     def _find_kernels(self, kernels: list[Kernel]) -> None:
-        """A device type falls back on the DEFAULT kernels if none of its own fits."""
+        """Fill `priorities` and `near_types`. A type with no fitting kernel tries the DEFAULT kernels."""
         label = "".join(self.attributes.get("_kernel", ()))
         self.priorities = {}
         for device_type in KNOWN_TYPES:
@@ -128,7 +135,7 @@ class Form(Traits):
         return self.priorities is None or device_type in self.priorities
 
     def is_built_for(self, device_type: str) -> bool:
-        """An XlaCallModule runs only on the platforms that it names."""
+        """Whether an XlaCallModule was exported for a device type. The answer is True for any other op."""
         platforms = self.attributes.get("platforms", ())
         is_checked = platforms and "platform" not in self.attributes.get("disabled_checks", ())
         return not is_checked or not _PLATFORMS.get(device_type, {device_type}).isdisjoint(platforms)
@@ -140,12 +147,12 @@ class Form(Traits):
         return [name for name in self.op.attributes() if name not in self.attributes] if self.op else []
 
     def channels_first(self) -> str | None:
-        """The data format of a convolution, pooling or batch norm, if that has the channels first."""
+        """Returns the data format of a convolution, pooling or batch norm if channels come first."""
         data_format = "".join(self.attributes.get("data_format", ()))
         return data_format if data_format.startswith("NC") and _IMAGE_OP.fullmatch(self.name) else None
 
     def __str__(self) -> str:
-        """The op with the attributes that its kernels depend on, as in `Cast, DstT=float, SrcT=string`."""
+        """Returns the op and the attributes that choose its kernel: `Cast, DstT=float, SrcT=string`."""
         arguments = self.op.inputs + self.op.outputs if self.op else []
         counts = {argument.repeats for argument in arguments}
         names = [name for name in self.op.attributes() if name not in counts] if self.op else []

@@ -1,4 +1,4 @@
-"""What becomes of each call: whether TensorFlow inlines its function, compiles it, or runs it on its own."""
+"""The functions of a graph, and whether TensorFlow inlines, compiles or separately runs each call."""
 
 import enum
 import functools
@@ -18,20 +18,25 @@ _RUN_ELSEWHERE = frozenset({"RemoteCall", "XlaLaunch", "XlaLaunchV2", "_XlaCompi
 
 
 class CallHandling(enum.Enum):
+    """What TensorFlow does with a node that refers to functions."""
+
     LOWERED = 1
     """An If, Case or While that becomes Switch and Merge nodes round its inlined functions."""
     INLINED = 2
     NOT_INLINED = 3
-    """It is placed as one node, and its function is placed when it first runs."""
+    """The call is placed as one node, and its function is placed when the call first runs."""
     ONE_DEVICE = 4
     """An If, Case or While that runs its functions wholly on its own device."""
     OWN_ENTRY = 5
-    """Another op that runs functions, such as that of a dataset. It places each one when it starts."""
+    """Another op that runs functions, such as a dataset op. Each function is placed when the op starts."""
     COMPILED = 6
     UNFOLLOWED = 7
+    """A call that devspec does not look into, such as a remote call or a call of a missing function."""
 
 
 class CallKind(enum.Enum):
+    """The family of ops that a calling node belongs to. `CALL` is (Stateful)PartitionedCall."""
+
     CALL = 1
     FUNCTION_OP = 2
     """The node's op is the name of a function."""
@@ -69,7 +74,10 @@ class Size(NamedTuple):
 
 
 class Function(NamedTuple):
-    """Arguments, results and controls are rows. A result that the function does not give is row 0."""
+    """A function of the graph's library, like TensorFlow's `FunctionDef`.
+
+    `arguments`, `results` and `controls` are rows of the node table. A missing result is row 0.
+    """
 
     scope: int
     signature: OpDef
@@ -80,13 +88,15 @@ class Function(NamedTuple):
     argument_types: list[str]
     result_types: list[str]
     unchanged_resources: set[int]
-    """The positions of the resource arguments that it returns as they are."""
+    """The positions of the resource arguments that the function returns unchanged."""
 
     def is_marked(self, attribute: str) -> bool:
         return self.attributes.get(attribute) == _TRUE
 
 
 class Call(NamedTuple):
+    """The functions that one node calls, and how TensorFlow handles the call."""
+
     handling: CallHandling
     kind: CallKind
     functions: list[Function]
@@ -95,7 +105,10 @@ class Call(NamedTuple):
 
 
 class Functions:
-    """`forms` has the form of each number in the table."""
+    """A graph's functions and calls, read on first use, like TensorFlow's `FunctionLibraryDefinition`.
+
+    `forms` has the `Form` for each form number of the table.
+    """
 
     def __init__(self, table: NodeTable, calls: CallGraph, forms: list[Form]) -> None:
         self._table, self._calls, self._forms = table, calls, forms
@@ -103,9 +116,9 @@ class Functions:
         self._by_row: dict[int, Call] = {}
         self._sizes: dict[tuple[int, Handlings], Size | None] = {}
         self.recursive: set[int] = set()
-        """The calls by which a function would be inlined into itself."""
+        """The rows of the calls that would inline a function into itself."""
         self.misfits: set[int] = set()
-        """The calls whose inputs are not those that their functions take."""
+        """The rows of the calls whose inputs do not match their functions' arguments."""
 
     def function(self, scope: int) -> Function:
         if scope not in self._functions:
@@ -132,7 +145,11 @@ class Functions:
         )
 
     def twin(self, function: Function, device_type: str) -> Function:
-        """The function that does the same job and is meant for this device type, or else the one given."""
+        """Returns the implementation of a function that is meant for a device type, or else `function`.
+
+        Functions with the same `api_implements` are alternatives. Grappler's `ImplementationSelector` picks
+        one.
+        """
         if "api_implements" not in function.attributes:
             return function
         return self._twins.get((_job(function), (device_type,)), function)
@@ -146,7 +163,7 @@ class Functions:
         }
 
     def port(self, row: int, output: str) -> int:
-        """That of a named output of a node whose op is a function."""
+        """Returns the index of a named output of a node whose op is a function."""
         outputs = self.function(self._calls.scope_of[self._table.op(row)]).signature.outputs
         return next((at for at, found in enumerate(outputs) if found.name == output), 0)
 
@@ -188,9 +205,9 @@ class Functions:
         return inside.difference(closure((scope for scope in scopes if scope not in inside), run_as_they_are))
 
     def size_when_expanded(self, calls: Iterable[int], handlings: Handlings) -> Size:
-        """Returns what expanding the calls at these rows adds to a flat graph, without making any of it.
+        """Returns what expanding the calls at these rows adds to a flat graph, without making any node.
 
-        A call by which a function would be expanded into itself is from now on not followed.
+        A call that would expand a function into itself is added to `recursive`, and is never followed again.
         """
         return finish(self._size_of_calls(calls, handlings))
 
@@ -221,7 +238,7 @@ class Functions:
 
 
 def _job(function: Function) -> object:
-    """Twins come in three kinds: for inference, and for either pass of training."""
+    """Returns a key that interchangeable functions share: their API, training pass and argument types."""
     passes = [name in function.attributes for name in ("forward_function_name", "backward_function_name")]
     return function.attributes.get("api_implements"), *passes, *function.argument_types
 
@@ -249,9 +266,11 @@ def _handling(form: Form, kind: CallKind, functions: list[Function]) -> CallHand
 
 
 def _fits(kind: CallKind, functions: list[Function], input_count: int) -> bool:
+    """Whether a call's functions take as many arguments as it passes, and agree on their results."""
     if kind is CallKind.OTHER:
         return True
-    passed = input_count - (kind in (CallKind.COND, CallKind.CASE))
+    # The first input of an If or a Case chooses the branch, and is not passed on.
+    passed = input_count - 1 if kind in (CallKind.COND, CallKind.CASE) else input_count
     results = [1, passed] if kind is CallKind.WHILE else [len(functions[0].results)] * len(functions)
     return all(
         len(function.arguments) == len(function.argument_types) == passed and len(function.results) == count

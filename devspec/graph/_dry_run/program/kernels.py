@@ -1,23 +1,27 @@
-"""TensorFlow's ops and their kernels, from the recorded table. An op's block is parsed on first use."""
+"""TensorFlow's ops and their kernels, as recorded in `kernels.txt`. Each op is parsed on first use."""
 
 import functools
 from pathlib import Path
 from typing import NamedTuple
 
 Attributes = dict[str, tuple[str, ...]]
-"""Each value is a list of words: names of dtypes, strings, integers, `true` or `false`."""
+"""A node's attributes by name. Each value is a tuple of words: dtypes, strings, integers or booleans."""
 
 
 class Argument(NamedTuple):
+    """An input or an output of an op, like TensorFlow's `OpDef.ArgDef`."""
+
     type: str
-    """A dtype, or `$` and the attribute that holds one or several."""
+    """A dtype, or `$` followed by the name of the attribute that holds the dtype or dtypes."""
     repeats: str = ""
-    """The attribute that says how often it comes."""
+    """The name of the attribute that says how many tensors the argument has, if it is a list."""
     is_ref: bool = False
     name: str = ""
 
 
 class Kernel(NamedTuple):
+    """An implementation of an op for one device type, like TensorFlow's `KernelDef`."""
+
     device_type: str
     priority: int
     label: str
@@ -25,21 +29,23 @@ class Kernel(NamedTuple):
 
 
 class OpDef(NamedTuple):
+    """The definition of an op, like TensorFlow's `OpDef`, together with the op's kernels."""
+
     name: str
     inputs: list[Argument]
     outputs: list[Argument]
     defaults: Attributes
     kernels: list[Kernel] | None = None
-    """None if they are not known: the op is then taken to run anywhere."""
+    """The op's kernels. If they are unknown, this is None and the op is taken to run anywhere."""
     is_exempt: bool = False
     is_stateful: bool = False
     xla_lacks: Attributes | None = None
-    """The types for which XLA cannot compile it. None if it cannot for any."""
+    """By attribute, the dtypes for which XLA cannot compile the op. None if XLA can never compile it."""
     has_host_output: bool = False
     host_if_string: tuple[str, ...] = ()
 
     def attributes(self) -> list[str]:
-        """Those on which its types and kernels depend."""
+        """Returns the names of the attributes on which the op's types and kernels depend."""
         arguments = self.inputs + self.outputs
         names = {argument.type[1:] for argument in arguments if argument.type.startswith("$")}
         names.update(argument.repeats for argument in arguments if argument.repeats)
@@ -49,7 +55,7 @@ class OpDef(NamedTuple):
 
 @functools.cache
 def _table() -> tuple[str, dict[str, str]]:
-    """The block about the build, and that of each op."""
+    """Returns the text in `kernels.txt` that describes TensorFlow's build, and the text for each op."""
     _, build, *ops = Path(__file__).with_name("kernels.txt").read_text(encoding="utf-8").split("\n\n")
     return build, {block.partition("\n")[0]: block for block in ops}
 
@@ -64,13 +70,13 @@ def _attributes(words: list[str]) -> Attributes:
 
 
 def version() -> str:
-    """That of the TensorFlow which the table describes."""
+    """Returns the version of TensorFlow from which the kernels were recorded."""
     return _table()[0].split()[1]
 
 
 @functools.cache
 def enum_names(enum: str) -> dict[int, str]:
-    """For "dtypes" or "full_types"."""
+    """Returns the name for each number of a TensorFlow enum, which is "dtypes" or "full_types"."""
     return {int(number): name for number, (name,) in _attributes(dict(_lines(_table()[0]))[enum]).items()}
 
 

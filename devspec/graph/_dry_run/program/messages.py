@@ -1,4 +1,7 @@
-"""Reads the small protobuf messages that placement needs whole, from either format, in the table's words."""
+"""Parses the small protobuf messages that placement needs, from a binary or a text file.
+
+Values are spelled as in the kernel table, such as `float` for DT_FLOAT, so that the two can be compared.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -20,13 +23,13 @@ _HOST_TYPES = frozenset({"dataset", "mutex_lock", "string"})
 
 
 def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:
-    """One that has no plain value, such as a function's placeholder, is left out."""
+    """Returns the attributes in some map entries. A placeholder or an empty value is left out."""
     parsed = [parse(reader, entry, _ENTRY, "an attribute") for entry in entries]
     return _valued({last(entry, "key", ""): last(entry, "value", {}) for entry in parsed})
 
 
 def read_op(reader: Reader, body: bytes) -> OpDef:
-    """An entry of an op list, or the signature of a function."""
+    """Returns the `OpDef` in an entry of an op list, or in the signature of a function."""
     fields = parse(reader, body, _OP, "the signature of an op or a function")
     defaults = {last(entry, "name", ""): last(entry, "default_value", {}) for entry in fields.get("attr", ())}
     inputs, outputs = (list(map(_argument, fields.get(side, ()))) for side in ("input_arg", "output_arg"))
@@ -34,7 +37,7 @@ def read_op(reader: Reader, body: bytes) -> OpDef:
 
 
 def is_host_type(reader: Reader, body: bytes) -> bool:
-    """Whether a node's `experimental_type` holds something that only the host can."""
+    """Whether a node's `experimental_type` contains a type that only host memory can hold."""
     pending = [parse(reader, body, _FULL_TYPE, "an experimental_type")]
     while pending:
         fields = pending.pop()
@@ -47,7 +50,7 @@ def is_host_type(reader: Reader, body: bytes) -> bool:
 
 
 def read_integer(reader: Reader, entry: bytes) -> int | None:
-    """The number in the `value` attribute of a scalar Const."""
+    """Returns the integer in the `value` attribute of a scalar Const, or None for any other value."""
     tensor = last(last(parse(reader, entry, _ENTRY, "a constant"), "value", {}), "tensor", {})
     numbers = integers(tensor, "int_val")
     return numbers[0] if len(numbers) == 1 else None
@@ -67,6 +70,7 @@ def parse(reader: Reader, body: bytes, plan: Plan, what: str) -> ParsedMessage:
 
 
 def last(fields: ParsedMessage, name: str, default: Any) -> Any:
+    """Returns the last value of a field, which is the value that protobuf keeps if the field repeats."""
     return fields.get(name, [default])[-1]
 
 
@@ -91,7 +95,7 @@ def _argument(fields: ParsedMessage) -> Argument:
 
 
 def _number(value: int | str) -> int | str:
-    """A text file may write a number in any of three bases. Another word stays as it is."""
+    """Returns the integer that a decimal, octal or hex word spells. Any other value is returned as given."""
     if isinstance(value, int):
         return value
     try:

@@ -5,45 +5,47 @@ from devspec._native.buffer cimport Buffer
 from devspec.graph._model.table cimport NodeTable
 
 
-# What an input of an op takes.
+# The kind of tensor that an input or an output of an op carries.
 cpdef enum Carries:
     VALUE
     REF
-    HANDLE  # of a resource
+    HANDLE  # the handle of a resource, such as a variable
     VARIANT
 
 
+# The facts about an op that the placer's rules depend on, as bit flags.
 cpdef enum Trait:
     MERGE = 1 << 0
     NEXT_ITERATION = 1 << 1
-    EXEMPT = 1 << 2  # its inputs tie it to nothing
+    EXEMPT = 1 << 2  # the op need not share a device with the resources that it takes
     DATASET = 1 << 3
     INSPECTED = 1 << 4  # a call that returns a resource
-    GENERATOR = 1 << 5  # no inputs, and one output that is no ref
-    MAKES_RESOURCE = 1 << 6  # no inputs, and one output that is a ref or a resource
-    METADATA = 1 << 7  # it reads only the shape of its input
+    GENERATOR = 1 << 5  # the op has no inputs, and one output that is not a ref
+    MAKES_RESOURCE = 1 << 6  # the op has no inputs, and one output that is a ref or a resource
+    METADATA = 1 << 7  # the op reads only the shape of its input
     IDENTITY = 1 << 8
-    FORWARDS = 1 << 9  # it passes its inputs on
+    FORWARDS = 1 << 9  # the op may pass its inputs on unchanged
     TAKES_VARIANT = 1 << 10
     HOST_OUTPUT = 1 << 11
-    HOST_LIST = 1 << 12  # it works on a list of strings or resources
+    HOST_LIST = 1 << 12  # the op works on a TensorList of strings or resources
     OTHER_LIST = 1 << 13
-    FUNCTION = 1 << 14  # its op is the name of a function
-    STATEFUL = 1 << 15  # it runs even if nothing uses it
+    FUNCTION = 1 << 14  # the op is the name of a function
+    STATEFUL = 1 << 15  # the node runs even if nothing uses its outputs
 
 
 cdef class Traits:
-    cdef readonly bytes inputs  # what each carries; those past the end carry values
+    cdef readonly bytes inputs  # a `Carries` for each input; inputs past the end carry plain values
     cdef readonly int traits
 
 
 @cython.final
 cdef class Order:
     cdef readonly NodeTable table
-    cdef readonly dict cycles  # a row on a cycle, for each sorted scope that has one
+    cdef readonly dict cycles  # scope -> a row on a cycle, for the scopes sorted so far that have a cycle
     cdef list _forms
     cdef Buffer _sorted, _is_sorted
-    # A number for each row, which any walk of a scope may overwrite. It stays 0 for a name that no node has.
+    # Scratch space with a number for each row, which any walk of a scope may overwrite.
+    # The number stays 0 for a name that no node has.
     cdef Buffer _numbers
 
     cdef int32_t* sorted_rows(self, int32_t scope) except NULL

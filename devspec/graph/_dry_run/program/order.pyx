@@ -21,7 +21,7 @@ cdef enum:
 
 
 cdef class Traits:
-    """What the native loops need to know of a node's op and attributes."""
+    """The facts about a node's op and attributes that the native loops need. `Form` works them out."""
 
     def __cinit__(self):
         self.inputs = b""
@@ -32,7 +32,10 @@ cdef class Traits:
 
 @cython.final
 cdef class Order:
-    """`forms` has a `Traits` for each of the table's forms."""
+    """Sorts each scope's nodes in the order in which TensorFlow's `GraphConstructor` makes them.
+
+    A scope is the top level or one function. `forms` has a `Traits` for each of the table's forms.
+    """
 
     def __cinit__(self, NodeTable table not None, list forms not None):
         table.link()
@@ -42,7 +45,7 @@ cdef class Order:
         self._is_sorted = zeroed(len(table.scope_names))
 
     cdef int32_t* sorted_rows(self, int32_t scope) except NULL:
-        """Rows after a cycle keep the order of the file."""
+        """Returns a scope's rows, each after its inputs. Rows that wait on a cycle come last."""
         self.table.check_scope(scope)
         cdef int32_t* members = first_member(self.table, scope)
         cdef int32_t* out = <int32_t*>self._sorted.data + (members - first_member(self.table, 0))
@@ -57,7 +60,7 @@ cdef class Order:
         return out
 
     cdef bint _is_in_order(self, const int32_t* members, int32_t count) except -1:
-        """Most files are, because TensorFlow wrote them in the order in which it made the nodes."""
+        """Whether each row already follows its inputs, as it does in most files that TensorFlow wrote."""
         cdef int32_t row
         cdef Input* edge
         for row in members[:count]:
@@ -70,7 +73,10 @@ cdef class Order:
         return True
 
     cdef int32_t _sort(self, const int32_t* members, int32_t count, int32_t* out) except -1:
-        """Returns a row on a cycle, if there is one. A node's number is its place in `members`, from 1."""
+        """Write the sorted rows to `out`. Returns a row on a cycle, or NO_NODE if there is no cycle.
+
+        Here a node's number is its position in `members`, counted from 1.
+        """
         cdef int32_t* numbers = numbers_of(self)
         cdef int32_t at, ready, user, done = 0, on_cycle = NO_NODE
         for at in range(count):
@@ -80,7 +86,7 @@ cdef class Order:
         cdef Buffer user_memory = _list_users(self.table, members, count, numbers, ends)
         cdef int32_t* users = <int32_t*>user_memory.data
         cdef Buffer waiting_memory = zeroed((count + 1) * sizeof(int32_t))
-        cdef int32_t* waiting = <int32_t*>waiting_memory.data  # how many inputs each still lacks, or DONE
+        cdef int32_t* waiting = <int32_t*>waiting_memory.data  # the inputs each node still lacks, or DONE
         for at in range(count):
             waiting[at + 1] = self._waits_for(members[at])
         cdef list passed_over = []  # a heap of the ready nodes that come before `at`
@@ -103,7 +109,10 @@ cdef class Order:
         return on_cycle
 
     cdef int32_t _waits_for(self, int32_t row) except -1:
-        """The Merge of a loop waits only for its control inputs and for one of the others."""
+        """Returns the number of inputs that must be made before a row can be made.
+
+        The Merge of a loop waits only for its control inputs and for one data input.
+        """
         cdef Input* edge = first_input(self.table, row)
         cdef int32_t inputs = 0, controls = 0
         cdef bint is_loop = False
@@ -117,7 +126,7 @@ cdef class Order:
         return min(inputs, controls + 1) if is_loop else inputs
 
     cdef int32_t _row_on_cycle(self, int32_t row, const int32_t* waiting) except -1:
-        """Each row that still waits does so for another, so following them must come round."""
+        """Returns a row on a cycle, found by following unfinished inputs from `row` until a row repeats."""
         cdef set seen = set()
         cdef Input* edge
         while row not in seen:
@@ -134,7 +143,7 @@ cdef class Order:
         return (<Traits>self._forms[node_at(self.table, source).form]).traits & NEXT_ITERATION != 0
 
     def missing_inputs(self):
-        """The row of each name that an input has, and no node."""
+        """Returns a row for each name that is used as an input, but that no node has."""
         cdef Input* edge = first_input(self.table, 1)
         found = set()
         while edge < first_input(self.table, node_count(self.table)):
@@ -156,7 +165,7 @@ cdef class Order:
 cdef Buffer _list_users(
     NodeTable table, const int32_t* members, int32_t count, const int32_t* numbers, int32_t* ends
 ):
-    """The consumer of each edge. Those of the node `n` lie from `ends[n]` to `ends[n + 1]`."""
+    """Returns the consumer of each edge. The consumers of node `n` lie from `ends[n]` to `ends[n + 1]`."""
     cdef int32_t at
     cdef Input* edge
     for at in range(count):

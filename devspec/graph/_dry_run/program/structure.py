@@ -1,4 +1,4 @@
-"""All that the placer needs of a graph, whatever its device names: forms, order, and functions."""
+"""Gathers all that the placer needs to know about a graph, apart from its device names."""
 
 import copy
 import functools
@@ -19,7 +19,7 @@ from devspec.graph._model.table import NodeTable
 from devspec.graph._storage.model import Model
 
 _REPLACED_EARLY = frozenset({"AccumulateNV2"})
-"""These have no kernel, because a Session turns them into other ops before it places the graph."""
+"""The ops that need no kernel, because a Session turns them into other ops before it places the graph."""
 
 
 def structures(model: Model, has_unknown_types: bool = False) -> Iterator["Structure"]:
@@ -31,14 +31,17 @@ def _wanted_attributes(table: NodeTable, name: str) -> list[str]:
 
 
 def _op_named(table: NodeTable, name: str) -> OpDef | None:
-    """From the kernel table, or else from a meta graph's own list of ops."""
+    """Returns an op's definition from the kernel table, or else from the meta graph's own list of ops."""
     if op := recorded_op(name):
         return op._replace(kernels=None) if name in _REPLACED_EARLY else op
     return read_op(table.reader, table.op_list[name]) if name in table.op_list else None
 
 
 class Structure:
-    """With `by_names_alone`, every op is taken for an unknown one."""
+    """One graph of a model, with its ops, node order, functions and entry points worked out.
+
+    If `by_names_alone` is set, kernels are not considered, and every op is taken to run anywhere.
+    """
 
     def __init__(self, table: NodeTable, has_unknown_types: bool) -> None:
         self.table, self.calls, self.sites = table, CallGraph(table), find_sites(table)
@@ -52,11 +55,11 @@ class Structure:
         self.entries = EntryPoints(table)
         self.is_host_type = functools.cache(functools.partial(is_host_type, table.reader))
         self.resources = functools.cache(functools.partial(Resources, table, self.calls))
-        """Returns those of the file. They are found on first use, since only edits need them."""
+        """Returns the resources of the graph. They are found on first use, since only edits need them."""
         self._made_forms: dict[tuple[str, str, int], int] = {}
 
     def copy_for_editing(self) -> "Structure":
-        """A structure whose table can be edited. Nothing else depends on devices, so the rest is shared."""
+        """Returns a structure whose table can be edited. The other parts ignore devices, and are shared."""
         edited = copy.copy(self)
         edited.table = self.table.copy_for_editing()
         return edited
@@ -69,7 +72,7 @@ class Structure:
         return Form(name, None if self.by_names_alone else op, given, self.table.most_inputs, bool(scope))
 
     def made_form(self, name: str, dtype: str, count: int = 1) -> int:
-        """The number of the form of a node that TensorFlow adds, which has `count` inputs of one type."""
+        """Returns the form number for a node that TensorFlow adds, with `count` inputs of one dtype."""
         key = name, dtype, count
         if key not in self._made_forms:
             self._made_forms[key] = len(self.forms)
@@ -79,5 +82,8 @@ class Structure:
         return self._made_forms[key]
 
     def missing_colocations(self) -> list[tuple[int, int]]:
-        """A trace has the graphs that TensorFlow had pruned and split, which nothing imports."""
+        """Returns (row, named row) for each colocation with a missing node, which stops an import.
+
+        A trace of a run has none: TensorFlow has already pruned and split its graphs, and never imports them.
+        """
         return [] if self.table.is_trace else self.table.missing_colocations()
