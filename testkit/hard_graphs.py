@@ -5,7 +5,7 @@ Each function takes a size, and returns a binary model and a target for it.
 
 from collections.abc import Callable, Sequence
 
-from testkit.wire import attribute, field, meta_graph, node, saved_model
+from testkit.wire import attribute, field, meta_graph, node, saved_model, varint
 
 Case = tuple[bytes, list[str]]
 
@@ -30,8 +30,9 @@ def _identity(name: str, device: str, source: str, dtype: int, number: int = 1) 
     return node(name, device, field(3, source), _typed("T", dtype), op="Identity", number=number)
 
 
-def _call(name: str, callee: str, source: str, dtype: int, number: int = 1) -> bytes:
-    types = [attribute(key, field(1, field(6, bytes([dtype])))) for key in ("Tin", "Tout")]
+def _call(name: str, callee: str, source: str, dtype: int, number: int = 1, outputs: int = 1) -> bytes:
+    sides = {"Tin": [dtype], "Tout": [dtype for _ in range(outputs)]}
+    types = [attribute(key, field(1, field(6, bytes(dtypes)))) for key, dtypes in sides.items()]
     function = attribute("f", field(10, field(1, callee)))
     return node(name, "", field(3, source), function, *types, op="StatefulPartitionedCall", number=number)
 
@@ -98,6 +99,96 @@ def nested_calls_with_a_fault_each(size: int) -> Case:
     return top + b"".join(map(function, range(size + 1))), _GPUS
 
 
+def _wide_function(size: int, dtype: int, is_op: bool) -> Case:
+    """A function with `2 * size` outputs, each of which another function reads."""
+    outputs = range(2 * size)
+    typed = bytes([0x18, dtype])
+    signature = field(
+        1,
+        field(1, "wide"),
+        field(2, field(1, "x"), typed),
+        *(field(3, field(1, f"y{at}"), typed) for at in outputs),
+    )
+    body = (_identity(f"i{at}", "/gpu:0", "x", dtype, 3) for at in outputs)
+    returned = (field(4, field(1, f"y{at}"), field(2, f"i{at}:output:0")) for at in outputs)
+    wide = field(2, field(1, signature, *body, *returned))
+    if is_op:
+        call = node("c", "", field(3, "x"), op="wide", number=3)
+        tensors = [f"c:y{at}:0" for at in outputs]
+    else:
+        call = _call("c", "wide", "x", dtype, 3, len(outputs))
+        tensors = [f"c:output:{at}" for at in outputs]
+    users = [_identity(f"u{at}", "", tensor, dtype, 3) for at, tensor in enumerate(tensors)]
+    outer = _function("outer", dtype, [call, *users], "u0:output:0")
+    source = (
+        _variable("v", "", "v") if dtype == _RESOURCE else node("v", "", _typed("dtype", dtype), op="Const")
+    )
+    return source + _call("c", "outer", "v", dtype) + outer + wide, _CPU
+
+
+def outputs_of_a_call(size: int) -> Case:
+    return _wide_function(size, _FLOAT, is_op=False)
+
+
+def outputs_of_a_function_op(size: int) -> Case:
+    return _wide_function(size, _FLOAT, is_op=True)
+
+
+def resource_outputs_of_a_call(size: int) -> Case:
+    return _wide_function(size, _RESOURCE, is_op=False)
+
+
+def resource_outputs_of_a_function_op(size: int) -> Case:
+    return _wide_function(size, _RESOURCE, is_op=True)
+
+
+def signature_def(name: str, fetched: str) -> bytes:
+    """A signature with no input and one output, as a field of a meta graph."""
+    return field(5, field(1, name), field(2, field(2, field(1, "y"), field(2, field(1, f"{fetched}:0")))))
+
+
+def _read(name: str, device: str, source: str, number: int = 1) -> bytes:
+    return node(name, device, field(3, source), _typed("dtype", _FLOAT), op="ReadVariableOp", number=number)
+
+
+def tf1_signatures_and_variables(size: int) -> Case:
+    """A TF1 model with `10 * size` variables, and `size // 2` signatures that each read one variable."""
+    variables = (_variable(f"v{at}", "/gpu:0", f"v{at}") for at in range(10 * size))
+    reads = (_read(f"r{at}", "/gpu:0", f"v{at}") for at in range(size // 2))
+    signatures = (signature_def(f"s{at}", f"r{at}") for at in range(size // 2))
+    return saved_model(b"".join([*variables, *reads]), *signatures), _CPU
+
+
+def tf2_signatures_and_variables(size: int) -> Case:
+    """A TF2 model with `10 * size` variables, and `size // 2` signatures that each read one variable."""
+    variables, signatures = range(10 * size), range(size // 2)
+    first_function = 2  # the objects are the root, its signatures, the functions and the variables
+    first_variable = first_function + len(signatures)
+
+    def child(name: str, number: int) -> bytes:
+        return field(1, b"\x08" + varint(number), field(2, name))
+
+    graph = [_variable(f"v{at}", "/gpu:0", f"v{at}") for at in variables]
+    objects = [
+        field(1, child("signatures", 1)),
+        field(1, *(child(f"s{at}", first_function + at) for at in signatures)),
+    ]
+    captures = []
+    for at in signatures:
+        body = [_read("r", "/gpu:0", "x", 3), _identity("i", "", "x", _RESOURCE, 3)]
+        graph += [
+            _call(f"c{at}", f"f{at}", f"v{at}", _RESOURCE),
+            _function(f"f{at}", _RESOURCE, body, "i:output:0"),
+        ]
+        objects.append(field(1, field(8, field(1, f"f{at}"))))
+        captures.append(field(2, field(1, f"f{at}"), field(2, field(2, varint(first_variable + at)))))
+    objects += [
+        field(1, field(7, bytes([0x08, _FLOAT]), field(6, f"v{at}"), field(7, "/gpu:0"))) for at in variables
+    ]
+    definitions = (signature_def(f"s{at}", f"c{at}") for at in signatures)
+    return saved_model(b"".join(graph), *definitions, field(7, *objects, *captures)), _CPU
+
+
 def signature(nodes: int) -> bytes:
     """A SavedModel whose one signature calls a function of 1,000 nodes, again and again."""
     tensors = ["x", *(f"layer_{at}/Relu:activations:0" for at in range(1000))]
@@ -130,4 +221,10 @@ ALL: list[Callable[[int], Case]] = [
     custom_ops,
     missing_classes,
     nested_calls_with_a_fault_each,
+    outputs_of_a_call,
+    outputs_of_a_function_op,
+    resource_outputs_of_a_call,
+    resource_outputs_of_a_function_op,
+    tf1_signatures_and_variables,
+    tf2_signatures_and_variables,
 ]

@@ -114,6 +114,7 @@ class Functions:
         self._table, self._calls, self._forms = table, calls, forms
         self._functions: dict[int, Function] = {}
         self._by_row: dict[int, Call] = {}
+        self._ports: dict[int, dict[str, int]] = {}
         self._sizes: dict[tuple[int, Handlings], Size | None] = {}
         self.recursive: set[int] = set()
         """The rows of the calls that would inline a function into itself."""
@@ -164,8 +165,12 @@ class Functions:
 
     def port(self, row: int, output: str) -> int:
         """Returns the index of a named output of a node whose op is a function."""
-        outputs = self.function(self._calls.scope_of[self._table.op(row)]).signature.outputs
-        return next((at for at, found in enumerate(outputs) if found.name == output), 0)
+        scope = self._calls.scope_of[self._table.op(row)]
+        if scope not in self._ports:
+            ports = self._ports[scope] = {}
+            for at, found in enumerate(self.function(scope).signature.outputs):
+                ports.setdefault(found.name, at)
+        return self._ports[scope].get(output, 0)
 
     def call(self, row: int) -> Call:
         if row not in self._by_row:
