@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from devspec import graph
+from devspec.graph._dry_run.program.structure import structures
 from testkit.text_nodes import (
     CPU,
     CPU_1,
@@ -23,6 +24,8 @@ from testkit.text_nodes import (
 )  # fmt: skip
 from testkit.wire import event, field, node
 from tests.support import CASES, SHARED, run_python
+
+DRY_RUN = "devspec.graph._dry_run"
 
 ONE_GPU = [CPU, GPU]
 
@@ -223,9 +226,61 @@ def test_results_pickle_with_their_notes():
     assert pickle.loads(pickle.dumps(problems)).notes == problems.notes != []
 
 
-def test_plain_rewrite_loads_no_placement():
-    code = (
-        "import sys; from devspec import graph; graph.rewrite(b'', None, graph.clear()); print(*sys.modules)"
-    )
-    loaded = run_python("-c", code).stdout.decode().split()
-    assert ("devspec.graph._rewrite" in loaded, "devspec.graph._dry_run.program" in loaded) == (True, False)
+def modules_after(code, folder):
+    """Runs `code` in a new process, on a `model` whose two variables have one `shared_name`.
+
+    Returns the modules that it loaded, and the model as it left it.
+    """
+    model = folder / "model.pbtxt"
+    model.write_bytes(text(variable("v", "/gpu:0"), variable("w", "/gpu:0", shared_name='s: "v"')))
+    start = "import sys; from devspec import graph; from devspec.cli import main; model = sys.argv[1]"
+    done = run_python("-c", f"{start}\n{code}\nprint(*sys.modules)", model)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.decode().splitlines()[-1].split(), graph.count_devices(model)
+
+
+@pytest.mark.parametrize(
+    ("code", "devices", "compares_resources"),
+    [
+        ("graph.rewrite(model, model, graph.canonical)", {"/device:GPU:0": 2}, False),
+        ("graph.rewrite(model, model, graph.clear())", {}, True),
+        ("assert main(['canonicalize', model, '--in-place']) == 0", {"/device:GPU:0": 2}, False),
+        ("assert main(['clear', model, '--in-place']) == 0", {}, True),
+    ],
+)
+def test_plain_rewrite_loads_no_placement(tmp_path, code, devices, compares_resources):
+    loaded, written = modules_after(code, tmp_path)
+    assert written == devices
+    assert ("devspec.graph._model.resources" in loaded) == compares_resources
+    assert [name for name in loaded if name.startswith(DRY_RUN)] == []
+
+
+def test_check_loads_the_placement(tmp_path):
+    loaded, _ = modules_after("assert graph.check(model)", tmp_path)
+    assert f"{DRY_RUN}.placer" in loaded
+
+
+@pytest.mark.parametrize("judge", [graph.check, graph.place])
+def test_node_table_of_the_model_is_left_unedited(monkeypatch, judge):
+    def contents(table):
+        return (
+            [table.device(row) for row in table.rows_named(["a", "b", "s"]).values()],
+            table.colocations(),
+            table.changes(),
+        )
+
+    def watched_structures(*arguments):
+        for structure in structures(*arguments):
+            seen.append(contents(structure.table))
+            yield structure
+            seen.append(contents(structure.table))
+
+    seen = []
+    monkeypatch.setattr(f"{DRY_RUN}.verdict.structures", watched_structures)
+    model = text(number("a", "/job:gone"), number("b", "/gpu:0"), cpu_only("s", "b", beside="b"))
+    assert len(graph.check(model, [CPU, GPU])) == 2  # so there is something to edit
+    seen.clear()
+    judge(model, [CPU, GPU])
+    before, after = seen
+    assert after == before
+    assert sorted(after[0]) == ["", "/gpu:0", "/job:gone"]
