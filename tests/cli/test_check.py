@@ -87,6 +87,21 @@ def test_problem_without_a_fix(command):
     assert "No edit of devices can mend this model." in out
 
 
+def test_notes_name_no_device_of_the_mended_model(command):
+    status, out, err = command("check", ROOT / "examples/ranker", "--soft")
+    assert status == 1
+    assert "'/job:worker/device:GPU:0'" in out
+    assert "/job:localhost/device:GPU:0" not in out + err
+
+
+def test_unexpected_exception_outside_a_model_is_no_verdict(command, monkeypatch):
+    monkeypatch.setattr("devspec.cli._target.setting", lambda arguments: [][0])
+    status, out, err = command("check", EXAMPLE)
+    assert (status, out) == (2, "")
+    assert "IndexError" in err
+    assert "please report it" in " ".join(err.split())
+
+
 def test_tags(command):
     model = CASES / "two_tag_sets.saved_model.pb"
     assert [command("check", model, "--tags", tags)[0] for tags in ("serve", "gpu, serve", "gpu")] == [

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from devspec import graph
+from devspec.graph._dry_run.program.structure import Structure
 from testkit.wire import event, field, meta_graph, node, saved_model
 from tests.cli.helpers import FREE, PINNED, write
 from tests.support import posix_only, run_command
@@ -96,6 +97,37 @@ def test_bad_model_is_reported_and_the_rest_go_on(command, verb, bad):
     first, *rest = lines(out)
     assert (status, "bad" in first["model"], "bad" in first["error"]) == (2, True, True)
     assert (rest[-1]["model"], any("error" in line for line in rest)) == (PATHS[-1], False)
+
+
+@pytest.fixture
+def faulty_model(monkeypatch):
+    """The path of a model on which the dry run raises an exception that nothing expects."""
+    start = Structure.__init__
+
+    def start_or_fail(self, table, *arguments):
+        if "/job:fault" in table.device_names():
+            raise IndexError("no such row")
+        start(self, table, *arguments)
+
+    monkeypatch.setattr(Structure, "__init__", start_or_fail)
+    write({"a.pb": FREE, "b.pb": node("b", "/job:fault"), "c.pb": PINNED}, "faulty")
+    return str(Path("faulty", "b.pb"))
+
+
+@pytest.mark.parametrize("verb", [["check"], ["place"], ["fix", "--check"], ["pin", "/cpu:0", "--check"]])
+def test_unexpected_exception_is_no_verdict(command, faulty_model, verb):
+    status, out, err = command(verb[0], faulty_model, *verb[1:])
+    assert (status, out) == (2, "")
+    assert f"{faulty_model}: devspec failed with IndexError('no such row')" in " ".join(err.split())
+
+
+def test_models_after_an_unexpected_exception_go_on(command, faulty_model):
+    status, out, _ = command("check", "-r", "faulty", "-j", 1, "--json")
+    passing, faulty, pinned = map(json.loads, out.splitlines())
+    assert status == 2
+    assert passing["problems"] == []
+    assert f"{faulty_model}: devspec failed with IndexError('no such row')" in faulty["error"]
+    assert [problem["kind"] for problem in pinned["problems"]] == ["no_device"]
 
 
 def test_folder_that_cannot_be_read(command, monkeypatch):

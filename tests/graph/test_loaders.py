@@ -1,12 +1,14 @@
 """Whole models: signatures, inlining, and what each loader forgives."""
 
 import io
+import re
 import subprocess
 import sys
 
 import pytest
 
 from devspec import graph
+from devspec.cli import main
 from testkit.text_nodes import (
     CPU,
     CPU_1,
@@ -23,7 +25,8 @@ from testkit.text_nodes import (
     text,
     variable,
 )
-from tests.support import ROOT, SHARED
+from tests.graph.helpers import fixed
+from tests.support import ROOT, SHARED, words_of
 
 RANKER = ROOT / "examples/ranker"
 REPORTED = SHARED / "cases/models"
@@ -32,11 +35,6 @@ needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the collect
 
 def kinds(model, *arguments, **options):
     return [problem.kind for problem in graph.check(model, *arguments, **options)]
-
-
-def fixed(model, *arguments, **options):
-    graph.fix(model, output := io.BytesIO(), *arguments, **options)
-    return output.getvalue()
 
 
 def calling(*body, device="", **more):
@@ -224,6 +222,61 @@ def test_pin_names_no_device_inside_a_compiled_function():
 def test_ops_that_a_session_may_fuse_beyond_xla_are_a_note():
     body = number("w"), op("m", "MatMul", "w w", "/cpu:0", T="FLOAT"), op("a", "BiasAdd", "m w", T="FLOAT")
     assert "may fuse it" in graph.check(calling(*body, _XlaMustCompile="b: true")).notes[0]
+
+
+@pytest.mark.parametrize(("device", "count"), [("/job:cpu_pool/gpu:0", 0), ("/job:cpu_pool/cpu:0", 1)])
+def test_note_on_fusing_goes_by_the_device_type_alone(device, count):
+    body = number("w"), op("m", "MatMul", "w w", device, T="FLOAT"), op("a", "BiasAdd", "m w", T="FLOAT")
+    target = ["/job:cpu_pool/cpu:0", "/job:cpu_pool/gpu:0"]
+    problems = graph.check(calling(*body, _XlaMustCompile="b: true"), target)
+    assert problems == []
+    assert ["may fuse it" in note for note in problems.notes] == [True] * count
+
+
+def test_forgiven_name_beside_a_name_at_fault_is_the_only_one_in_the_notes():
+    problems = graph.check(calling(number("a", "/job:gone/gpu:0"), number("b", "/gpu:1")), soft=True)
+    assert [problem.device for problem in problems] == ["/job:gone/gpu:0"]
+    (note,) = problems.notes
+    assert re.findall(r"'(/[^']*)'", note) == ["/gpu:1"]
+
+
+def with_objects(model, objects):
+    """Gives a text SavedModel the object graph that makes it a TF2 model."""
+    return model.removesuffix(b"}\n") + text("object_graph_def { ", objects, " } }\n")
+
+
+def test_command_for_a_model_without_signatures_keeps_no_soft(tmp_path):
+    body = function("f", number("a"), cpu_only("s", "a", "/gpu:0"), gives="STRING", result="s:output:0")
+    objects = """
+        nodes { children { node_id: 1 local_name: "f" } user_object {} }
+        nodes { function { concrete_functions: "f" } }
+    """
+    model = tmp_path / "saved_model.pbtxt"
+    model.write_bytes(with_objects(saved_model(number("top"), body), objects))
+    assert kinds(tmp_path, ["/cpu:0", "/gpu:0"]) == []  # only Python can call it, and it is soft by default
+    (problem,) = graph.check(tmp_path, ["/cpu:0", "/gpu:0"], soft=False)
+    _, *arguments = words_of(problem.fix)
+    assert "--no-soft" in arguments
+    assert main(arguments) == 0
+    assert graph.count_devices(model) == {"/device:CPU:0": 1}
+    assert kinds(tmp_path, ["/cpu:0", "/gpu:0"], soft=False) == []
+
+
+def capturing_a_missing_object(device):
+    nodes = variable("v", device), call("c", "f", "v", takes="RESOURCE")
+    objects = f"""
+        nodes {{ variable {{ name: "v" device: "{device}" }} }}
+        concrete_functions {{ key: "f" value {{ bound_inputs: 7 }} }}
+    """
+    return with_objects(saved_model(*nodes, function("f", read("r", "x"), takes="RESOURCE")), objects)
+
+
+def test_bound_input_past_the_last_object_stops_no_command():
+    model = capturing_a_missing_object("/job:gone")
+    assert kinds(model) == ["no_device"]
+    assert kinds(model, loader="python") == []
+    assert fixed(model) == capturing_a_missing_object("/job:localhost")
+    assert graph.pin(model, None, "/cpu:1", ["v"]).changes[("/job:gone", "/job:gone/device:CPU:1")] == 2
 
 
 def test_unpin_lets_variables_go_to_the_gpu():
