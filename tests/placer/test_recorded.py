@@ -4,10 +4,27 @@ import pytest
 
 from devspec import graph
 from testkit import oracle
+from testkit.gpu_kernels import TABLE
 from tests.placer.recorded import Case, cases
-from tests.support import PACKAGE
 
-TABLE = PACKAGE / "graph/_dry_run/program/kernels.txt"
+FAIL_AFTER_PLACEMENT = {
+    # The record places only the top level. Once a call is inlined, a node of its body ties together two
+    # variables that are on different devices.
+    408: ["resource_edge"],
+    # The same, and the edit that would mend it makes one resource of two that have the same `shared_name`.
+    88: ["resource_edge", "no_device"],
+    99: ["resource_edge", "no_device"],
+    167: ["resource_edge", "no_device"],
+    321: ["resource_edge", "no_device"],
+    437: ["resource_edge", "no_device"],
+    478: ["resource_edge", "no_device"],
+    # The placer does not follow a handle through an IdentityN, and puts its user away from the variable.
+    140: ["resource_edge"],
+    500: ["resource_edge"],
+    # The placer trusts another task to have any kernel, but NcclBroadcast has none for its CPU.
+    406: ["no_kernel"],
+}
+"""The recorded cases whose top level TensorFlow places, but which cannot run, and their kinds of problem."""
 
 
 def assert_placed_alike(all_cases):
@@ -31,13 +48,13 @@ def test_check_finds_a_problem_in_every_graph_that_tensorflow_refused():
             assert graph.check(case.graph, case.devices, case.soft), f"case {number}: {case.error}"
 
 
-def test_check_finds_no_clash_in_a_top_level_that_tensorflow_placed():
-    for number, case in enumerate(cases()):
-        problems = [] if case.placed is None else graph.check(case.graph, case.devices, case.soft)
-        clashes = [problem for problem in problems if problem.kind in ("colocation", "resource_edge")]
-        # A resource that passes through a call or an IdentityN can still fail the run.
-        assert not clashes or b"PartitionedCall" in case.graph or b"IdentityN" in case.graph, f"case {number}"
-        assert all(it.examples[0].function for it in clashes if it.kind == "colocation"), f"case {number}"
+def test_check_finds_no_problem_in_a_graph_that_tensorflow_placed():
+    found = {
+        number: [problem.kind for problem in problems]
+        for number, case in enumerate(cases())
+        if case.placed is not None and (problems := graph.check(case.graph, case.devices, case.soft))
+    }
+    assert found == FAIL_AFTER_PLACEMENT
 
 
 def test_every_node_goes_where_the_live_placer_puts_it(tf):
