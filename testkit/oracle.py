@@ -7,7 +7,8 @@
     answer.error    # why it does, and `answer.stage` says when
     answer.seconds  # {"read": ..., "build": ..., "place": ...}
 
-`tensorflow-cpu` serves for targets of CPUs. A target with GPUs needs the kernels of the `tensorflow` wheel.
+`tensorflow-cpu` serves for targets of CPUs. A target with GPUs needs the kernels of the `tensorflow` wheel,
+or the stand-ins of gpu_kernels.py.
 The placer runs inside this process, because some kernels, such as PyFunc's, exist only under Python.
 The first call compiles oracle.cc into build/, once for each TensorFlow.
 """
@@ -81,8 +82,13 @@ def require_usable(devices: Sequence[str]) -> None:
     # TensorFlow would end the process over a bad name.
     if not devices or not all(map(_FULL_NAME.fullmatch, devices)):
         raise ValueError(f"expected full device names, got {devices!r}")
-    if any(":GPU:" in name for name in devices) and not inputs.tensorflow().test.is_built_with_cuda():
-        raise ValueError("this TensorFlow has no GPU kernels; a target with GPUs needs `tensorflow`")
+    if any(":GPU:" in name for name in devices) and not has_gpu_kernels():
+        raise ValueError("this TensorFlow has no GPU kernels; use `tensorflow`, or `gpu_kernels.register`")
+
+
+def has_gpu_kernels() -> bool:
+    kernels = inputs.tensorflow("python.framework.kernels").get_registered_kernels_for_op("MatMul").kernel
+    return any(kernel.device_type == "GPU" for kernel in kernels)
 
 
 def c_names(names: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":

@@ -1,12 +1,23 @@
 """What `fix` writes, held against the real placer."""
 
+import functools
 import io
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
 from devspec import graph
-from testkit import oracle
+from testkit import gpu_kernels, model_oracle, oracle
 from tests.placer.recorded import Case, cases
+from tests.placer.recorded_models import model_cases
+
+
+@pytest.fixture(scope="module")
+def with_gpus(tf):
+    """Calls a function of an oracle in a process that has the stand-ins for the GPU kernels."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), gpu_kernels.register) as process:
+        yield lambda function, *arguments: process.submit(function, *arguments).result()
 
 
 def fixed(case):
@@ -31,16 +42,46 @@ def bare(data):
     return message.SerializeToString()
 
 
-def assert_mended_or_hopeless(case):
-    """A function's body that no device can run makes a model hopeless too."""
+def with_own_names(case):
+    """Gives each variable a `shared_name`, which the placer does not read.
+
+    The generated ones have none, so those on one device are one resource, and `fix` refuses to part or
+    join them.
+    """
     from tensorflow.core.framework.graph_pb2 import GraphDef
 
-    if (output := fixed(case)) is not None:
-        assert oracle.place(output, case.devices, case.soft).error is None
-        return
-    data = bare(case.graph)
-    bodies = [None, *(function.signature.name for function in GraphDef.FromString(data).library.function)]
-    assert any(oracle.place(data, case.devices, case.soft, body).error for body in bodies)
+    message = GraphDef.FromString(case.graph)
+    nodes = [*message.node, *(node for function in message.library.function for node in function.node_def)]
+    for number, node in enumerate(nodes):
+        if node.op == "VarHandleOp":
+            node.attr["shared_name"].s = b"variable %d" % number
+    return case._replace(graph=message.SerializeToString())
+
+
+def count_mended(refused, place):
+    """Holds that `place` takes what `fix` writes, and that `fix` gives up only on a hopeless graph.
+
+    That is one whose top level, or the body of one of whose functions, is refused even with nothing pinned.
+    """
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+
+    mended = 0
+    for number, case in enumerate(map(with_own_names, refused)):
+        if (output := fixed(case)) is not None:
+            assert place(output, case.devices, case.soft).error is None, f"case {number}"
+            mended += 1
+        else:
+            data = bare(case.graph)
+            bodies = [
+                None,
+                *(function.signature.name for function in GraphDef.FromString(data).library.function),
+            ]
+            assert any(place(data, case.devices, case.soft, body).error for body in bodies), f"case {number}"
+    return mended
+
+
+def has_gpus(case):
+    return any(":GPU:" in device for device in case.devices)
 
 
 def test_what_fix_writes_passes_and_is_left_alone_afterwards():
@@ -64,5 +105,32 @@ def test_live_placer_places_what_fix_writes():
 
     refused = [Case.from_record(record) for record in records(2, 600, CPU_TARGETS) if not record["placed"]]
     assert len(refused) > 50
-    for case in refused:
-        assert_mended_or_hopeless(case)
+    assert count_mended(refused, oracle.place) > len(refused) / 2
+
+
+def test_placer_with_stand_ins_answers_as_the_cuda_build_did(with_gpus):
+    for number, case in enumerate(cases()):
+        answer = with_gpus(oracle.place, case.graph, case.devices, case.soft)
+        assert answer.devices == case.placed, f"case {number}: {answer.error}"
+
+
+def test_live_placer_places_what_fix_writes_for_gpus(with_gpus):
+    refused = [case for case in cases() if has_gpus(case) and case.placed is None]
+    assert len(refused) > 100
+    assert count_mended(refused, functools.partial(with_gpus, oracle.place)) > len(refused) / 2
+
+
+def test_live_loaders_run_what_fix_writes_for_gpus(with_gpus):
+    def error_of(model, case):
+        return with_gpus(model_oracle.load, model, case.devices, case.loader, case.soft).error
+
+    mended = 0
+    for case in [case for case in model_cases() if has_gpus(case) and case.error][::3]:
+        assert error_of(case.model, case), case  # as in the CUDA build
+        try:
+            graph.fix(case.model, output := io.BytesIO(), **case.options)
+        except graph.PlacementError:
+            continue
+        assert error_of(output.getvalue(), case) is None, case
+        mended += 1
+    assert mended > 15
