@@ -25,6 +25,7 @@ LAYERS = """
 SOURCES = [path for path in sorted(PACKAGE.rglob("*.p*")) if path.suffix in (".py", ".pyi", ".pyx", ".pxd")]
 """In a wheel, the stubs are all the source that the extensions have."""
 _IMPORT = re.compile(r"^\s*(?:from ([\w.]+) c?import (\([^)]*\)|.*)|c?import (devspec[\w.]*))", re.M)
+_CLASS = re.compile(r'^ *(?:cdef )?class (\w+)[^:]*:.*\n( *r?""")?', re.M)
 
 
 def module_of(path):
@@ -80,6 +81,18 @@ def test_command_uses_only_the_top_of_graph_and_batch():
     # These are the loop of `devspec name`, the type of a target, and the command that is offered for one.
     used -= {"batch._lines", "graph._dry_run.setting", "graph._dry_run.remedy"}
     assert [other for other in used if re.match(r"batch\.|graph\.\w+\.", other)] == []
+
+
+def test_every_class_of_the_dry_run_has_a_docstring():
+    folder = PACKAGE / "graph/_dry_run"
+    classes = [
+        (f"{module_of(path)}.{name}", docstring)
+        for path in SOURCES
+        if path.is_relative_to(folder) and path.suffix in (".py", ".pyx")
+        for name, docstring in _CLASS.findall(path.read_text(encoding="utf-8"))
+    ]
+    assert classes
+    assert [name for name, docstring in classes if not docstring] == []
 
 
 def imported_by(path):
