@@ -4,14 +4,17 @@ import copy
 import functools
 from collections.abc import Iterator
 
+from devspec._parse import MAX_NAME_LENGTH
 from devspec.graph._dry_run.program.entries import EntryPoints
 from devspec.graph._dry_run.program.forms import Form, attributes_of
 from devspec.graph._dry_run.program.functions import Functions
 from devspec.graph._dry_run.program.kernels import OpDef, recorded_op
 from devspec.graph._dry_run.program.messages import is_host_type, read_attributes, read_op
 from devspec.graph._dry_run.program.order import Order
+from devspec.graph._errors import GraphError, located
 from devspec.graph._model.calls import CallGraph
 from devspec.graph._model.counts import NameCounts
+from devspec.graph._model.places import places_in
 from devspec.graph._model.reading import tables
 from devspec.graph._model.resources import Resources
 from devspec.graph._model.sites import find_sites
@@ -46,6 +49,7 @@ class Structure:
     def __init__(self, table: NodeTable, has_unknown_types: bool) -> None:
         self.table, self.calls, self.sites = table, CallGraph(table), find_sites(table)
         self.names = NameCounts(table.counts(self.sites))
+        self._refuse_long_names()
         # DTensor replaces the ops of a graph that has a mesh before the placer sees them.
         self.by_names_alone = has_unknown_types or bool(self.names.meshes)
         self.forms = [Form("")]
@@ -57,6 +61,21 @@ class Structure:
         self.resources = functools.cache(functools.partial(Resources, table, self.calls))
         """Returns the resources of the graph. They are found on first use, since only edits need them."""
         self._made_forms: dict[tuple[str, str, int], int] = {}
+
+    def _refuse_long_names(self) -> None:
+        """Raise `GraphError` for a device name past the limit, before it is parsed or put in a message."""
+        too_long = {name for name, _ in self.names.uses if len(name) > MAX_NAME_LENGTH}
+        if not too_long:
+            return
+        places = places_in(self.table, self.sites, 1, too_long)
+        place, use = next((place, use) for place, use in places if place.device in too_long)
+        problem = (
+            f"{place} has a device name of {len(place.device):,} characters, "
+            f"which is over the limit of {MAX_NAME_LENGTH:,}."
+        )
+        if use.is_placement:
+            problem += " `devspec clear` removes it."
+        raise GraphError(located(self.table.reader.content.label, problem))
 
     def copy_for_editing(self) -> "Structure":
         """Returns a structure whose table can be edited. The other parts ignore devices, and are shared."""
