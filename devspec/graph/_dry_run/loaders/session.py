@@ -88,6 +88,8 @@ class Session:
         """A resource's value is on the device of the first run that used it, so later runs must agree."""
         for number in graph.flat.with_trait(Trait.MAKES_RESOURCE):
             maker = PlacedNode(graph, number)
-            first = self._first_makers.setdefault(graph.flat.path(number), maker)
+            path = graph.flat.path(number)
+            self._placer.budget.spend_on_names(len(path))
+            first = self._first_makers.setdefault(path, maker)
             if first.position != maker.position:
                 self._placer.fail(FailureKind.MOVED, maker, first)

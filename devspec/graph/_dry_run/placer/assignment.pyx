@@ -24,6 +24,9 @@ cdef enum:
     NOWHERE = -1
     SEVERAL = -2147483647
 
+cdef enum:
+    NAMES_PER_CHARGE = 1 << 20  # characters. The budget is in Python, and too slow to call for each node.
+
 
 @cython.final
 cdef class Assignment:
@@ -144,6 +147,8 @@ cdef class Assignment:
         cdef list ops = [], op_names = [to_text(op_table.keys[at]) for at in range(op_table.count)]
         cdef int32_t node, call = 0
         cdef str prefix = ""
+        cdef Py_ssize_t characters = 0
+        budget = self.groups.constraint_table.budget
         cdef FlatNode* it
         cdef Buffer nodes = self._computing_nodes() if is_inlined else self._outermost_nodes()
         for node in (<int32_t*>nodes.data)[:nodes.size // sizeof(int32_t)]:
@@ -154,8 +159,13 @@ cdef class Assignment:
                 call, prefix = it.call, self.flat.prefix(it.call, prefixes)
             name = to_text(name_of(self.flat.table, it.row))
             placed[prefix + name if call else name] = devices[self.places[node].of_node - 1]
+            characters += len(prefix) + name_of(self.flat.table, it.row).size
+            if characters > NAMES_PER_CHARGE:
+                budget.spend_on_names(characters)
+                characters = 0
             if len(placed) > len(ops):
                 ops.append(op_names[node_at(self.flat.table, it.row).op])
+        budget.spend_on_names(characters)
         return placed, ops
 
     cdef Buffer _computing_nodes(self):

@@ -1,4 +1,4 @@
-"""The limit on the size of all the flat graphs of one model together.
+"""The limits on the work that one trial of a model may do.
 
 A small file can describe a huge program: a function that calls the next one twice doubles it at each level.
 """
@@ -9,36 +9,70 @@ from devspec.graph._dry_run.program.functions import Handlings, Size
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._errors import GraphError, located
 
-LIMIT = Size(nodes=5_000_000, edges=15_000_000)
+LIMITS = {
+    "nodes": 5_000_000,
+    "edges": 15_000_000,
+    "calls": 500_000,
+    "separately placed graphs": 20_000,
+    "faults of placement": 200_000,
+    "characters of node names": 300_000_000,
+}
+"""The most of each thing that a trial may make. Each limit stands for a few hundred megabytes."""
 COPIES = 20
-"""A large model may be placed this many times over, even if that is past `LIMIT`."""
+"""A large model may make this many times what its file holds, even if that is past `LIMITS`."""
 
 
 class Budget:
-    """Counts the nodes and edges that one trial makes, and refuses the model before it makes too many."""
+    """Counts what one trial makes, and raises `GraphError` before the model takes too much memory."""
 
     def __init__(self, structure: Structure) -> None:
-        self._functions, self._label = structure.functions, structure.table.reader.content.label
-        own = Size(len(structure.table), structure.table.input_count)
-        self._limit = Size(max(LIMIT.nodes, COPIES * own.nodes), max(LIMIT.edges, COPIES * own.edges))
-        self._spent = Size(0, 0)
+        table = structure.table
+        self._functions, self._label = structure.functions, table.reader.content.label
+        in_file = {
+            "nodes": len(table),
+            "edges": table.input_count,
+            "calls": len(structure.calls.callees),
+            "separately placed graphs": len(table.scope_names) + len(structure.entries.signatures),
+            "faults of placement": len(table),
+            "characters of node names": len(table.reader.content),
+        }
+        self._limits = {what: max(limit, COPIES * in_file[what]) for what, limit in LIMITS.items()}
+        self._spent = dict.fromkeys(LIMITS, 0)
 
     def spend(self, nodes: int, edges: int) -> None:
-        self.require(Size(nodes, edges))
-        self._spent = self._spent.plus(Size(nodes, edges))
+        self._spend("nodes", nodes)
+        self._spend("edges", edges)
 
     def spend_on_calls(self, calls: Iterable[int], handlings: Handlings) -> None:
-        """Count the nodes and edges that expanding the calls at these rows will add."""
-        self.require(self._functions.size_when_run(calls := list(calls), handlings))
-        self.spend(*self._functions.size_when_expanded(calls, handlings))
+        """Count all that expanding the calls at these rows will add."""
+        if rows := list(calls):
+            self.require(self._functions.size_when_run(rows, handlings))
+            for what, count in self._functions.size_when_expanded(rows, handlings)._asdict().items():
+                self._spend(what, count)
+
+    def spend_on_graph(self) -> None:
+        self._spend("separately placed graphs", 1)
+
+    def spend_on_failures(self, count: int) -> None:
+        self._spend("faults of placement", count)
+
+    def spend_on_names(self, characters: int) -> None:
+        self._spend("characters of node names", characters)
 
     def require(self, more: Size) -> None:
-        """Raise `GraphError` if `more` nodes and edges would take the model past its limit."""
-        for what, count, limit in zip(Size._fields, self._spent.plus(more), self._limit, strict=True):
-            if count > limit:
-                shown = f"at least {count:,}" if count < 10**15 else "more than 10^15"
-                problem = (
-                    f"inlining its functions for all that it runs would make {shown} {what}, "
-                    f"and devspec follows at most {limit:,}, so the model was not checked"
-                )
-                raise GraphError(located(self._label, problem))
+        """Raise `GraphError` if adding `more` would pass a limit. Nothing is counted as spent."""
+        for what, count in more._asdict().items():
+            self._check(what, self._spent[what] + count)
+
+    def _spend(self, what: str, count: int) -> None:
+        self._spent[what] += count
+        self._check(what, self._spent[what])
+
+    def _check(self, what: str, count: int) -> None:
+        if count > self._limits[what]:
+            shown = f"at least {count:,}" if count < 10**15 else "more than 10^15"
+            problem = (
+                f"inlining its functions for all that it runs would make {shown} {what}, "
+                f"and devspec follows at most {self._limits[what]:,}, so the model was not checked"
+            )
+            raise GraphError(located(self._label, problem))

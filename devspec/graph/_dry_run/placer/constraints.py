@@ -4,6 +4,7 @@ import enum
 from typing import NamedTuple
 
 from devspec._runtime import ParsedName, conflicts, matches, overlay
+from devspec.graph._dry_run.placer.budget import Budget
 from devspec.graph._dry_run.placer.cache import PairCache
 from devspec.graph._dry_run.placer.names import ANY, Names
 from devspec.graph._dry_run.program.forms import Form
@@ -72,9 +73,15 @@ class ConstraintTable:
     """
 
     def __init__(
-        self, target: Target, soft: bool, names: Names, forms: list[Form], is_settled: bool = False
+        self,
+        target: Target,
+        soft: bool,
+        names: Names,
+        forms: list[Form],
+        budget: Budget,
+        is_settled: bool = False,
     ) -> None:
-        self.target, self.soft, self.names = target, soft, names
+        self.target, self.soft, self.names, self.budget = target, soft, names, budget
         self._forms, self._is_settled = forms, is_settled
         self._all_types = _ranked(dict.fromkeys(target.types, 0))
         self.by_number = [GroupConstraints(ANY, ANY, ANY, self._all_types, Hardware.OPEN)]

@@ -45,7 +45,7 @@ cdef class ColocationGroups:
                 answer = ask(start, ~it.device if it.flags & ASSIGNED else it.device, it.form)
                 member_at(self, node).constraints = answer.value
                 if answer.failure_kind:
-                    self.failures.append((answer.failure_kind, <int>NO_TIE, node, node, NO_NODE))
+                    _add_failure(self, (answer.failure_kind, <int>NO_TIE, node, node, NO_NODE))
 
     def root(self, int32_t node):
         self.flat.checked(node)
@@ -81,7 +81,7 @@ cdef class ColocationGroups:
             self._join, member_at(self, root).constraints, member_at(self, other).constraints
         )
         if answer.failure_kind and must:
-            self.failures.append((answer.failure_kind, <int>tie, first, second, named))
+            _add_failure(self, (answer.failure_kind, <int>tie, first, second, named))
         else:
             # As in TensorFlow, the names stay merged if only the types clash.
             member_at(self, root).constraints = answer.value
@@ -169,6 +169,12 @@ cdef class ColocationGroups:
                     found.append([])
                 (<list>found[number]).append(it.row)
         return found
+
+
+cdef int _add_failure(ColocationGroups groups, tuple failure) except -1:
+    groups.constraint_table.budget.spend_on_failures(1)
+    groups.failures.append(failure)
+    return 0
 
 
 cdef inline void _note_tie(GroupMember* member, int32_t other, Tie tie) noexcept:

@@ -61,12 +61,15 @@ class Placer:
     def constraint_table(self, soft: bool, is_settled: bool = False) -> ConstraintTable:
         key = soft, is_settled
         if key not in self._constraint_tables:
-            table = ConstraintTable(self.target, soft, self.names, self.structure.forms, is_settled)
+            table = ConstraintTable(
+                self.target, soft, self.names, self.structure.forms, self.budget, is_settled
+            )
             self._constraint_tables[key] = table
         return self._constraint_tables[key]
 
     def inliner(self, by_python: bool) -> Inliner:
         """Returns the builder of a new, empty flat graph."""
+        self.budget.spend_on_graph()
         return Inliner(self.structure, self.names, self.budget, by_python)
 
     def body(self, function: Function, by_python: bool, only_device: int = 0) -> Body:
@@ -107,6 +110,7 @@ class Placer:
         failures = finish(self._form_groups(graph, invocation))
         graph.assignment = Assignment(graph.groups, constraint_table.chooser(preferred, task))
         if unplaced := graph.assignment.unplaced:
+            self.budget.spend_on_failures(len(unplaced))
             first = PlacedNode(graph, unplaced[0])
             failures.append(Failure(FailureKind.UNPLACED, first, first, alike=unplaced[1:]))
         return graph, failures
@@ -121,6 +125,7 @@ class Placer:
 
     def fail(self, kind: FailureKind, first: PlacedNode, second: PlacedNode | None = None) -> None:
         """Add a failure that shows only once a placed graph runs."""
+        self.budget.spend_on_failures(1)
         self.failures.append(Failure(kind, first, second or first))
         first.graph.has_failed = True
 

@@ -64,13 +64,14 @@ INLINE = frozenset({CallHandling.LOWERED, CallHandling.INLINED})
 
 
 class Size(NamedTuple):
-    """How large a graph or a part of one is."""
+    """The size of a graph, or of a part of a graph. A colocation counts as an edge."""
 
     nodes: int
     edges: int
+    calls: int
 
     def plus(self, other: "Size") -> "Size":
-        return Size(self.nodes + other.nodes, self.edges + other.edges)
+        return Size(self.nodes + other.nodes, self.edges + other.edges, self.calls + other.calls)
 
 
 class Function(NamedTuple):
@@ -223,7 +224,7 @@ class Functions:
         return self.size_when_expanded(calls, handlings)
 
     def _size_of_calls(self, calls: Iterable[int], handlings: Handlings) -> Recursion[Size]:
-        total = Size(0, 0)
+        total = Size(0, 0, 0)
         for row in calls:
             call = self.call(row)
             if call.handling not in handlings:
@@ -232,8 +233,9 @@ class Functions:
                 key = function.scope, handlings
                 if key not in self._sizes:
                     self._sizes[key] = None
-                    inner = yield self._size_of_calls(self._calls.calls_in[function.scope], handlings)
-                    self._sizes[key] = Size(*self._table.size(function.scope)).plus(inner)
+                    own_calls = self._calls.calls_in[function.scope]
+                    inner = yield self._size_of_calls(own_calls, handlings)
+                    self._sizes[key] = Size(*self._table.size(function.scope), len(own_calls)).plus(inner)
                 if size := self._sizes[key]:
                     total = total.plus(size)
                 else:
