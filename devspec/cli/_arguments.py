@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-DRY_RUN = "This is a dry run of TensorFlow's loader and placer. It reads no variables, and runs nothing."
+DRY_RUN = "This is a dry run of TensorFlow's loader and placer. It reads no weights, and runs nothing."
 _MODEL_HELP = (
     "a GraphDef, MetaGraphDef (.meta) or SavedModel (folder or file), binary or text, or - for standard "
     "input. Event files and archives are read, but not rewritten"
@@ -123,7 +123,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_rule_options(remap)
 
-    check = command("check", "check", "predict whether TensorFlow can place a model; exit 1 if not")
+    check = command("check", "check", "predict whether TensorFlow can load and run a model; exit 1 if not")
     check.epilog = DRY_RUN
     check.add_argument("--fail-on-notes", action="store_true", help="also exit 1 if a model has a note")
     _add_target_options(check)
@@ -182,6 +182,15 @@ def _add_target_options(command: argparse.ArgumentParser) -> None:
         "--soft",
         action=argparse.BooleanOptionalAction,
         help="whether soft placement is on (default: off for session, on for python)",
+    )
+    command.add_argument(
+        "--custom-op", action="append", metavar="GLOB", help="the loader has these ops too; can be repeated"
+    )
+    command.add_argument(
+        "--ignore",
+        action="append",
+        metavar="KIND",
+        help="accept this kind of problem or note; can be repeated",
     )
 
 

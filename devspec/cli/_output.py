@@ -145,6 +145,11 @@ class Output:
                 self.paragraph(f"To mend it, run: {problem.fix}", start="  ")
             self.print()
 
+    def notes(self, model: str, texts: Iterable[str], kinds: Iterable[str]) -> None:
+        """Keep a model's notes for `print_remarks`, each with the kind that `--ignore` takes."""
+        for text, kind in zip(texts, kinds, strict=True):
+            self.remark(model, "note", f"{text} [{kind}]")
+
     def remark(self, model: str, kind: str, text: str) -> None:
         """Keep a "warning" or a "note" for `print_remarks`, so that the same one is printed once."""
         is_fatal = kind == "note" and self.fails_on_notes

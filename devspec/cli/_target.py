@@ -8,7 +8,9 @@ from devspec._errors import whole_number
 from devspec._names import LOCAL_CPU
 from devspec.cli import _cluster
 from devspec.cli._terminal import counted
-from devspec.graph._dry_run.setting import Setting, Target, address
+from devspec.graph._dry_run.remedy import allowance_options
+from devspec.graph._dry_run.setting import Setting, address, setting_of
+from devspec.graph._problems import Allowances
 
 _MOST_GPUS = 4096
 
@@ -17,8 +19,17 @@ def setting(arguments: argparse.Namespace) -> Setting:
     options = ["--device", *arguments.device] if arguments.device else []
     options += _commands.option("--cluster", arguments.cluster) if arguments.cluster else []
     options += ["--gpus", str(arguments.gpus)] if arguments.gpus else []
-    target, unpin = Target(_devices(arguments)), getattr(arguments, "unpin", False)
-    return Setting(target, arguments.soft, arguments.loader, arguments.signature, unpin, options)
+    allowed = arguments.custom_op or (), arguments.ignore or ()
+    found = setting_of(_devices(arguments), arguments.soft, arguments.loader, arguments.signature, *allowed)
+    return found._replace(unpin=getattr(arguments, "unpin", False), target_options=options)
+
+
+def advice(allowances: list[Allowances]) -> str:
+    """The sentence that offers the options with which some models would have no lasting problem."""
+    patterns = dict.fromkeys(pattern for each in allowances for pattern in each.custom_ops)
+    kinds = dict.fromkeys(kind for each in allowances for kind in each.ignore)
+    options = " ".join(map(_commands.quote, allowance_options(list(patterns), list(kinds))))
+    return f"If your loader copes with that, add: {options}"
 
 
 def describe(setting: Setting) -> str:

@@ -35,16 +35,19 @@ def width(stream: "TextIO") -> int:
 
 
 def folded(text: str, columns: int, start: str = "") -> list[str]:
-    """`text`, escaped, in lines that fit. A closing command stays whole, so that it can be copied."""
+    """`text`, escaped, in lines that fit. A closing command or options stay whole, to be copied."""
     text = printable(text)
     if len(start + text) <= columns:
         return [start + text]
-    import textwrap  # only long lines need it
+    import re  # only long lines need these
+    import textwrap
 
-    prose, run, command = text.partition("run: devspec ")
+    found = re.search(r"(?<=run:) (?=devspec )|(?<=add:) (?=--)", text)
     indent = " " * (len(start) or 2)
     wrapper = textwrap.TextWrapper(columns, start, indent, break_on_hyphens=False)
-    return [*wrapper.wrap(prose + "run:"), f"{indent}devspec {command}"] if run else wrapper.wrap(text)
+    return (
+        [*wrapper.wrap(text[: found.start()]), indent + text[found.end() :]] if found else wrapper.wrap(text)
+    )
 
 
 def warn(message: str) -> None:

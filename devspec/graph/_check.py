@@ -21,6 +21,8 @@ def check(
     *,
     loader: str = "session",
     signatures: Iterable[str] | None = None,
+    custom_ops: Iterable[str] = (),
+    ignore: Iterable[str] = (),
     format: str | None = None,
     tags: Tags = None,
 ) -> Problems:
@@ -29,13 +31,17 @@ def check(
     Fields that a device leaves out are those of the local CPU. `loader` is "session" for TF Serving, the
     C API and a v1 Session, or "python" for `tf.saved_model.load`. `soft` forgives what soft placement does,
     and by default is as that loader has it. `signatures` names those that will be called, if not all.
+    `custom_ops` has shell-style patterns for the ops that the loader has besides stock TensorFlow's, and
+    `ignore` has kinds of problem or note that you accept.
     The list also has `notes`, which say what was not checked.
 
     >>> model = b'node { name: "sum" device: "/gpu:1" }'
     >>> [problem.kind for problem in check(model, ["/cpu:0", "/gpu:0"])], check(model, ["/cpu:0"], soft=True)
     (['no_device'], [])
     """
-    return check_model(source, setting_of(devices, soft, loader, signatures), format, tags)
+    return check_model(
+        source, setting_of(devices, soft, loader, signatures, custom_ops, ignore), format, tags
+    )
 
 
 def check_model(source: Source, setting: Setting, format: str | None, tags: Tags) -> Problems:

@@ -25,6 +25,8 @@ def fix(
     *,
     loader: str = "session",
     signatures: Iterable[str] | None = None,
+    custom_ops: Iterable[str] = (),
+    ignore: Iterable[str] = (),
     unpin: bool = False,
     format: str | None = None,
     tags: Tags = None,
@@ -39,7 +41,13 @@ def fix(
     ["Reason: '/gpu:1' becomes '/device:GPU:0', because the target lacks it."]
     """
     return report_of(
-        fix_model(source, destination, setting_of(devices, soft, loader, signatures, unpin), format, tags)
+        fix_model(
+            source,
+            destination,
+            setting_of(devices, soft, loader, signatures, custom_ops, ignore, unpin),
+            format,
+            tags,
+        )
     )
 
 
@@ -57,5 +65,14 @@ def fix_model(
                 plans.append(repair.plan)
         if lasting := verdict.problems():
             message = f"no edit of devices can mend this model, so nothing was written. {lasting[0].message}"
-            raise PlacementError(located(model.label, message), lasting)
+            if lasting.allowances:
+                given = (
+                    f"{name}={list(values)}"
+                    for name, values in lasting.allowances._asdict().items()
+                    if values
+                )
+                message += f" To accept what is left, add {' and '.join(given)}."
+            error = PlacementError(located(model.label, message), lasting)
+            error.allowances = lasting.allowances
+            raise error
         return write_plans(model, plans, list(map(Notice, lasting.notes)), destination)

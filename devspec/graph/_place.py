@@ -12,6 +12,7 @@ from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
 from devspec.graph._dry_run.setting import Setting, setting_of
 from devspec.graph._dry_run.verdict import Verdict
 from devspec.graph._inspect import warn_of_unread_parts
+from devspec.graph._note_kinds import NoteKind
 from devspec.graph._problems import Problem
 from devspec.graph._storage.model import Tags, open_model
 from devspec.graph._storage.origin import Source
@@ -23,8 +24,8 @@ class Placement:
 
     `devices` has the device of each top-level node, and `ops` lists their ops in the same order. `crossings`
     counts their data edges from each device to each other one. `signatures` has the device of each node that
-    a signature runs, once its functions are inlined. What TensorFlow refuses is None, and `problems` says
-    why. `notes` has warnings, and says what was not checked.
+    a signature runs, once its functions are inlined. What TensorFlow cannot place is None.
+    `problems`, `notes` and `note_kinds` are as for `check`.
 
     >>> placement = devspec.graph.place(b'node { name: "a" op: "NoOp" device: "/gpu:0" }')
     >>> placement.devices, [problem.kind for problem in placement.problems]
@@ -39,9 +40,10 @@ class Placement:
     notes: list[str]
     ops: list[str]
     signatures: dict[str, dict[str, str] | None] = dataclasses.field(default_factory=dict)
+    note_kinds: list[str] = dataclasses.field(default_factory=list)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"signatures": {}} | state)  # pickles of format 2 have none
+        vars(self).update({"signatures": {}, "note_kinds": []} | state)  # older pickles lack these
 
 
 class Listing(NamedTuple):
@@ -66,6 +68,8 @@ def place(
     *,
     loader: str = "session",
     signatures: Iterable[str] | None = None,
+    custom_ops: Iterable[str] = (),
+    ignore: Iterable[str] = (),
     format: str | None = None,
     tags: Tags = None,
 ) -> Placement:
@@ -76,7 +80,9 @@ def place(
     >>> place(b'node { name: "a" op: "NoOp" }', ["/cpu:0", "/gpu:0"]).devices
     {'a': '/job:localhost/replica:0/task:0/device:GPU:0'}
     """
-    return place_model(source, setting_of(devices, soft, loader, signatures), format, tags).placement
+    return place_model(
+        source, setting_of(devices, soft, loader, signatures, custom_ops, ignore), format, tags
+    ).placement
 
 
 def place_model(source: Source, setting: Setting, format: str | None, tags: Tags) -> Listings:
@@ -96,14 +102,9 @@ def place_model(source: Source, setting: Setting, format: str | None, tags: Tags
         raise model.error(f"the file has {len(outcomes)} meta graphs. Choose one by its tags: {tag_sets}.")
     ((_, listings),) = outcomes
     placement = listings.placement
+    placement.problems += problems
     placement.notes += problems.notes
-    if placement.devices is None or None in placement.signatures.values():
-        placement.problems += problems
-    elif problems:
-        placement.notes.append(
-            "The top-level graph can be placed, but `check` finds problems in the model. "
-            f"The first is: {problems[0].message}"
-        )
+    placement.note_kinds += problems.note_kinds
     return listings
 
 
@@ -121,11 +122,11 @@ def _listings(trial: Trial) -> Listings:
     if top:
         placement.devices, placement.ops = top.assignment.listing(names, False)
         placement.crossings = top.assignment.crossings(names)
-    if placement.devices is not None:
-        virtual = sorted(filter(virtual_device, trial.structure.table.device_names()))
-        placement.notes += [
-            f"A node on the virtual device {it} is shown on a real one of its task." for it in virtual
-        ]
+    if placement.devices is not None and not trial.setting.ignores(NoteKind.VIRTUAL_DEVICE):
+        for name in sorted(filter(virtual_device, trial.structure.table.device_names())):
+            note = NoteKind.VIRTUAL_DEVICE.note(name=name)
+            placement.notes.append(note.text)
+            placement.note_kinds.append(note.kind_name)
     return Listings(placement, signatures)
 
 

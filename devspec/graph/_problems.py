@@ -1,7 +1,7 @@
 """What `check` returns."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from devspec.graph._model.places import Location
@@ -19,10 +19,17 @@ class ProblemKind(enum.Enum):
     COLLECTIVE = "collective"
     UNKNOWN_COLOCATION = "unknown_colocation"
     CYCLE = "cycle"
+    UNKNOWN_OP = "unknown_op"
+    NEEDS_ONEDNN = "needs_onednn"
+    PYTHON_OP = "python_op"
+    MISSING_FILE = "missing_file"
+    BROKEN_GRAPH = "broken_graph"
 
     @property
     def unit(self) -> str:
         """The word for what the `count` of such a problem counts."""
+        if self is ProblemKind.MISSING_FILE:
+            return "file"
         return "group" if self in (ProblemKind.COLOCATION, ProblemKind.RESOURCE_EDGE) else "place"
 
     @property
@@ -31,17 +38,34 @@ class ProblemKind(enum.Enum):
         return self in (ProblemKind.MALFORMED, ProblemKind.NO_DEVICE, ProblemKind.REMOTE)
 
 
+IGNORABLE = (
+    ProblemKind.UNKNOWN_OP,
+    ProblemKind.NEEDS_ONEDNN,
+    ProblemKind.PYTHON_OP,
+    ProblemKind.MISSING_FILE,
+    ProblemKind.BROKEN_GRAPH,
+    ProblemKind.UNKNOWN_COLOCATION,
+)
+"""The kinds that a user may accept, since some loader or machine may not share devspec's assumption."""
+
+
+class Allowances(NamedTuple):
+    """The `custom_ops` and `ignore` to add, with which nothing would be left that `fix` cannot mend."""
+
+    custom_ops: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
 class Problem(NamedTuple):
     """A reason why a model will not run. `fix` is the `devspec fix` command that mends the model in place.
 
     If `graph.fix` would refuse the model, `fix` is "" in each of its problems.
 
     Where `kind` is "malformed", "no_device" or "remote", `count` is the number of places that have `device`.
-    Where it is "colocation", "resource_edge", "no_kernel", "unknown_colocation", "cycle" or "collective",
-    `count` is the number of nodes or groups at fault, and `examples` starts with the nodes that `message` is
-    about.
+    For any other kind, `count` is the number of nodes, groups or files at fault, and `examples` starts with
+    the nodes that `message` is about.
 
-    >>> devspec.graph.check(b'node { name: "w" device: "/job:ps" }')[0].fix
+    >>> devspec.graph.check(b'node { name: "w" op: "NoOp" device: "/job:ps" }')[0].fix
     'devspec fix MODEL --in-place'
     """
 
@@ -54,11 +78,18 @@ class Problem(NamedTuple):
 
 
 class Problems(list[Problem]):
-    """A list of problems, with `notes` on what was not checked and on what may still go wrong."""
+    """A list of problems, with `notes` on what was not checked, or runs otherwise than it was written.
+
+    `note_kinds` has the kind of each note, which `ignore` takes.
+    """
+
+    # The pickles of format 3 and earlier have only `notes`.
+    note_kinds: Sequence[str] = ()
+    allowances: Allowances | None = None
 
     def __init__(self, problems: Iterable[Problem] = (), notes: Iterable[str] = ()) -> None:
         super().__init__(problems)
-        self.notes = list(notes)
+        self.notes, self.note_kinds = list(notes), []
 
 
 class PlacementError(ValueError):
@@ -72,6 +103,7 @@ class PlacementError(ValueError):
     """
 
     __module__ = "devspec.graph"
+    allowances: Allowances | None = None
 
     def __init__(self, message: str, problems: Iterable[Problem] = ()) -> None:
         super().__init__(message)

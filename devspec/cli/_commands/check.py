@@ -5,14 +5,14 @@ import functools
 import os
 from collections import Counter
 
-from devspec.cli import _arguments, _runner, _target
+from devspec.cli import _runner, _target
 from devspec.cli._output import problems_as_json
 from devspec.cli._terminal import counted
 from devspec.graph import _stores
 from devspec.graph._check import check_model
 from devspec.graph._dry_run.remedy import fix_command
 from devspec.graph._dry_run.setting import Setting
-from devspec.graph._problems import Problems
+from devspec.graph._problems import Allowances, Problems
 
 _MODELS_IN_FULL = 10
 """Any further model with problems gets one line."""
@@ -31,6 +31,7 @@ class _Checking(_runner.Command):
         self._setting, self.conditions = setting, f" ({_target.describe(setting)})"
         self._models: Counter[str] = Counter()
         self._mendable: list[str] = []
+        self._allowances: dict[Allowances, None] = {}
 
     def take(self, model: str, result: Problems) -> None:
         output = self.output
@@ -38,13 +39,16 @@ class _Checking(_runner.Command):
         self._models[verdict] += 1
         self.raise_status(int(verdict != "passed"))
         if output.format == "json":
-            output.json(model, problems=problems_as_json(result), note=_arguments.DRY_RUN, notes=result.notes)
+            output.json(
+                model, problems=problems_as_json(result), notes=result.notes, note_kinds=result.note_kinds
+            )
             return
         is_mendable = bool(result) and all(problem.fix for problem in result)
         if is_mendable and (not output.is_many or _can_be_rewritten(model)):
             self._mendable.append(model)
-        for note in result.notes:
-            output.remark(model, "note", note)
+        output.notes(model, result.notes, result.note_kinds)
+        if result.allowances:
+            self._allowances[result.allowances] = None
         if result:
             self._print_problems(model, result, is_mendable)
         if not output.is_many:
@@ -79,6 +83,8 @@ class _Checking(_runner.Command):
             one = "it" if _can_be_rewritten(self._mendable[0]) else "the model that it came from"
             what = counted(len(self._mendable), "model") if self.output.is_many else one
             self.output.summary(f"To mend {what}, run: {self._fix_command()}")
+        if self._allowances:
+            self.output.summary(_target.advice(list(self._allowances)))
 
     def _fix_command(self) -> str:
         """For the same target. A stream, an archive or an event file stands for the model that it holds."""

@@ -11,6 +11,7 @@ from devspec.cli._output import problems_as_json
 from devspec.graph._fix import fix_model
 from devspec.graph._notices import Outcome
 from devspec.graph._pin import pin_model
+from devspec.graph._problems import Allowances
 
 
 def pin(arguments: argparse.Namespace) -> None:
@@ -36,12 +37,15 @@ class _Fixing(rewrite.Rewriting):
     def __init__(self, arguments: argparse.Namespace) -> None:
         super().__init__(arguments)
         self._refused = 0
+        self._allowances: dict[Allowances, None] = {}
 
     def take(self, model: str, result: Outcome | graph.PlacementError) -> None:
         if isinstance(result, Outcome):
             super().take(model, result)
             return
         self._refused += 1
+        if result.allowances:
+            self._allowances[result.allowances] = None
         self.raise_status(1)
         if self.output.format == "json":
             self.output.json(model, error=str(result), problems=problems_as_json(result.problems))
@@ -49,6 +53,10 @@ class _Fixing(rewrite.Rewriting):
             self.output.problems(model, result.problems)
             if self.output.is_full or not self.output.is_many:
                 self.output.summary(f"{model}: cannot be mended. Nothing is written.", "bold")
+
+    def give_advice(self) -> None:
+        if self._allowances:
+            self.output.summary(_target.advice(list(self._allowances)))
 
     def counts(self) -> list[str]:
         return [*super().counts(), *([f"{self._refused:,} cannot be mended"] if self._refused else [])]

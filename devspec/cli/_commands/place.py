@@ -30,14 +30,15 @@ class _Placing(_runner.Command):
 
     def take(self, model: str, result: Listings) -> None:
         placement, arguments, output = result.placement, self.arguments, self.output
-        is_refused = placement.devices is None or None in placement.signatures.values()
+        is_refused = (
+            bool(placement.problems) or placement.devices is None or None in placement.signatures.values()
+        )
         self._models[is_refused] += 1
         self.raise_status(int(is_refused))
         if output.format == "json":
             self._print_json(model, placement)
             return
-        for note in placement.notes:
-            output.remark(model, "note", note)
+        output.notes(model, placement.notes, placement.note_kinds)
         output.problems(model, placement.problems)
         if placement.devices is None:
             output.summary(f"{model}: TensorFlow cannot place this graph.", "bold")
@@ -48,7 +49,7 @@ class _Placing(_runner.Command):
         graphs = top | placed if arguments.loader == "session" else placed
         if arguments.dot:
             self._drawn += graphs.items()
-        elif arguments.nodes and not is_refused:
+        elif arguments.nodes and None not in placement.signatures.values():
             self._print_nodes(placed if arguments.signature else top)
         else:
             for title, listing in graphs.items():
@@ -99,4 +100,5 @@ class _Placing(_runner.Command):
             problems=problems_as_json(placement.problems),
             crossings=[{"from": source, "to": user, "count": count} for (source, user), count in crossings],
             notes=placement.notes,
+            note_kinds=placement.note_kinds,
         )

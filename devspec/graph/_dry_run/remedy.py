@@ -19,11 +19,17 @@ def fix_command(
         options.append("--soft" if setting.given_soft else "--no-soft")
     for name in setting.signatures or ():
         options += _commands.option("--signature", name)
+    options += allowance_options(setting.custom_ops, setting.ignore)
     if format and paths:
         options += ["--format", format]
     if tags is not None:
         options += _commands.option("--tags", ",".join(tags))
     return _commands.command_for_all("fix", paths, *options, "--in-place")
+
+
+def allowance_options(custom_ops: Sequence[str], ignore: Sequence[str]) -> list[str]:
+    pairs = [("--custom-op", pattern) for pattern in custom_ops] + [("--ignore", kind) for kind in ignore]
+    return [word for flag, value in pairs for word in _commands.option(flag, value)]
 
 
 def _target_options(target: Target) -> list[str]:

@@ -1,5 +1,6 @@
 """What a model is checked against: the devices of the target, and the way in which it is loaded."""
 
+import fnmatch
 from collections.abc import Iterable
 from itertools import compress
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from devspec import runtime
 from devspec._errors import wrong_type
 from devspec._names import LOCAL_CPU
 from devspec._runtime import ParsedName, parse_full_name
+from devspec.graph._note_kinds import NoteKind
+from devspec.graph._problems import IGNORABLE, ProblemKind
 from devspec.graph._storage.model import list_of_strings
 
 LOADERS = ("session", "python")
@@ -96,6 +99,10 @@ class Setting(NamedTuple):
     loader: str = "session"
     signatures: list[str] | None = None
     unpin: bool = False
+    custom_ops: tuple[str, ...] = ()
+    """Shell-style patterns for the ops that the loader has, besides those of stock TensorFlow."""
+    ignore: tuple[str, ...] = ()
+    """The kinds of problem and of note that the user accepts."""
     target_options: list[str] | None = None
     """The command-line options that gave the target, so that a suggested command can repeat them."""
 
@@ -103,12 +110,21 @@ class Setting(NamedTuple):
     def soft(self) -> bool:
         return self.loader == "python" if self.given_soft is None else self.given_soft
 
+    def declares(self, op: str) -> bool:
+        """Whether the user has said that the loader has this op."""
+        return any(fnmatch.fnmatchcase(op, pattern) for pattern in self.custom_ops)
+
+    def ignores(self, kind: ProblemKind | NoteKind) -> bool:
+        return kind.name.lower() in self.ignore
+
 
 def setting_of(
     devices: Iterable[str],
     soft: bool | None,
     loader: str,
     signatures: Iterable[str] | None,
+    custom_ops: Iterable[str],
+    ignore: Iterable[str],
     unpin: bool = False,
 ) -> Setting:
     """Returns the setting that the arguments of a public function describe, or raises for a bad one."""
@@ -119,4 +135,13 @@ def setting_of(
         raise ValueError(
             "`signatures` is empty, so no call would be checked. Name one, or pass None for all."
         )
-    return Setting(Target(devices), None if soft is None else bool(soft), loader, names, unpin)
+    patterns = list_of_strings(custom_ops, "a list of patterns for ops")
+    ignored = list_of_strings(ignore, "a list of kinds")
+    known = [kind.name.lower() for kind in (*IGNORABLE, *NoteKind)]
+    for kind in ignored:
+        if kind not in known:
+            raise ValueError(
+                f"{kind!r} is no kind that can be ignored. Those are: {', '.join(dict.fromkeys(known))}."
+            )
+    soft = None if soft is None else bool(soft)
+    return Setting(Target(devices), soft, loader, names, unpin, tuple(patterns), tuple(ignored))

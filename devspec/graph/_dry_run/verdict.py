@@ -6,14 +6,17 @@ from collections.abc import Hashable, Iterator
 from devspec import _commands
 from devspec._errors import shorten
 from devspec.graph._dry_run.diagnose import notes
+from devspec.graph._dry_run.diagnose.defects import defects
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic, Rename
-from devspec.graph._dry_run.diagnose.note_kinds import Note
+from devspec.graph._dry_run.diagnose.files import missing_files
+from devspec.graph._dry_run.diagnose.text_faults import text_faults
 from devspec.graph._dry_run.fix.repair import Repair
 from devspec.graph._dry_run.loaders.loading import signature_names
 from devspec.graph._dry_run.program.structure import Structure, structures
 from devspec.graph._dry_run.remedy import fix_command
 from devspec.graph._dry_run.setting import Setting
-from devspec.graph._problems import Problem, Problems
+from devspec.graph._note_kinds import Note
+from devspec.graph._problems import IGNORABLE, Allowances, Problem, ProblemKind, Problems
 from devspec.graph._storage.model import Model
 
 
@@ -48,7 +51,7 @@ class Verdict:
                 "it is no SavedModel, and Python's loader takes nothing else. Use the loader 'session'."
             )
         present: dict[str, None] = {}
-        for structure in structures(model, bool(setting.target.unknown_types())):
+        for structure in structures(model, setting):
             if setting.signatures:
                 present |= dict.fromkeys(signature_names(structure))
             yield structure
@@ -61,22 +64,29 @@ class Verdict:
         tags = [] if self._model.kind == "events" else table.tags
         found = self._sets.setdefault(frozenset(tags), _TagSet(tags))
         found.has_nodes |= table.has_nodes
-        for diagnostic in map(Diagnostic.summary, repair.diagnostics):
+        is_live, setting = self._model.origin.is_live, self._setting
+        reported = {row for diagnostic in repair.lasting for row in diagnostic.rows}
+        others = [
+            *defects(repair.last_trial, reported, is_live),
+            *missing_files(self._model, repair.original, setting),
+        ]
+        others = [diagnostic for diagnostic in others if not setting.ignores(diagnostic.kind)]
+        for diagnostic in map(Diagnostic.summary, repair.diagnostics + others):
             if found.diagnostics.setdefault(diagnostic.key, diagnostic) is not diagnostic:
                 found.diagnostics[diagnostic.key].absorb(diagnostic)
-        found.lasting |= {diagnostic.key: diagnostic for diagnostic in repair.lasting}
-        self._notes |= dict.fromkeys(notes.text_notes(self._model, table))
+        found.lasting |= {diagnostic.key: diagnostic for diagnostic in repair.lasting + others}
         if self._after_edits:
             described, at_fault = repair.last_trial.structure.table, set()
         else:
             edits = (edit for diagnostic in repair.diagnostics for edit in diagnostic.edits)
             described, at_fault = table, {edit.old for edit in edits if isinstance(edit, Rename)}
-        found.notes |= dict.fromkeys(notes.trial_notes(repair.last_trial, described, at_fault))
+        found.notes |= dict.fromkeys(notes.trial_notes(repair.last_trial, described, at_fault, is_live))
 
     def problems(self) -> Problems:
-        model, problems = self._model, Problems(notes=[note.text for note in self._notes])
+        model, problems, found_notes = self._model, Problems(), list(self._notes)
+        of_text = [] if self._setting.ignores(ProblemKind.BROKEN_GRAPH) else list(text_faults(model))
+        lasting = [it for found in self._sets.values() for it in found.lasting.values()] + of_text
         has_several = len(set(map(frozenset, model.all_tag_sets or self._sets))) > 1
-        is_mendable = not any(found.lasting for found in self._sets.values())
         for found in self._sets.values() or [_TagSet([])]:
             listed = repr(",".join(found.tags))
             if not found.has_nodes and (model.label or model.kind != "graphdef"):
@@ -86,13 +96,20 @@ class Verdict:
             preface = f"Under the tags {listed}, one of several sets: " if has_several else ""
             diagnostics = (found.lasting if self._after_edits else found.diagnostics).values()
             command = (
-                self._command(found.tags if has_several else None) if is_mendable and diagnostics else ""
+                self._command(found.tags if has_several else None) if diagnostics and not lasting else ""
             )
             problems += [
                 Problem(it.kind.value, it.device, it.count, it.examples, preface + it.message, command)
                 for it in diagnostics
             ]
-            problems.notes += [preface + note.text for note in found.notes]
+            found_notes += [note._replace(text=preface + note.text) for note in found.notes]
+        problems += [
+            Problem(it.kind.value, it.device, it.count, it.examples, it.message, "") for it in of_text
+        ]
+        found_notes = [note for note in found_notes if not self._setting.ignores(note.kind)]
+        problems.notes = [note.text for note in found_notes]
+        problems.note_kinds = [note.kind_name for note in found_notes]
+        problems.allowances = _allowances(lasting)
         model.require_loadable_form()
         return problems
 
@@ -107,3 +124,12 @@ class Verdict:
         is_rewritable = model.origin.given and model.origin.is_a_file and model.kind != "events"
         paths = [model.origin.given] if is_rewritable and model.origin.given else []
         return fix_command(paths, self._setting, self._format, tags)
+
+
+def _allowances(lasting: list[Diagnostic]) -> Allowances | None:
+    """Returns the options that would take all these diagnostics away, if there are such options."""
+    if not lasting or any(diagnostic.kind not in IGNORABLE for diagnostic in lasting):
+        return None
+    patterns = dict.fromkeys(pattern for diagnostic in lasting for pattern in diagnostic.custom_ops)
+    kinds = dict.fromkeys(diagnostic.kind.value for diagnostic in lasting if not diagnostic.custom_ops)
+    return Allowances(tuple(patterns), tuple(kinds))

@@ -62,6 +62,8 @@ class Origin(NamedTuple):
     """Of that file, from just before it was read."""
     format: str | None = None
     """That of a protobuf message, which need not be guessed."""
+    is_live: bool = False
+    """Whether the model is a graph or a function that this process has built."""
 
     @property
     def is_a_file(self) -> bool:
@@ -106,7 +108,9 @@ def open_source(source: Any, files: contextlib.ExitStack) -> tuple[Origin, Conte
     kind = getattr(getattr(message, "DESCRIPTOR", None), "name", None)
     if kind not in (*_MESSAGES, None):
         raise NotAGraphError(f"this message is a {kind}, and no GraphDef, MetaGraphDef or SavedModel.")
-    return Origin(format=kind and f"{kind}-binary"), Content(message.SerializeToString(), 0, None)
+    return Origin(format=kind and f"{kind}-binary", is_live=message is not source), Content(
+        message.SerializeToString(), 0, None
+    )
 
 
 def _open_path(given: str, files: contextlib.ExitStack) -> tuple[Origin, Content]:

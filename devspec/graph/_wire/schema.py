@@ -95,6 +95,8 @@ FUNCTION_ATTRIBUTES = (
     *("api_implements", "api_preferred_device", "forward_function_name", "backward_function_name"),
 )
 INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+DEFAULT_INIT_COLLECTIONS = ("table_initializer", "local_variables")
+ASSET_COLLECTION = "saved_model_assets"
 ATTRIBUTES: dict[str | None, Message] = {
     **ARGUMENT_ATTRIBUTES,
     "layout": _strings(Role.MESH),
@@ -144,7 +146,7 @@ GRAPH = Message(
     node=Nested(1, NODE),
     library=Nested(2, Message(function=Nested(1, FUNCTION), gradient=Nested(2))),
     version=Number(3),
-    versions=Nested(4, Message(producer=Number(1), min_consumer=Number(2))),
+    versions=Nested(4, Message(Role.PART, producer=Number(1), min_consumer=Number(2))),
     debug_info=Nested(5),
 )
 
@@ -167,9 +169,9 @@ META_GRAPH = Message(
     meta_info_def=Nested(1, META_INFO),
     graph_def=Nested(2, Message(**GRAPH.fields)),
     saver_def=Nested(3, Message(Role.PART)),
-    collection_def=_parts(4, *INIT_COLLECTIONS),
+    collection_def=_parts(4, *INIT_COLLECTIONS, *DEFAULT_INIT_COLLECTIONS, ASSET_COLLECTION),
     signature_def=_parts(5),
-    asset_file_def=Nested(6),
+    asset_file_def=Nested(6, Message(Role.PART)),
     object_graph_def=Nested(7, OBJECT_GRAPH),
 )
 SAVED_MODEL = Message(saved_model_schema_version=Number(1), meta_graphs=Nested(2, META_GRAPH))
@@ -194,7 +196,9 @@ ROOTS = {"graphdef": GRAPH, "metagraphdef": META_GRAPH, "savedmodel": SAVED_MODE
 # The small messages that placement reads whole, with `Reader.parse`.
 VALUES = {"s": Text(2), "i": Number(3), "b": Number(5), "type": Number(6)}
 ATTRIBUTE_VALUE = Message(
-    list=Nested(1, Message(**VALUES)), tensor=Nested(8, Message(int_val=Number(7))), **VALUES
+    list=Nested(1, Message(**VALUES)),
+    tensor=Nested(8, Message(tensor_content=Text(4), int_val=Number(7))),
+    **VALUES,
 )
 ATTRIBUTE_ENTRY = Message(key=Text(1), value=Nested(2, ATTRIBUTE_VALUE))
 OP_ARGUMENT = Message(
@@ -228,15 +232,24 @@ def _entry(**fields: Field) -> Message:
 
 
 TENSOR_ENTRY = _entry(**TENSOR_INFO.fields)
+VARIABLE_DEFINITION = Message(initializer_name=Text(2))
+"""An item of the collection `local_variables`. It is binary, even in a text file."""
 PARTS = {
     "signature": OP_DEFINITION,
     "attr": ATTRIBUTE_ENTRY,
     "saver_def": Message(filename_tensor_name=Text(1), restore_op_name=Text(3)),
-    "collection_def": _entry(node_list=Nested(1, Message(value=Text(1)))),
+    "collection_def": _entry(
+        node_list=Nested(1, Message(value=Text(1))),
+        bytes_list=Nested(2, Message(value=Text(1))),
+        any_list=Nested(5, Message(value=Nested(1, Message(value=Text(2))))),
+    ),
+    "asset_file_def": Message(tensor_info=Nested(1, Message(name=Text(1))), filename=Text(2)),
+    "versions": Message(producer=Number(1), min_consumer=Number(2), bad_consumers=Number(3)),
     "signature_def": _entry(inputs=Nested(1, TENSOR_ENTRY), outputs=Nested(2, TENSOR_ENTRY)),
     "concrete_functions": _entry(bound_inputs=Number(2)),
     "nodes": Message(
         children=Nested(1, Message(node_id=Number(1), local_name=Text(2))),
+        asset=Nested(5, Message(asset_file_def_index=Number(1))),
         function=Nested(6, Message(concrete_functions=Text(1))),
         variable=Nested(7, Message(dtype=Number(1))),
         bare_concrete_function=Nested(8, Message(concrete_function_name=Text(1))),

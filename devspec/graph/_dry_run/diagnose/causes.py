@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from devspec._errors import shorten
 from devspec._runtime import ParsedName, conflicts, overlay
+from devspec.graph._dry_run.diagnose.cpu_refusals import why_refused
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
 from devspec.graph._dry_run.diagnose.members import Members, name_owner
 from devspec.graph._dry_run.diagnose.wording import whereabouts
 from devspec.graph._dry_run.loaders.collectives import group_size
+from devspec.graph._dry_run.loaders.cpu_kernels import refusal_of
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.flat import Flag
@@ -29,7 +31,14 @@ _TIES: dict[int, str] = {
 }
 _OF_GROUPS = (FailureKind.NAMES, FailureKind.TYPES, FailureKind.UNPLACED)
 """The kinds of failure that concern a whole colocation group, and are reported once for it."""
-_MENDABLE = (*_OF_GROUPS, FailureKind.MOVED, FailureKind.AWAY, FailureKind.PLATFORM, FailureKind.AMBIGUOUS)
+_MENDABLE = (
+    *_OF_GROUPS,
+    FailureKind.MOVED,
+    FailureKind.AWAY,
+    FailureKind.PLATFORM,
+    FailureKind.REFUSED_BY_CPU,
+    FailureKind.AMBIGUOUS,
+)
 """The kinds of failure that moving nodes, or removing colocations, may mend."""
 _LOAD_ON_CPU = (
     ' Python chooses the devices of variables itself, so load the model under `tf.device("/cpu:0")`.'
@@ -70,6 +79,7 @@ def _faults_of_import(trial: Trial) -> Iterator[Diagnostic]:
             [place],
             f"The {place} ({form}) {why}",
             (ProblemKind.CYCLE, str(form)),
+            rows={row},
         )
 
 
@@ -117,7 +127,7 @@ class _Explainer:
             places = list(map(self._place, nodes))
             key = kind, *(str(node.form) for node in nodes), *(place.device for place in places)
             device = places[-1 if kind is ProblemKind.COLOCATION else 0].device
-            found = Diagnostic(kind, device, 1, places, message, key)
+            found = Diagnostic(kind, device, 1, places, message, key, rows={node.row for node in nodes})
             found = by_rows.setdefault((key, *(node.row for node in nodes)), found)
             if key not in located:
                 located.add(key)
@@ -131,6 +141,11 @@ class _Explainer:
         match failure.kind:
             case FailureKind.NO_KERNEL | FailureKind.NO_KERNEL_ON_ITS_TASK:
                 return _Cause(ProblemKind.NO_KERNEL, [first], self._why_no_kernel(first))
+            case FailureKind.REFUSED_BY_CPU if refusal := refusal_of(first):
+                kind = ProblemKind.NEEDS_ONEDNN if refusal.runs_with_onednn else ProblemKind.NO_KERNEL
+                return _Cause(
+                    kind, [first], f"The {self._node(first)} would run on a CPU, and {why_refused(refusal)}"
+                )
             case FailureKind.RECURSION:
                 why = "is a recursive call that returns a resource, which TensorFlow cannot place."
                 return _Cause(ProblemKind.CYCLE, [first], f"The {self._node(first)} {why}")
@@ -185,7 +200,9 @@ class _Explainer:
         start += f" in TensorFlow {kernels.version()}"
         if form.priorities:
             other = " or ".join(form.priorities)
-            return f"{start}. It has one for {other}, so the model needs a {other}."
+            need = f"{start}. It has one for {other}, so the model needs a {other}"
+            is_cudnn = form.name.startswith("Cudnn")
+            return f"{need}, or must be exported again with `use_cudnn=False`." if is_cudnn else f"{need}."
         if form.near_types:
             return f"{start}. No CPU or GPU kernel takes these attributes, so the model must be rebuilt."
         if "TPU" in form.name or form.name.startswith(("Infeed", "Outfeed")):

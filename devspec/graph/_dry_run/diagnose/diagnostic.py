@@ -70,10 +70,14 @@ class Diagnostic:
     scopes: frozenset[int] = frozenset()
     """The scopes in which the name `device` is bad. It is empty unless the name itself is at fault."""
     edits: list[Edit] = dataclasses.field(default_factory=list)
+    rows: set[int] = dataclasses.field(default_factory=set)
+    """The rows of the nodes at fault, so that no node is reported for a second cause."""
+    custom_ops: list[str] = dataclasses.field(default_factory=list)
+    """For unknown ops, the patterns with which a user can declare that the loader has them."""
 
     def summary(self) -> "Diagnostic":
         """Returns a copy without failures and edits, so that it keeps no placed graph alive."""
-        return dataclasses.replace(self, failures=[], edits=[])
+        return dataclasses.replace(self, failures=[], edits=[], rows=set(self.rows))
 
     def absorb(self, other: "Diagnostic") -> None:
         """Merge another diagnostic that has the same key into this diagnostic.
@@ -85,3 +89,4 @@ class Diagnostic:
         self.count += other.count
         self.failures += other.failures
         self.edits += other.edits
+        self.rows |= other.rows

@@ -1,32 +1,26 @@
 """Finds what a dry run did not check, and what runs otherwise than it was written."""
 
-import codecs
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 
 from devspec._names import fields_of
 from devspec._runtime import parse_or_none
+from devspec.graph._dry_run.diagnose.defects import PYTHON_OPS
 from devspec.graph._dry_run.diagnose.names import NameJudge
-from devspec.graph._dry_run.diagnose.note_kinds import Note, NoteKind
-from devspec.graph._dry_run.diagnose.wording import entry_name, listed
+from devspec.graph._dry_run.diagnose.wording import listed
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.cache import PairCache
-from devspec.graph._dry_run.placer.flat import Flag
 from devspec.graph._dry_run.placer.names import ANY
-from devspec.graph._dry_run.placer.placed_graph import PlacedNode
-from devspec.graph._dry_run.program import kernels
-from devspec.graph._dry_run.program.forms import CALLS
 from devspec.graph._dry_run.program.order import Carries
 from devspec.graph._dry_run.setting import Target
 from devspec.graph._model.counts import NameCounts
 from devspec.graph._model.places import location_of
 from devspec.graph._model.table import OBJECTS, NodeTable
 from devspec.graph._model.uses import Use
-from devspec.graph._storage.model import Model
+from devspec.graph._note_kinds import Note, NoteKind
 from devspec.graph._wire.walk import Role
 
 _FUSED_OPS = ("MatMul", "Conv2D", "Conv3D", "DepthwiseConv2dNative")
-_PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 
 def target_notes(target: Target) -> Iterator[Note]:
@@ -36,20 +30,9 @@ def target_notes(target: Target) -> Iterator[Note]:
         yield NoteKind.BROKEN_CUDA.note()
 
 
-def text_notes(model: Model, table: NodeTable) -> Iterator[Note]:
-    """Yields notes on a text SavedModel that devspec can read, but TensorFlow's stricter parser cannot."""
-    if model.kind != "savedmodel" or not model.is_text:
-        return
-    note = NoteKind.UNPARSABLE_TEXT.note
-    if model.encoding != "utf-8":
-        yield note(fault="The file is in UTF-16", advice="Save it as UTF-8 without a byte-order mark.")
-    elif model.reader.content.read(0, 3) == codecs.BOM_UTF8:
-        yield note(fault="The file starts with a byte-order mark", advice="Save it without one.")
-    if table.has_repeated_field:
-        yield note(fault="A node has its `device`, `name` or `op` twice", advice="The later one was used.")
-
-
-def trial_notes(trial: Trial, described: NodeTable, at_fault: Container[str]) -> Iterator[Note]:
+def trial_notes(
+    trial: Trial, described: NodeTable, at_fault: Container[str], is_live: bool
+) -> Iterator[Note]:
     """Yields the notes on the graph of the table `described`, but none on the device names `at_fault`.
 
     `trial` may be that of a mended copy, which gets further than the graph itself. It then only tells which
@@ -58,8 +41,12 @@ def trial_notes(trial: Trial, described: NodeTable, at_fault: Container[str]) ->
     structure = trial.structure
     if structure.names.meshes:
         yield NoteKind.DTENSOR.note()
-    if not structure.by_names_alone:
-        yield from _op_notes(trial)
+    if not structure.by_names_alone and any(
+        not form.name for form in structure.forms[1 : described.form_count]
+    ):
+        yield NoteKind.NO_OP.note()
+    if is_live and (ops := [form.name for form in structure.forms if form.name in PYTHON_OPS]):
+        yield NoteKind.PYTHON_OP.note(ops=listed(ops))
     if trial.setting.loader == "session" and trial.nameless_scopes:
         yield from _fusion_notes(trial, described)
     yield from _graph_notes(trial)
@@ -80,38 +67,13 @@ def _fusion_notes(trial: Trial, table: NodeTable) -> Iterator[Note]:
 
 def _graph_notes(trial: Trial) -> Iterator[Note]:
     structure = trial.structure
-    table, functions, placed = structure.table, structure.functions, trial.scopes()
+    table, functions = structure.table, structure.functions
 
     def called_by(rows: Iterable[int]) -> list[str]:
         return [table.scope_names[scope] for row in rows for _, scope in structure.calls.callees.get(row, ())]
 
-    absent = [name for name in structure.calls.missing if not kernels.recorded_op(name)]
-    calls = [row for row in table.rows_of_ops(CALLS) if table.scope(row) in placed and not absent]
-    faults = {
-        "Some inputs name no node, so their edges were not checked": [
-            table.name(row) for row in structure.order.missing_inputs() if table.scope(row) in placed
-        ],
-        "Some nodes share a name, which TensorFlow refuses": list(map(table.name, table.repeats)),
-        "Some functions are called but are not in the library": absent,
-        "Some calls name no function, which TensorFlow refuses": [
-            table.name(row) for row in calls if row not in structure.calls.callees
-        ],
-        "Some functions lack one of their results, which TensorFlow refuses": [
-            table.scope_names[scope] for scope in placed if scope and 0 in functions.function(scope).results
-        ],
-        "Some functions are called with the wrong arguments, so they were not checked": called_by(
-            functions.misfits
-        ),
-    }
-    yield from (
-        NoteKind.BROKEN_GRAPH.note(fault=fault, names=listed(names))
-        for fault, names in faults.items()
-        if names
-    )
     if trial.folded:
         yield NoteKind.FOLDED.note(ops=listed(trial.folded))
-    if broken := sorted(set(map(entry_name, trial.broken_entries))):
-        yield NoteKind.BROKEN_ENTRY.note(entries=", ".join(broken))
     if names := called_by(functions.recursive):
         yield NoteKind.RECURSIVE.note(functions=listed(names))
     if names := called_by(trial.unfollowed - functions.misfits - functions.recursive):
@@ -186,45 +148,3 @@ def _displaced_notes(trial: Trial, described: NodeTable) -> Iterator[Note]:
 
 def _more(found: list[int]) -> str:
     return f" and {len(found) - 1:,} more" if len(found) > 1 else ""
-
-
-def _op_notes(trial: Trial) -> Iterator[Note]:
-    structure = trial.structure
-    doubted = {
-        form
-        for form in structure.forms[1 : structure.table.form_count]
-        if (form.priorities is None and not form.is_function)
-        or form.missing_attributes()
-        or form.channels_first()
-        or form.name in _PYTHON_OPS
-    }
-    if not doubted:
-        return
-    used = doubted & set().union(*map(structure.order.forms_in, trial.scopes().union(trial.nameless_scopes)))
-    unknown = [form for form in used if form.priorities is None and not form.is_function]
-    if names := [form.name for form in unknown if form.name]:
-        yield NoteKind.UNKNOWN_OP.note(version=kernels.version(), ops=listed(names))
-    if any(not form.name for form in unknown):
-        yield NoteKind.NO_OP.note()
-    if lacking := [f"{form.name}.{name}" for form in used for name in form.missing_attributes()]:
-        fault = "Some nodes lack an attribute that their kernels may depend on"
-        yield NoteKind.BROKEN_GRAPH.note(fault=fault, names=listed(lacking))
-    if names := [form.name for form in used if form.name in _PYTHON_OPS]:
-        yield NoteKind.PYTHON_OP.note(ops=listed(names))
-    channels_first = {form for form in used if form.channels_first()}
-    nodes = [
-        PlacedNode(graph, number) for graph in trial.graphs for number in graph.flat.having(channels_first)
-    ]
-    on_cpu = sorted(
-        {
-            node.row
-            for node in nodes
-            if node.position >= 0
-            and not node.flags & Flag.MADE
-            and trial.target.by_preference[node.position].type == "CPU"
-        }
-    )
-    if on_cpu:
-        form = structure.order.form(on_cpu[0])
-        first = f"{location_of(structure.table, on_cpu[0])} ({form.name}){_more(on_cpu)}"
-        yield NoteKind.CHANNELS_FIRST.note(nodes=first, data_format=form.channels_first() or "")

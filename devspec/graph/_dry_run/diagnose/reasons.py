@@ -9,6 +9,7 @@ from devspec._runtime import ParsedName, conflicts
 from devspec.graph._dry_run.diagnose.diagnostic import Edit, Gather, Move, Rename, Uncolocate
 from devspec.graph._dry_run.diagnose.members import LinkedGroups, name_owner
 from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._model.places import location_of
 from devspec.graph._model.table import TOP_LEVEL, NodeTable
@@ -27,6 +28,10 @@ def why_renamed(kind: ProblemKind) -> str:
 
 def why_moved(trial: Trial, groups: LinkedGroups, device: ParsedName, old: str) -> str:
     """Returns the clause that says why the members of `groups` that ask for `old` move to `device`."""
+    for failure in groups.failures:
+        if failure.kind is FailureKind.REFUSED_BY_CPU:
+            node = failure.first
+            return f"a CPU's kernel refuses the {location_of(trial.structure.table, node.row)} ({node.form})"
     table, devices, request = trial.structure.table, trial.target.by_preference, fields_of(old) or ANY
     members = [name_owner(alike.first) for alike in groups.members]
     members += [failure.second for failure in groups.failures]

@@ -23,7 +23,13 @@ from devspec.graph._model.resources import Resources
 from devspec.graph._model.table import TOP_LEVEL
 from devspec.graph._problems import ProblemKind
 
-_OF_PLACED_NODES = (FailureKind.MOVED, FailureKind.AWAY, FailureKind.PLATFORM, FailureKind.AMBIGUOUS)
+_OF_PLACED_NODES = (
+    FailureKind.MOVED,
+    FailureKind.AWAY,
+    FailureKind.PLATFORM,
+    FailureKind.REFUSED_BY_CPU,
+    FailureKind.AMBIGUOUS,
+)
 """The kinds of failure that are found after the nodes have been given devices."""
 
 _NewNames = dict[int, str]
@@ -130,6 +136,8 @@ class GroupRepair:
         for failure in groups.failures:
             if failure.kind is FailureKind.PLATFORM:
                 usable = set(filter(failure.second.form.is_built_for, usable))
+            elif failure.kind is FailureKind.REFUSED_BY_CPU:
+                usable.discard("CPU")
         known, resources = self._history.types, self._resource_rows(groups)
         usable = usable.intersection(*(known[row] for row in resources if row in known))
         if usable:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
 from devspec.graph._dry_run.placer.placer import Placer
-from devspec.graph._dry_run.program.messages import read_integer
+from devspec.graph._dry_run.program.messages import read_integers
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import address
 
@@ -62,4 +62,5 @@ def _setting(node: PlacedNode, name: str) -> int | None:
         node = node.inputs()[0][0]
     table = node.graph.flat.table
     value = table.small_value(node.row) if node.form.name == "Const" else None
-    return read_integer(table.reader, value) if value else None
+    numbers = read_integers(table.reader, value) if value else []
+    return numbers[0] if len(numbers) == 1 else None

@@ -4,6 +4,7 @@ from collections.abc import Container
 from typing import TypeVar
 
 from devspec.graph._dry_run.loaders.collectives import check_collectives
+from devspec.graph._dry_run.loaders.cpu_kernels import check_cpu_kernels
 from devspec.graph._dry_run.loaders.execution import Executor
 from devspec.graph._dry_run.loaders.python_loader import PythonLoader
 from devspec.graph._dry_run.loaders.session import Session
@@ -13,6 +14,7 @@ from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
 from devspec.graph._model.table import TOP_LEVEL
+from devspec.graph._problems import ProblemKind
 
 _T = TypeVar("_T")
 _CALLED_BY_USERS = ("signature", "function")
@@ -47,6 +49,7 @@ def try_out(structure: Structure, setting: Setting, ignored: Container[str] = ()
     if entries.has_objects and (setting.loader == "python" or not entries.signatures):
         python.run_objects(chosen(entries.callable_functions()))
     check_collectives(placer, executor.executed)
+    check_cpu_kernels(placer, executor.executed, has_onednn=setting.ignores(ProblemKind.NEEDS_ONEDNN))
 
     failed = {graph.entry for graph in placer.graphs if graph.has_failed}
     has_top_level = any(TOP_LEVEL in graph.flat.scopes for graph in placer.graphs)

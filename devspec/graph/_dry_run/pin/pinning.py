@@ -7,6 +7,7 @@ from operator import itemgetter
 from devspec._errors import shorten
 from devspec._names import LOCAL_CPU, fields_of, meaning, meaning_or_none
 from devspec._runtime import conflicts, overlay, set_fields
+from devspec.graph._dry_run.diagnose.cpu_refusals import why_refused
 from devspec.graph._dry_run.diagnose.wording import listed
 from devspec.graph._dry_run.edits.fields import with_fields
 from devspec.graph._dry_run.edits.objects import move_objects
@@ -15,6 +16,7 @@ from devspec.graph._dry_run.edits.whole_groups import WholeGroups
 from devspec.graph._dry_run.placer.flat import Flag
 from devspec.graph._dry_run.placer.groups import Tie
 from devspec.graph._dry_run.placer.names import ANY
+from devspec.graph._dry_run.program import cpu_limits
 from devspec.graph._dry_run.program.forms import Form
 from devspec.graph._dry_run.program.functions import CallHandling
 from devspec.graph._dry_run.program.order import Trait
@@ -118,11 +120,9 @@ class Pinner:
                 )
         for row in moved:
             form, old = self._structure.order.form(row), fields_of(table.saved_device(row)) or ANY
-            if self._type == "CPU" != old.type and form.channels_first() and "BatchNorm" not in form.name:
-                yield (
-                    f"The {location_of(table, row)} ({form.name}) has the channels first "
-                    f"({form.channels_first()}), which a CPU runs only with oneDNN. Leave it out of the pin."
-                )
+            refused = cpu_limits.refusal(form.name, form.attributes)
+            if refused and self._type == "CPU" and old.type != "CPU":
+                yield f"The {location_of(table, row)} ({form.name}) {why_refused(refused)}"
 
     def _with_inheritors(self, chosen: list[int]) -> tuple[list[int], list[int]]:
         """Returns the chosen nodes, and the nodes that would inherit a new field from a chosen call.

@@ -38,7 +38,9 @@ class FailureKind(enum.IntEnum):
     UNCOMPILABLE = 10
     PLATFORM = 11
     COLLECTIVE = 12
-    AMBIGUOUS = 13
+    REFUSED_BY_CPU = 13
+    """A node is on a CPU, whose kernel for the op refuses the node's attributes."""
+    AMBIGUOUS = 14
     """The source of a function's result has a device name that matches devices of several tasks."""
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from devspec.graph._dry_run.program import cpu_limits
 from devspec.graph._dry_run.program.kernels import Argument, Attributes, Kernel, OpDef
 from devspec.graph._dry_run.program.order import Carries, Trait, Traits
 from devspec.graph._dry_run.setting import KNOWN_TYPES
@@ -23,7 +24,6 @@ _LIST_OP = re.compile(
     "|PopBack|Stack|Concat(V2|Lists)?|[GS]etItem|Gather)"
 )
 _DATASET_OP = re.compile(r".*Dataset(V\d+)?|DatasetFromGraph")
-_IMAGE_OP = re.compile(r"(?!_Mkl).*(Conv(?!ert)|Pool|FusedBatchNorm).*")
 _CARRIES = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
 _CALL_MARKS = ("_lower_using_switch_merge", "_XlaMustCompile", "_xla_compile_id", "_tpu_replicate")
 _MARKED_OP = re.compile("(Stateful)?PartitionedCall|(Stateless)?(If|Case|While)")
@@ -40,8 +40,7 @@ def attributes_of(name: str, op: OpDef | None) -> list[str]:
         names += _CALL_MARKS
     if _LIST_OP.fullmatch(name):
         names.append("element_dtype")
-    if _IMAGE_OP.fullmatch(name):
-        names.append("data_format")
+    names += cpu_limits.attributes_of(name)
     if name == "XlaCallModule":
         names += ["platforms", "disabled_checks"]
     if name.startswith("Collective"):
@@ -142,14 +141,6 @@ class Form(Traits):
 
     def runs_on(self, device_type: str) -> bool:
         return self.supports(device_type) and self.is_built_for(device_type)
-
-    def missing_attributes(self) -> list[str]:
-        return [name for name in self.op.attributes() if name not in self.attributes] if self.op else []
-
-    def channels_first(self) -> str | None:
-        """Returns the data format of a convolution, pooling or batch norm if channels come first."""
-        data_format = "".join(self.attributes.get("data_format", ()))
-        return data_format if data_format.startswith("NC") and _IMAGE_OP.fullmatch(self.name) else None
 
     def __str__(self) -> str:
         """Returns the op and the attributes that choose its kernel: `Cast, DstT=float, SrcT=string`."""

@@ -49,11 +49,14 @@ def is_host_type(reader: Reader, body: bytes) -> bool:
     return False
 
 
-def read_integer(reader: Reader, entry: bytes) -> int | None:
-    """Returns the integer in the `value` attribute of a scalar Const, or None for any other value."""
+def read_integers(reader: Reader, entry: bytes) -> list[int]:
+    """Returns the numbers in the `value` attribute of a Const of type int32. Equal ones may come as one."""
     tensor = last(last(parse(reader, entry, _ENTRY, "a constant"), "value", {}), "tensor", {})
-    numbers = integers(tensor, "int_val")
-    return numbers[0] if len(numbers) == 1 else None
+    packed = last(tensor, "tensor_content", "").encode("utf-8", "surrogateescape")
+    starts = range(0, len(packed), 4)
+    return integers(tensor, "int_val") + [
+        int.from_bytes(packed[at : at + 4], "little", signed=True) for at in starts
+    ]
 
 
 def integers(fields: ParsedMessage, name: str) -> list[int]:

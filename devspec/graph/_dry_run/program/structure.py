@@ -4,6 +4,7 @@ import copy
 import functools
 from collections.abc import Iterator
 
+from devspec._names import LOCAL_CPU
 from devspec._parse import MAX_NAME_LENGTH
 from devspec.graph._dry_run.program.entries import EntryPoints
 from devspec.graph._dry_run.program.forms import Form, attributes_of
@@ -11,6 +12,7 @@ from devspec.graph._dry_run.program.functions import Functions
 from devspec.graph._dry_run.program.kernels import OpDef, recorded_op
 from devspec.graph._dry_run.program.messages import is_host_type, read_attributes, read_op
 from devspec.graph._dry_run.program.order import Order
+from devspec.graph._dry_run.setting import Setting, Target
 from devspec.graph._errors import GraphError, located
 from devspec.graph._model.calls import CallGraph
 from devspec.graph._model.counts import NameCounts
@@ -19,14 +21,17 @@ from devspec.graph._model.reading import tables
 from devspec.graph._model.resources import Resources
 from devspec.graph._model.sites import find_sites
 from devspec.graph._model.table import NodeTable
+from devspec.graph._problems import ProblemKind
 from devspec.graph._storage.model import Model
 
 _REPLACED_EARLY = frozenset({"AccumulateNV2"})
 """The ops that need no kernel, because a Session turns them into other ops before it places the graph."""
+_ANYWHERE = Setting(Target([LOCAL_CPU]))
+"""The setting for work that has no target."""
 
 
-def structures(model: Model, has_unknown_types: bool = False) -> Iterator["Structure"]:
-    return (Structure(table, has_unknown_types) for table in tables(model, _wanted_attributes))
+def structures(model: Model, setting: Setting = _ANYWHERE) -> Iterator["Structure"]:
+    return (Structure(table, setting) for table in tables(model, _wanted_attributes))
 
 
 def _wanted_attributes(table: NodeTable, name: str) -> list[str]:
@@ -46,12 +51,13 @@ class Structure:
     If `by_names_alone` is set, kernels are not considered, and every op is taken to run anywhere.
     """
 
-    def __init__(self, table: NodeTable, has_unknown_types: bool) -> None:
+    def __init__(self, table: NodeTable, setting: Setting) -> None:
         self.table, self.calls, self.sites = table, CallGraph(table), find_sites(table)
         self.names = NameCounts(table.counts(self.sites))
         self._refuse_long_names()
         # DTensor replaces the ops of a graph that has a mesh before the placer sees them.
-        self.by_names_alone = has_unknown_types or bool(self.names.meshes)
+        self.by_names_alone = bool(setting.target.unknown_types() or self.names.meshes)
+        self._setting = setting
         self.forms = [Form("")]
         self.functions = Functions(table, self.calls, self.forms)
         self.forms += map(self._form, range(1, table.form_count))
@@ -88,7 +94,10 @@ class Structure:
         scope = self.calls.scope_of.get(name)
         op = self.functions.function(scope).signature if scope else _op_named(self.table, name)
         given = read_attributes(self.table.reader, entries)
-        return Form(name, None if self.by_names_alone else op, given, self.table.most_inputs, bool(scope))
+        form = Form(name, None if self.by_names_alone else op, given, self.table.most_inputs, bool(scope))
+        if name == "TRTEngineOp" and self._setting.declares(name) and not self.by_names_alone:
+            form.priorities = {"GPU": 0}  # no build of TF-TRT has a kernel for a CPU
+        return form
 
     def made_form(self, name: str, dtype: str, count: int = 1) -> int:
         """Returns the form number for a node that TensorFlow adds, with `count` inputs of one dtype."""
@@ -105,4 +114,5 @@ class Structure:
 
         A trace of a run has none: TensorFlow has already pruned and split its graphs, and never imports them.
         """
-        return [] if self.table.is_trace else self.table.missing_colocations()
+        is_forgiven = self.table.is_trace or self._setting.ignores(ProblemKind.UNKNOWN_COLOCATION)
+        return [] if is_forgiven else self.table.missing_colocations()

@@ -42,17 +42,9 @@ class NoteKind(enum.Enum):
         "Some names match no device, but are in parts of the model that this loader does not place: {names}."
     )
     RUNS_ON_CPU = "The {nodes} would run on a CPU, and not on the GPU that is asked for."
-    UNPARSABLE_TEXT = "{fault}, so TensorFlow cannot parse it. {advice}"
-    BROKEN_GRAPH = "{fault}: {names}."
-    BROKEN_ENTRY = "The graph lacks a node or a function that is needed by {entries}, which cannot run."
-    UNKNOWN_OP = (
-        "Some ops have no entry in the kernel table of TensorFlow {version}, so they were taken to run "
-        "anywhere: {ops}."
-    )
-    PYTHON_OP = "Some ops call Python code, and run only in the process that made them: {ops}."
-    CHANNELS_FIRST = (
-        "The {nodes} would run on a CPU with the channels first ({data_format}). "
-        "Only builds of TensorFlow with oneDNN can run that."
+    VIRTUAL_DEVICE = "A node on the virtual device {name} is shown on a real one of its task."
+    PYTHON_OP = (
+        "Some ops call Python code, which the graph has in this process and loses once it is saved: {ops}."
     )
 
     def note(self, **fields: str) -> "Note":
@@ -64,3 +56,8 @@ class Note(NamedTuple):
 
     kind: NoteKind
     text: str
+
+    @property
+    def kind_name(self) -> str:
+        """The word that the command shows, and that `ignore` takes."""
+        return self.kind.name.lower()

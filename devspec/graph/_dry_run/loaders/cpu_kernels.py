@@ -1,0 +1,52 @@
+"""Finds the nodes that have landed on a CPU whose kernel refuses their attributes."""
+
+from devspec.graph._dry_run.placer.constraints import FailureKind
+from devspec.graph._dry_run.placer.flat import Flag
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
+from devspec.graph._dry_run.placer.placer import Placer
+from devspec.graph._dry_run.program import cpu_limits
+from devspec.graph._dry_run.program.messages import read_integers
+from devspec.graph._dry_run.program.order import Trait
+
+
+def check_cpu_kernels(placer: Placer, graphs: list[PlacedGraph], has_onednn: bool) -> None:
+    """Record a failure for each such node that these graphs run. What XLA compiles is in none of them."""
+    structure = placer.structure
+    doubted = {
+        form for form in structure.forms if form.op and cpu_limits.may_be_refused(form.name, form.attributes)
+    }
+    for graph in graphs:
+        nodes = [PlacedNode(graph, number) for number in graph.flat.having(doubted)]
+        on_cpu = [node for node in nodes if placer.target.by_preference[node.position].type == "CPU"]
+        if not on_cpu:
+            continue
+        # No kernel is made for a node of a function whose result nothing uses.
+        is_live = graph.flat.live(graph.results or None)
+        for node in on_cpu:
+            refusal = refusal_of(node) if is_live[node.number] and not node.flags & Flag.MADE else None
+            if refusal and not (has_onednn and refusal.runs_with_onednn):
+                placer.fail(FailureKind.REFUSED_BY_CPU, node)
+
+
+def refusal_of(node: PlacedNode) -> cpu_limits.Refusal | None:
+    """Returns why a CPU without oneDNN refuses a node, going by its attributes and by its inputs."""
+    op, window, follows_forward_pass = node.form.name, [], True
+    if source := _source(node, cpu_limits.WINDOW_INPUTS.get(op)):
+        table = node.graph.flat.table
+        value = table.small_value(source.row) if source.form.name == "Const" else None
+        window = read_integers(table.reader, value) if value else []
+    if op in cpu_limits.FORWARD_OPS and (pooled := node.inputs()[1:2]):
+        follows_forward_pass = pooled[0][0].form.name == cpu_limits.FORWARD_OPS[op]
+    return cpu_limits.refusal(op, node.form.attributes, window, follows_forward_pass)
+
+
+def _source(node: PlacedNode, position: int | None) -> PlacedNode | None:
+    """Returns the node that computes one of a node's inputs, behind any Identity nodes."""
+    inputs, seen = node.inputs(), set()
+    if position is None or position >= len(inputs):
+        return None
+    source = inputs[position][0]
+    while source.form.traits & Trait.IDENTITY and source.inputs() and source not in seen:
+        seen.add(source)
+        source = source.inputs()[0][0]
+    return source if source.number else None

@@ -1,0 +1,129 @@
+"""The attributes that TensorFlow's CPU kernels refuse, although the placer puts their nodes on a CPU.
+
+The placer looks only at a kernel's registration. These kernels test their attributes once they are made or
+run. With oneDNN on, other kernels take over some of the ops. The tests hold this table against real runs.
+"""
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from devspec.graph._dry_run.program.kernels import Attributes
+
+
+class Feature(enum.Flag):
+    """Something about a node that a CPU's kernel may refuse."""
+
+    CHANNELS_FIRST = enum.auto()
+    DILATED = enum.auto()
+    EXPLICIT_PADDING = enum.auto()
+    UNEVEN_STRIDES = enum.auto()
+    GROUPED = enum.auto()
+    OVER_CHANNELS = enum.auto()
+    OVER_BATCH = enum.auto()
+    NOT_TRAINING = enum.auto()
+    THREE_DIMENSIONS = enum.auto()
+    WITHOUT_FORWARD_PASS = enum.auto()
+    """The gradient of a max pooling does not take its `orig_output` straight from that pooling."""
+
+
+class Refusal(NamedTuple):
+    """Why a CPU's kernel refuses a node, and whether the node would run with oneDNN on."""
+
+    features: Feature
+    runs_with_onednn: bool
+
+
+_FIRST, _DILATED, _UNEVEN = Feature.CHANNELS_FIRST, Feature.DILATED, Feature.UNEVEN_STRIDES
+_FIRST_AND_PADDED = _FIRST | Feature.EXPLICIT_PADDING
+_FIRST_AND_FROZEN = _FIRST | Feature.NOT_TRAINING
+_CHANNELS, _BATCH = Feature.OVER_CHANNELS, Feature.OVER_BATCH
+
+# Each row has some ops, what they run only with oneDNN, and what they never run.
+_ROWS: list[tuple[str, list[Feature], list[Feature]]] = [
+    ("Conv", [], [_FIRST, Feature.GROUPED]),
+    ("Conv2D", [_FIRST], []),
+    ("Conv2DBackpropFilter Conv2DBackpropInput", [_FIRST, _DILATED], [_FIRST_AND_PADDED]),
+    ("Conv3D Conv3DBackpropFilterV2 Conv3DBackpropInputV2", [_FIRST, _DILATED], []),
+    ("DepthwiseConv2dNative", [_FIRST, _DILATED, _UNEVEN], []),
+    (
+        "DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput",
+        [_FIRST, _UNEVEN],
+        [_DILATED, _FIRST_AND_PADDED],
+    ),
+    (
+        "FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3",
+        [_FIRST_AND_FROZEN],
+        [_FIRST_AND_FROZEN | Feature.THREE_DIMENSIONS],
+    ),
+    # oneDNN takes these over the channels, but gives wrong numbers.
+    ("AvgPool AvgPoolGrad AvgPool3DGrad", [_FIRST], [_CHANNELS, _BATCH]),
+    ("AvgPool3D", [_FIRST, _CHANNELS], [_BATCH]),
+    ("MaxPool", [_FIRST], [_FIRST_AND_PADDED, _FIRST | _CHANNELS, _BATCH]),
+    ("MaxPoolV2", [], [_FIRST, _BATCH]),
+    ("MaxPool3D", [_FIRST], [_CHANNELS, _BATCH]),
+    (
+        "MaxPoolGrad MaxPool3DGrad",
+        [_FIRST],
+        [_FIRST_AND_PADDED, _CHANNELS, _BATCH, _FIRST | Feature.WITHOUT_FORWARD_PASS],
+    ),
+    ("MaxPoolGradV2 MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad", [], [_FIRST, _CHANNELS, _BATCH]),
+]
+_LIMITS = {op: (with_onednn, never) for ops, with_onednn, never in _ROWS for op in ops.split()}
+_ONEDNN_TYPES = (("float",), ("bfloat16",))
+
+WINDOW_INPUTS = {"MaxPoolV2": 1, "MaxPoolGradV2": 3, "MaxPoolGradGradV2": 3}
+"""For the ops that take their `ksize` as an input and not as an attribute: the position of that input."""
+FORWARD_OPS = {"MaxPoolGrad": "MaxPool", "MaxPool3DGrad": "MaxPool3D"}
+"""oneDNN runs these gradients only beside their pooling, which hands them its work space."""
+
+
+def attributes_of(op: str) -> list[str]:
+    """Returns the attributes that decide whether a CPU runs a node of this op."""
+    if op not in _LIMITS:
+        return []
+    return ["T", "data_format", "dilations", "groups", "is_training", "ksize", "padding", "strides"]
+
+
+def features_of(op: str, attributes: Attributes, window: Sequence[int] = ()) -> Feature:
+    """Returns what a node's attributes show. Exporters leave out those with default values."""
+    data_format = "".join(attributes.get("data_format", ()))
+    is_first = data_format.startswith("NC") or data_format == "CHANNELS_FIRST"
+    sizes = attributes.get("ksize") or tuple(map(str, window)) or ("1", "1")
+    strides = attributes.get("strides", ())
+    shown = {
+        Feature.CHANNELS_FIRST: is_first,
+        Feature.DILATED: any(rate != "1" for rate in attributes.get("dilations", ())),
+        Feature.EXPLICIT_PADDING: attributes.get("padding") == ("EXPLICIT",),
+        Feature.UNEVEN_STRIDES: len(set(strides[2:] if is_first else strides[1:-1])) > 1,
+        Feature.GROUPED: attributes.get("groups", ("1",)) != ("1",),
+        Feature.OVER_CHANNELS: (sizes[1:2] if is_first else sizes[-1:]) not in ((), ("1",)),
+        Feature.OVER_BATCH: sizes[0] != "1" or strides[:1] not in ((), ("1",)),
+        Feature.NOT_TRAINING: attributes.get("is_training") == ("false",),
+        Feature.THREE_DIMENSIONS: len(data_format) == len("NCDHW"),
+    }
+    return Feature(sum(feature.value for feature, is_shown in shown.items() if is_shown))
+
+
+def may_be_refused(op: str, attributes: Attributes) -> bool:
+    """Whether a node with these attributes is refused, or may be because of its inputs."""
+    return op in WINDOW_INPUTS or refusal(op, attributes) is not None
+
+
+def refusal(
+    op: str, attributes: Attributes, window: Sequence[int] = (), follows_forward_pass: bool = True
+) -> Refusal | None:
+    """Returns why a CPU without oneDNN refuses a node, or None if it runs the node."""
+    if op not in _LIMITS:
+        return None
+    features = features_of(op, attributes, window)
+    if not follows_forward_pass:
+        features |= Feature.WITHOUT_FORWARD_PASS
+    with_onednn, never = _LIMITS[op]
+    for refused in never:
+        if refused in features:
+            return Refusal(refused, runs_with_onednn=False)
+    for refused in with_onednn:
+        if refused in features:
+            return Refusal(refused, runs_with_onednn=attributes.get("T", ("float",)) in _ONEDNN_TYPES)
+    return None
