@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from fuzz import arrow, placement_seeds
+from fuzz import arrow
+from fuzz.placement import target as placement
 from testkit import graphs
 from testkit.wire import attribute, event, field, function, meta_graph, node, saved_model
 
@@ -43,7 +44,7 @@ SEEDS = {
     "binary": [saved_model(_GRAPH, _OBJECTS)],
     "text": [_TEXT, (_EXAMPLES / "two_towers.pbtxt").read_bytes()],
     "events": [event(field(4, _GRAPH)), event(field(9, meta_graph(_GRAPH, _OBJECTS)))],
-    "placement": [*placement_seeds.SEEDS, (_EXAMPLES / "ranker/saved_model.pb").read_bytes()],
+    "placement": placement.SEEDS,
     "fast_case": [
         _GRAPH,
         saved_model(_GRAPH, _OBJECTS),

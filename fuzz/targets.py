@@ -2,11 +2,9 @@
 
 import contextlib
 import io
-import itertools
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import devspec
 from devspec import DeviceSpec, DeviceSpecError, batch, graph, runtime
@@ -23,18 +21,9 @@ from devspec.graph._wire.splice import Splicer
 from devspec.graph._wire.walk import Role
 from devspec.placer import VirtualPlacer
 from fuzz.arrow import arrow
+from fuzz.placement.target import placement
 
 _PLACER = VirtualPlacer(["/job:w/cpu:0", "/job:w/gpu:1"])
-_CLUSTERS = [
-    [f"/job:{job}/replica:0/task:0/device:{device}" for job in jobs for device in devices]
-    for jobs, devices in (
-        (["localhost"], ["CPU:0", "CPU:1"]),
-        (["localhost"], ["CPU:0", "CPU:1", "GPU:0"]),
-        (["w", "ps"], ["CPU:0", "CPU:1", "GPU:0", "GPU:1"]),
-        (["w"], ["GPU:0"]),
-        (["localhost"], ["CPU:0", "TPU:0"]),
-    )
-]
 
 
 def name(data: bytes) -> None:
@@ -141,58 +130,6 @@ def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
             return found, output.getvalue()
     except graph.GraphError as error:
         return str(error)
-
-
-def _format_of(data: bytes) -> str:
-    """An edit can tip the guess for a file that is mostly junk, so its result is read in the same format."""
-    with open_model(data, None) as opened:
-        return f"{opened.kind}-{'text' if opened.is_text else 'binary'}"
-
-
-def placement(data: bytes) -> None:
-    for devices, soft, loader in itertools.product(_CLUSTERS, (False, True), ("session", "python")):
-        options: dict[str, Any] = {"devices": devices, "soft": soft, "loader": loader}
-        try:
-            problems, placed = graph.check(data, **options), graph.place(data, **options)
-        except graph.GraphError:
-            if loader == "session":
-                return
-            continue
-        assert all(problem.message for problem in problems)
-        assert set(problems.notes) <= set(placed.notes)
-        _assert_consistent(placed, problems, devices)
-        _assert_mended(data, problems, options)
-    try:
-        graph.pin(data, pinned := io.BytesIO(), "/gpu:1")
-    except ValueError:  # no node, an event file, or a refusal
-        return
-    graph.count_devices(pinned.getvalue(), format=_format_of(data))
-
-
-def _assert_mended(data: bytes, problems: list[graph.Problem], options: dict[str, Any]) -> None:
-    try:
-        graph.fix(data, output := io.BytesIO(), **options)
-    except graph.PlacementError as error:
-        assert problems and error.problems
-    except graph.GraphError as error:
-        assert "event file" in str(error)
-    else:
-        assert not graph.check(output.getvalue(), **options, format=_format_of(data))
-        assert problems or output.getvalue() == data
-
-
-def _assert_consistent(placed: graph.Placement, problems: list[graph.Problem], devices: list[str]) -> None:
-    if placed.devices is None:
-        assert placed.problems
-        assert (placed.problems, placed.ops, placed.crossings) == (problems, [], Counter())
-        return
-    assert bool(placed.problems) == (None in placed.signatures.values())
-    devices = devices + [f"{runtime.split_name(name)[0]}/device:CPU:0" for name in devices]
-    for nodes in (placed.devices, *placed.signatures.values()):
-        assert set((nodes or {}).values()) <= set(devices)
-    assert len(placed.ops) == len(placed.devices)
-    for (source, destination), edges in placed.crossings.items():
-        assert edges > 0 and source != destination and {source, destination} <= set(devices)
 
 
 TARGETS: dict[str, Callable[[bytes], None]] = {

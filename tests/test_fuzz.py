@@ -2,6 +2,8 @@
 
 import pytest
 
+from devspec import graph
+from fuzz.placement.target import case_of
 from fuzz.seeds import SEEDS
 from fuzz.targets import TARGETS
 
@@ -17,3 +19,11 @@ FINDINGS = [
 )
 def test_target_finds_nothing(target, data):
     assert TARGETS[target](data) is None
+
+
+def test_placement_seeds_make_readable_models_with_and_without_problems():
+    cases = map(case_of, SEEDS["placement"])
+    verdicts = [graph.check(case.model, **case.options) for case in cases]
+    assert len(verdicts) / 4 < verdicts.count([]) < len(verdicts) * 3 / 4
+    kinds = {problem.kind for problems in verdicts for problem in problems}
+    assert kinds >= {"no_device", "no_kernel", "malformed", "cycle", "unknown_colocation"}
