@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
 from devspec.graph._errors import GraphError, NotAGraphError, located
-from devspec.graph._storage import file_names, foreign
+from devspec.graph._storage import companions, file_names, foreign
 from devspec.graph._storage.origin import Member
 
 _LARGEST_MEMBER = 2**31 - 1
@@ -22,6 +22,9 @@ _LARGEST_RATIO = 200
 """Real weights shrink by a tenth, and graphs about twentyfold. Zeros shrink a thousandfold."""
 _ALWAYS_READ, _ALWAYS_SKIPPED = 256 << 20, 4 << 30
 """So many bytes may be read, or stepped over, whatever the size of the archive."""
+_LINK = "this is a link, which is not followed inside an archive."
+_MOST_KEPT = 64 << 20
+"""The most bytes of small files that are kept from the first pass over a compressed tar."""
 _FAULTS = (
     tarfile.TarError,
     zipfile.BadZipFile,
@@ -37,6 +40,7 @@ class _ArchiveEntry(NamedTuple):
     name: str
     size: int
     read: Callable[[], bytes]
+    is_link: bool = False
 
 
 def models_in(archive: str, only: str | None = None) -> Iterator[Member]:
@@ -54,11 +58,18 @@ class _Index:
 
     def __init__(self, archive: str) -> None:
         self._archive, self._budget = archive, _Budget(archive, os.path.getsize(archive))
+        self._companions: dict[str, _ArchiveEntry] = {}
+        """The members that may be the checkpoint or an asset of a SavedModel, and the folders of those."""
+        self._room = 0
+        """How many more bytes of them may be kept in memory."""
+        found = {}
         with _naming_faults(archive):
             # Of two members with one name, unpacking leaves the later.
-            found = {
-                entry.name: (at, entry) for at, entry in enumerate(self._entries()) if _matters(entry.name)
-            }
+            for at, entry in enumerate(self._entries()):
+                if _matters(entry.name):
+                    found[entry.name] = at, entry
+                if not {"variables", "assets"}.isdisjoint(entry.name.split("/")):
+                    self._add_companion(entry)
         models = sorted((found[name], model) for name, model in _models(list(found)))
         self._models = [(entry, self._path(model)) for (_, entry), model in models]
         self._by_path = {
@@ -66,6 +77,15 @@ class _Index:
             for entry, path in self._models
             for known in (path, self._path(entry.name))
         }
+
+    def _add_companion(self, entry: _ArchiveEntry) -> None:
+        is_read_later = entry.name.endswith(companions.INDEX) or entry.size in companions.POINTER_SIZES
+        if is_read_later and not entry.is_link and 0 < entry.size <= self._room:
+            self._room -= entry.size
+            entry = entry._replace(read=functools.partial(bytes, entry.read()))
+        self._companions[entry.name] = entry
+        folder = posixpath.dirname(entry.name)
+        self._companions.setdefault(folder, _ArchiveEntry(folder, 0, bytes))
 
     def _path(self, name: str) -> str:
         return os.path.join(self._archive, *name.split("/")) if name else self._archive
@@ -77,15 +97,51 @@ class _Index:
         foreign.refuse_failed_download(self._archive, head)
         if head.startswith((b"PK\3\4", b"PK\5\6")):  # PyTorch's `.pth.tar` is a zip
             return _zip_entries(file, self._budget)
-        return _tar_entries(
-            gzip.GzipFile(fileobj=file) if head.startswith(b"\x1f\x8b") else file, self._budget
-        )
+        if head.startswith(b"\x1f\x8b"):
+            self._room = _MOST_KEPT  # each step back in this stream would start it again
+            file = gzip.GzipFile(fileobj=file)
+        return _tar_entries(file, self._budget)
 
     def members(self, only: str | None) -> Iterator[Member]:
         self._budget.renew()
         with _naming_faults(self._archive):
             for entry, path in self._models if only is None else self._by_path.get(only, ()):
-                yield Member(path, self._path(entry.name), _data(entry, self._path(entry.name)))
+                file, (parent, name) = self._path(entry.name), posixpath.split(entry.name)
+                folder = _ArchiveFolder(self._archive, parent, self._companions)
+                yield Member(
+                    path, file, _data(entry, file), folder if name in file_names.MODEL_FILES else None
+                )
+
+
+class _ArchiveFolder(NamedTuple):
+    """The `Folder` of a SavedModel inside an archive. It raises for a file that it cannot look at."""
+
+    archive: str
+    home: str
+    entries: dict[str, _ArchiveEntry]
+
+    def size(self, name: str) -> int | None:
+        path = self._member(name)
+        if path in self.entries and not self.entries[path].is_link:
+            return self.entries[path].size
+        for linked in (path, self._member(name.partition("/")[0])):
+            if linked in self.entries and self.entries[linked].is_link:
+                raise self._error(linked, _LINK)
+        return None
+
+    def read(self, name: str, size: int) -> bytes:
+        path = self._member(name)
+        try:
+            with _naming_faults(self.archive):
+                return self.entries[path].read()[:size]
+        except _UnreadError as error:
+            raise self._error(path, str(error)) from None
+
+    def _member(self, name: str) -> str:
+        return _plain(posixpath.join(self.home, name))
+
+    def _error(self, member: str, problem: str) -> GraphError:
+        return GraphError(located(os.path.join(self.archive, *member.split("/")), problem))
 
 
 @functools.lru_cache(maxsize=4)
@@ -207,7 +263,7 @@ def _tar_entries(stream: io.BufferedIOBase, budget: "_Budget") -> Iterator[_Arch
     def read(info: tarfile.TarInfo) -> bytes:
         member = archive.extractfile(info) if info.isreg() else None
         if member is None:
-            raise _UnreadError("this is a link, which is not followed inside an archive.")
+            raise _UnreadError(_LINK)
         budget.read(info.size if info.issparse() else 0)  # the holes pass through no stream
         return member.read()
 
@@ -216,7 +272,7 @@ def _tar_entries(stream: io.BufferedIOBase, budget: "_Budget") -> Iterator[_Arch
     while info := archive.next():
         vars(archive)["members"].clear()  # a list of all would grow without bound
         if not info.isdir():
-            yield _ArchiveEntry(_plain(info.name), info.size, functools.partial(read, info))
+            yield _ArchiveEntry(_plain(info.name), info.size, functools.partial(read, info), not info.isreg())
     # `tarfile` takes a cut or broken header for the end of the archive.
     if not watched.read_an_end_marker:
         raise EOFError("it has no end marker")

@@ -1,5 +1,6 @@
 """Names the files that people mistake for graphs."""
 
+import codecs
 import os
 import re
 
@@ -25,7 +26,14 @@ _FILE_NAMES = {
     "tfhub_module.pb": f"the description of a TensorFlow Hub module, {_BESIDE}",
     "keras_metadata.pb": f"the Keras metadata of a SavedModel, {_BESIDE}",
     "fingerprint.pb": f"the fingerprint of a SavedModel, {_BESIDE}",
+    "saved_model_debug_info.pb": "the debug information of a SavedModel, and no graph",
+    "saved_model_config.pb": "TF Serving's settings for a SavedModel, and no graph",
 }
+_OTHER_META = "a text of another program, such as Unity, and no meta graph"
+_GRAPH_FIELDS = [
+    name.encode() for root in (schema.GRAPH, schema.META_GRAPH, schema.SAVED_MODEL) for name in root.fields
+]
+LFS_MARK = b"version https://git-lfs"
 _STEP_STATS = Message(
     dev_stats=Nested(
         1, Message(device=Text(1, Role.DEVICE), node_stats=Nested(2, Message(node_name=Text(1))))
@@ -64,7 +72,7 @@ MESSAGES = {
 """The binary messages that lie beside models, each under what to call it."""
 # Each mark has its offset, its bytes, and what it shows the file to be.
 _FAILED_DOWNLOADS = (
-    (0, b"version https://git-lfs", "a Git LFS pointer. Run `git lfs pull` to fetch the real file"),
+    (0, LFS_MARK, "a Git LFS pointer. Run `git lfs pull` to fetch the real file"),
     (0, b"<!DOCTYPE", "an HTML page, as a failed download leaves"),
 )
 _MAY_STAND_FOR_A_GRAPH = (
@@ -98,12 +106,29 @@ def refuse_foreign_file(content: Content) -> None:
         found.insert(0, (GraphError, _TAR))
     if name in _FILE_NAMES:
         found.append((NotAGraphError, _FILE_NAMES[name]))
+    if name.lower().endswith(".meta") and _is_other_meta(content):
+        found.append((NotAGraphError, _OTHER_META))
     if name.endswith(".cpb"):
         found.append((GraphError, CHUNKED))
     if name.partition(".data-")[2].replace("-of-", "", 1).isdigit():
         found.append((NotAGraphError, _CHECKPOINT))
     for error, what in found:
         raise error(located(content.label, f"this is {what}."))
+
+
+def _is_other_meta(content: Content) -> bool:
+    """Whether a `.meta` file is a text that neither is nor stands for a graph, even a cut or damaged one."""
+    head, prefix = content.read(0, 4096), (content.label or "")[: -len(".meta")]
+    # A binary meta graph starts with a newline, and any binary message soon has a control byte.
+    if head.startswith(b"\n") or re.search(rb"[\0-\x08\x0e-\x1f]", head):
+        return False
+    # A checkpoint's file is a graph, or else what a failed download has left of one.
+    if ".ckpt" in os.path.basename(prefix) or os.path.exists(f"{prefix}.index"):
+        return False
+    text = re.sub(rb"#.*", b"", head.removeprefix(codecs.BOM_UTF8)).strip()
+    if any(name.startswith(text) for name in _GRAPH_FIELDS):  # it is cut before its first field opens
+        return False
+    return not re.search(rb"\b(%b)\s*:?\s*([{<[]|\Z)" % b"|".join(_GRAPH_FIELDS), text)
 
 
 def _is_tar_header(block: bytes) -> bool:

@@ -1,13 +1,105 @@
 """Finds the files that a SavedModel needs beside its graph, and lacks."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from devspec._errors import shorten
+from devspec.graph._dry_run.diagnose import assets
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
+from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
+from devspec.graph._problems import ProblemKind
+from devspec.graph._storage import checkpoint_index
+from devspec.graph._storage.companions import (
+    CHECKPOINT,
+    INDEX,
+    BadFile,
+    Flaw,
+    Folder,
+    bad_checkpoint_files,
+    bad_file,
+)
 from devspec.graph._storage.model import Model
+
+_RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+_COPY_AGAIN = "Copy the model's whole folder again."
+_WORDING = {
+    Flaw.ABSENT: f"is missing. {_COPY_AGAIN}",
+    Flaw.POINTER: "is a Git LFS pointer. Run `git lfs pull` to fetch the real file.",
+    Flaw.SHORT: f"has {{size:,}} bytes, but the index needs {{needed_size:,}}. {_COPY_AGAIN}",
+    Flaw.DAMAGED: f"is damaged: {{cause}}. {_COPY_AGAIN}",
+    Flaw.TOO_LARGE: f"has {{size:,}} bytes, which is over the limit of {checkpoint_index.LARGEST >> 20} MiB.",
+}
+_OLD_FORMAT = (
+    "is missing. The checkpoint is in the V1 format, which TF Serving and the C API do not restore. "
+    "Export the model again."
+)
 
 
 def missing_files(model: Model, structure: Structure, setting: Setting) -> Iterator[Diagnostic]:
-    """Yields a diagnostic for each file that the loader would read for this graph, and could not."""
-    yield from ()
+    """Yields a diagnostic for the files that the loader would read for this graph, and could not.
+
+    Files of one sort that have the same flaw share a diagnostic.
+    """
+    folder = model.origin.folder
+    if folder is None or model.kind != "savedmodel" or setting.ignores(ProblemKind.MISSING_FILE):
+        return
+    yield from _checkpoint_diagnostics(folder, structure, setting)
+    yield from _diagnostics("asset", _bad_assets(folder, structure, setting))
+
+
+def _checkpoint_diagnostics(folder: Folder, structure: Structure, setting: Setting) -> Iterator[Diagnostic]:
+    """Yields what is wrong with those files of the checkpoint that the loader needs."""
+    entries, is_session = structure.entries, setting.loader == "session"
+    reads_objects = entries.has_objects and not is_session
+    if not (reads_objects or EntryPoint("restore") in entries.loading):
+        return
+    found = list(bad_checkpoint_files(folder))
+    if not found:
+        return
+    lacks_index = found == [BadFile(INDEX, Flaw.ABSENT)]
+    is_old_format = lacks_index and not reads_objects and bool(folder.size(CHECKPOINT))
+    if not (reads_objects or _restores_a_tensor(structure)):
+        # Nothing opens the checkpoint, but a v1 Session's `Saver.restore` demands that there is one.
+        if is_session and lacks_index and not is_old_format:
+            yield from _diagnostics("checkpoint's index", found)
+    elif not is_old_format:
+        yield from _diagnostics(
+            "checkpoint's index" if found[0].name == INDEX else "checkpoint's shard", found
+        )
+    elif is_session:
+        yield _diagnostic(f"The checkpoint's index {INDEX!r} {_OLD_FORMAT}", 1)
+    elif bad := bad_file(folder, CHECKPOINT):
+        yield from _diagnostics("checkpoint", [bad])
+
+
+def _restores_a_tensor(structure: Structure) -> bool:
+    """Whether any node takes a value from a checkpoint. A restore op without consumers is pruned."""
+    return bool(structure.table.users(structure.table.rows_of_ops(_RESTORE_OPS)))
+
+
+def _bad_assets(folder: Folder, structure: Structure, setting: Setting) -> list[BadFile]:
+    """Returns the bad assets that some node reads. A loader only passes their paths on."""
+    listed = assets.listed_assets(structure.table)
+    bad = {asset: found for asset in listed if (found := bad_file(folder, asset.path))}
+    if not bad:
+        return []
+    read = assets.read_assets(structure, setting, listed)
+    return list(dict.fromkeys(found for asset, found in bad.items() if asset in read))
+
+
+def _diagnostics(noun: str, files: list[BadFile]) -> Iterator[Diagnostic]:
+    by_flaw = defaultdict(list)
+    for file in files:
+        by_flaw[file.flaw].append(file)
+    for flaw, (first, *others) in by_flaw.items():
+        message = f"The {noun} {shorten(first.name)} {_WORDING[flaw].format(**first._asdict())}"
+        if others:
+            more = f" and {len(others) - 1:,} more" if others[1:] else ""
+            message += f" The same fault is in {shorten(others[0].name)}{more}."
+        yield _diagnostic(message, 1 + len(others))
+
+
+def _diagnostic(message: str, count: int) -> Diagnostic:
+    return Diagnostic(ProblemKind.MISSING_FILE, "", count, [], message, (ProblemKind.MISSING_FILE, message))

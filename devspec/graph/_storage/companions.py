@@ -1,0 +1,102 @@
+"""Looks at the files beside a SavedModel's graph: its checkpoint and its assets. No weight is read."""
+
+import enum
+import os
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from devspec.graph._storage import checkpoint_index
+from devspec.graph._storage.foreign import LFS_MARK
+
+CHECKPOINT = "variables/variables"
+"""The prefix of a checkpoint's files. It is the whole name of a checkpoint in the V1 format."""
+INDEX = f"{CHECKPOINT}.index"
+POINTER_SIZES = range(120, 1024)
+"""The sizes that a Git LFS pointer can have."""
+_SIZE_OF_ITS_OWN_POINTER = 128
+"""Only a file of this size is as long as the pointer that stands for it."""
+
+
+class Folder(Protocol):
+    """The folder of a SavedModel, on disk or in an archive. A name is relative, and has forward slashes."""
+
+    def size(self, name: str) -> int | None:
+        """Returns the size of a file, 0 for anything else that is there, or None if nothing is."""
+
+    def read(self, name: str, size: int) -> bytes:
+        """Returns the first `size` bytes of a file."""
+
+
+class DiskFolder(NamedTuple):
+    """The `Folder` at a path."""
+
+    path: str
+
+    def size(self, name: str) -> int | None:
+        try:
+            status = os.stat(os.path.join(self.path, name))
+        except PermissionError:  # the file may well be there
+            raise
+        except (OSError, ValueError):
+            return None
+        return status.st_size if stat.S_ISREG(status.st_mode) else 0
+
+    def read(self, name: str, size: int) -> bytes:
+        with open(os.path.join(self.path, name), "rb", buffering=0) as file:
+            return file.read(size)
+
+
+class Flaw(enum.Enum):
+    """What is wrong with a file."""
+
+    ABSENT = enum.auto()
+    POINTER = enum.auto()
+    SHORT = enum.auto()
+    DAMAGED = enum.auto()
+    TOO_LARGE = enum.auto()
+
+
+class BadFile(NamedTuple):
+    """A file that a loader cannot use."""
+
+    name: str
+    flaw: Flaw
+    size: int = 0
+    needed_size: int = 0
+    cause: str = ""
+    """For a damaged index, a clause that says how it is damaged."""
+
+
+def bad_checkpoint_files(folder: Folder) -> Iterator[BadFile]:
+    """Yields the index if that is bad, and otherwise each bad shard that holds a tensor."""
+    size = folder.size(INDEX)
+    if size is None:
+        yield BadFile(INDEX, Flaw.ABSENT)
+        return
+    if size > checkpoint_index.LARGEST:
+        yield BadFile(INDEX, Flaw.TOO_LARGE, size)
+        return
+    index = folder.read(INDEX, size) if size else b""  # a pipe has no size, and would be waited on for ever
+    if index.startswith(LFS_MARK):
+        yield BadFile(INDEX, Flaw.POINTER)
+        return
+    try:
+        needed_sizes = checkpoint_index.shard_sizes(index)
+    except checkpoint_index.DamagedIndexError as error:
+        yield BadFile(INDEX, Flaw.DAMAGED, cause=str(error))
+        return
+    for suffix, needed_size in needed_sizes.items():
+        if bad := bad_file(folder, CHECKPOINT + suffix, needed_size):
+            yield bad
+
+
+def bad_file(folder: Folder, name: str, needed_size: int = 0) -> BadFile | None:
+    """Returns what is wrong with a file. It is opened only if its size suggests a Git LFS pointer."""
+    size = folder.size(name)
+    if size is None:
+        return BadFile(name, Flaw.ABSENT)
+    may_be_pointer = size in POINTER_SIZES and (size != needed_size or size == _SIZE_OF_ITS_OWN_POINTER)
+    if may_be_pointer and folder.read(name, len(LFS_MARK)) == LFS_MARK:
+        return BadFile(name, Flaw.POINTER)
+    return BadFile(name, Flaw.SHORT, size, needed_size) if size < needed_size else None

@@ -1,0 +1,24 @@
+"""The fuzz target for a checkpoint's index, and its seeds."""
+
+import contextlib
+
+from devspec.graph._storage.checkpoint_index import DamagedIndexError, shard_sizes
+from testkit.checkpoints import SNAPPY, block, header, snappy, table, tensor
+from testkit.wire import field
+
+_BLOCK = block(header(2), tensor(b"a", 0, 0, 8), tensor(b"b", 1, 300, 8), (b"sliced", field(7, field(1))))
+
+SEEDS = [table(_BLOCK, block(tensor(b"z", 1, 0, 300))), _BLOCK, snappy(_BLOCK)]
+
+
+def checkpoint(data: bytes) -> None:
+    """Read `data` as an index, and as a block of one, since no mutation would get past a checksum."""
+    _answer(data)
+    _answer(table(data, method=SNAPPY))
+    assert _answer(table(data)) == _answer(table(snappy(data), method=SNAPPY))
+
+
+def _answer(index: bytes) -> dict[str, int] | None:
+    with contextlib.suppress(DamagedIndexError):
+        return shard_sizes(index)
+    return None
