@@ -1,7 +1,7 @@
 # devspec runs on several processes itself. It updates the fingerprint.pb of a model that it changes.
 - id: devspec-check
   name: devspec check
-  description: Predict whether TensorFlow can place each model.
+  description: Predict whether TensorFlow can load and run each model.
   entry: devspec check --skip-other-files
   language: python
   files: \.(pb|pbtxt|meta|graphdef)$

@@ -12,6 +12,7 @@ from typing import Any, TextIO, TypeVar
 from devspec import graph
 from devspec.cli import _streams, _terminal
 from devspec.cli._terminal import counted, printable
+from devspec.graph import _stores
 from devspec.graph._problems import ProblemKind
 
 _Item = TypeVar("_Item")
@@ -114,8 +115,9 @@ class Output:
             self.print(f"{self.paint(printable(model), 'bold')}: {painted}: {printable(message)}")
 
     def _annotate(self, model: str, kind: str, text: str, level: str) -> None:
-        file = model.translate(_GITHUB_PROPERTY)
-        self.print(printable(f"::{level} file={file},title=devspec {kind}::{text.translate(_GITHUB_TEXT)}"))
+        file = _stores.file_holding(model)
+        place = "" if file is None else f"file={file.translate(_GITHUB_PROPERTY)},"
+        self.print(printable(f"::{level} {place}title=devspec {kind}::{text.translate(_GITHUB_TEXT)}"))
 
     def error(self, model: str, message: str) -> None:
         """`message` names the model."""

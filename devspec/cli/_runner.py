@@ -153,14 +153,14 @@ def _jobs(command: Command) -> list[_Job]:
         if not (arguments.recursive and path != "-" and os.path.isdir(path)):
             jobs.append(_Job(path, arguments.skip_other_files and not _stores.is_stream(path), {path}))
             continue
-        for found, error, is_left_out in _stores.candidates(path):
+        for found, error, is_left_out in _stores.candidates(path, follow_links=not command.rewrites):
             if is_left_out:
                 command.output.remark(found, "warning", _LINK_LEFT_OUT)
             else:
                 jobs.append(_Job(found, True, {path}, error))
     if len(jobs) == 1 or not (command.rewrites or arguments.recursive):
         return jobs
-    kept = _stores.representatives([job.path for job in jobs])
+    kept = _stores.representatives([job.path for job in jobs], command.rewrites)
     for job, at in zip(jobs, kept, strict=True):
         jobs[at].arguments.update(job.arguments)
         if not job.was_searched:  # a file that is named is never skipped, even if a search finds it too

@@ -8,7 +8,7 @@ from devspec.graph._errors import GraphError, GraphWarning, NotAGraphError
 from devspec.graph._storage import file_names
 from devspec.graph._storage.identify import format_words
 from devspec.graph._storage.mirror import Mirror
-from devspec.graph._storage.model import is_another_kind, require_a_model
+from devspec.graph._storage.model import archive_around, is_another_kind, require_a_model
 from devspec.graph._storage.origin import Source
 from devspec.graph._storage.search import Candidate, candidates
 from devspec.graph._storage.streams import is_stream
@@ -17,6 +17,7 @@ __all__ = [
     "Candidate",
     "Mirror",
     "candidates",
+    "file_holding",
     "find",
     "format_words",
     "is_read_only",
@@ -33,6 +34,7 @@ def find(folder: str | os.PathLike[str]) -> list[str]:
 
     A model inside an archive has a path such as `hub.tar.gz/1`, which every function takes as a source.
     Files of other kinds are left out. A damaged model is listed, and raises when it is read.
+    Links to folders are followed, and each real folder is searched once.
     A folder that cannot be read gets a warning.
 
     >>> import pathlib, tempfile
@@ -45,9 +47,8 @@ def find(folder: str | os.PathLike[str]) -> list[str]:
     top = os.fsdecode(folder)
     os.stat(top)
     paths = []
-    for path, error, is_left_out in candidates(top) if os.path.isdir(top) else [Candidate(top)]:
-        if is_left_out:
-            continue
+    found = candidates(top, follow_links=True) if os.path.isdir(top) else [Candidate(top)]
+    for path, error, _ in found:
         if error and path == top:
             raise error
         if error:
@@ -81,9 +82,24 @@ def is_read_only(path: str) -> bool:
     return not os.path.isdir(path) and (file_names.is_archive(path) or file_names.is_event_file(path))
 
 
-def representatives(paths: list[str]) -> list[int]:
-    """For each path, the position of the one that stands for it, so that each model is met once."""
-    files = list(map(_file_of, paths))
+def file_holding(model: str) -> str | None:
+    """Returns the file that a model is read from: a folder's graph, a member's archive, or the path itself.
+
+    It is None for a folder that has no graph.
+    """
+    if os.path.isdir(model):
+        inside = (os.path.join(model, name) for name in file_names.MODEL_MARKERS)
+        return next(filter(os.path.lexists, inside), None)
+    return archive_around(model) or model
+
+
+def representatives(paths: list[str], rewrites: bool) -> list[int]:
+    """For each path, the position of the one that stands for it, so that each model is met once.
+
+    Two folders that share one graph are one model to a rewrite. To a reader they are two, since their other
+    files may differ.
+    """
+    files = list(map(_file_of if rewrites else _real_model, paths))
     first_by_file: dict[str, int] = {}
     for at in sorted(range(len(paths)), key=lambda at: os.path.islink(paths[at])):
         first_by_file.setdefault(files[at], at)
@@ -95,6 +111,14 @@ def share_a_file(paths: list[str]) -> bool:
     """Whether some of the models are hard links of one file."""
     files = [os.stat(file) for file in map(_file_of, paths) if os.path.isfile(file)]
     return len({(file.st_dev, file.st_ino) for file in files}) < len(files)
+
+
+def _real_model(path: str) -> str:
+    """Returns the real path of a model, which for a SavedModel is that of its folder."""
+    for file in (path, os.path.realpath(path)):
+        if os.path.basename(file) == file_names.MODEL_FILES[0]:
+            return os.path.realpath(os.path.dirname(file))
+    return os.path.realpath(path)
 
 
 def _file_of(path: str) -> str:

@@ -18,7 +18,7 @@ RANKER = ROOT / "examples/ranker"
 MODELS = {
     "good.pbtxt": text(number("a")),
     "bad.pbtxt": text(number("a", "/job:ps"), number("b", "/gpu:0")),
-    "custom.pbtxt": text(op("a", "Mine")),
+    "noted.pbtxt": b'node { name: "a" }',
 }
 
 
@@ -51,9 +51,9 @@ def test_failure_ends_with_the_one_command(command):
     assert out.endswith("To mend 1 model, run: devspec fix bad.pbtxt --in-place\n")
 
 
-def test_meaning_of_a_dry_run_is_in_the_help_and_the_json(command):
+def test_meaning_of_a_dry_run_is_in_the_help_and_not_in_the_json(command):
     assert "dry run" in command("check", "--help")[1]
-    assert "dry run" in json.loads(command("check", "good.pbtxt", "--output-format", "json")[1])["note"]
+    assert "note" not in json.loads(command("check", "good.pbtxt", "--output-format", "json")[1])
 
 
 @pytest.mark.parametrize("verb", [["check"], ["fix", "--dry-run"], ["place"], ["show"]])
@@ -100,14 +100,14 @@ def test_same_warning_or_note_is_printed_once(command):
         Path(name).mkdir()
         Path(name, "saved_model.pb").write_bytes(saved_model(node("n", "/cpu:0")))
         Path(name, "saved_model.pbtxt").touch()
-        shutil.copy("custom.pbtxt", f"{name}.pbtxt")
+        shutil.copy("noted.pbtxt", f"{name}.pbtxt")
     assert command("clear", *"abcde", "--in-place")[2] == (
         "devspec: warning: a, b and 3 more: "
         "saved_model.pbtxt is left as it was: TensorFlow reads saved_model.pb first\n"
     )
     copies = [f"{name}.pbtxt" for name in "abcde"]
-    assert command("check", *copies)[1].count("'Mine'") == 1
-    assert "d.pbtxt, e.pbtxt: Some ops" in command("check", *copies, "--verbose")[1]
+    assert command("check", *copies)[1].count("have no op") == 1
+    assert "d.pbtxt, e.pbtxt: Some nodes" in command("check", *copies, "--verbose")[1]
 
 
 def test_concise(command):
@@ -116,7 +116,7 @@ def test_concise(command):
     assert [line.split(": ")[:2] for line in out.splitlines()] == [
         ["bad.pbtxt", "no_device"],
         ["bad.pbtxt", "no_device"],
-        ["custom.pbtxt", "note"],
+        ["noted.pbtxt", "note"],
     ]
     assert 'node "b"' in out
     assert "3 models: 2 passed, 1 with problems" in err
@@ -125,15 +125,25 @@ def test_concise(command):
 def test_github_keeps_names_as_text(command):
     path = "a,b%0A.pbtxt" if sys.platform == "win32" else "a,b::c%0A\r\n::stop.pbtxt"
     Path(path).write_bytes(text(number("50%25\\n::error::x", "/gpu:0")))
-    status, out, _ = command("check", path, "missing", "custom.pbtxt", "--output-format", "github")
+    status, out, _ = command("check", path, "missing", "noted.pbtxt", "--output-format", "github")
     lines = [re.fullmatch(r"::(\w+) file=([^,:]*),title=([^,:]*)::(.*)", line) for line in out.splitlines()]
     assert status == 2
     assert [(line[1], unquote(line[2]), line[3]) for line in lines] == [
         ("error", path, "devspec no_device"),
         ("error", "missing", "devspec error"),
-        ("notice", "custom.pbtxt", "devspec note"),
+        ("notice", "noted.pbtxt", "devspec note"),
     ]
     assert '"50%25\n::error::x"' in unquote(lines[0][4])
+
+
+def test_github_names_a_file_and_not_a_folder(command):
+    shutil.copytree(ROOT / "examples/ranker", "store/ranker", ignore=shutil.ignore_patterns("variables"))
+    shutil.make_archive("store/hub", "zip", "store", "ranker")
+    out = command("check", "-r", "store", "--output-format", "github")[1]
+    assert {line.partition(",")[0] for line in out.splitlines() if line.startswith("::error")} == {
+        f"::error file={Path('store/hub.zip')}",
+        f"::error file={Path('store/ranker/saved_model.pb')}",
+    }
 
 
 def test_gate_on_names_says_which_models_would_change(command):
@@ -144,7 +154,7 @@ def test_gate_on_names_says_which_models_would_change(command):
 
 @pytest.mark.parametrize("verb", [["check"], ["place"], ["show"], ["fix", "--in-place"]])
 def test_quiet_says_nothing_of_success(command, verb):
-    assert command(*verb, "good.pbtxt", "custom.pbtxt", "-q") == (0, "", "")
+    assert command(*verb, "good.pbtxt", "noted.pbtxt", "-q") == (0, "", "")
     assert command(*verb, "missing", "-q") == (2, "", "devspec: missing: No such file or directory\n")
 
 
@@ -158,9 +168,9 @@ def test_quiet_keeps_the_problems(command):
 
 @pytest.mark.parametrize("more", [[], ["-q"], ["--json"], ["good.pbtxt"]])
 def test_fail_on_notes(command, more):
-    status, out, _ = command("check", "--fail-on-notes", "custom.pbtxt", *more)
+    status, out, _ = command("check", "--fail-on-notes", "noted.pbtxt", *more)
     assert status == 1
-    assert "'Mine'" in out
+    assert "have no op" in out
     assert command("check", "--fail-on-notes", "good.pbtxt", *more)[0] == 0
 
 
@@ -186,8 +196,9 @@ def test_colour(command, monkeypatch, option, variables, is_terminal, is_coloure
 
 
 def test_dot(command):
-    model = text(number("a", "/gpu:0"), cpu_only("s", "a"), op("x", 'A\\"]&lt;\\\\N\\n'))
-    status, out, err = command("place", "-", "--gpus", 1, "--dot", stdin=model)
+    model = text(number("a", "/gpu:0"), cpu_only("s", "a", "/gpu:0"), op("x", 'A\\"]&lt;\\\\N\\n'))
+    options = ["--gpus", 1, "--soft", "--custom-op", "A*"]
+    status, out, err = command("place", "-", *options, "--dot", stdin=model)
     assert status == 0
     assert r'device:CPU:0\l1 node\l  1 AsString\l"' in out
     assert r"  1 A\"]&amp;lt;\\N\\n\l" in out
@@ -240,17 +251,17 @@ def test_pre_commit_hooks_pass_over_other_files(command):
 
 
 def test_dot_of_many_models_is_one_picture(command):
-    out = command("place", "good.pbtxt", "custom.pbtxt", "--dot")[1]
+    out = command("place", "good.pbtxt", "noted.pbtxt", "--dot")[1]
     assert out.count("digraph") == 1
     assert out.count("subgraph") == 2
 
 
 def test_note_that_fails_the_gate_has_a_line_for_each_model(command):
-    out = command("check", *["custom.pbtxt"] * 4, "--fail-on-notes", "--output-format", "github")[1]
-    assert [line.partition(",")[0] for line in out.splitlines()] == ["::error file=custom.pbtxt"] * 4
+    out = command("check", *["noted.pbtxt"] * 4, "--fail-on-notes", "--output-format", "github")[1]
+    assert [line.partition(",")[0] for line in out.splitlines()] == ["::error file=noted.pbtxt"] * 4
 
 
 def test_empty_store_gets_an_annotation(command):
     Path("empty").mkdir()
     status, out, _ = command("check", "-r", "empty", "--output-format", "github")
-    assert (status, out) == (2, "::error file=empty,title=devspec error::no model is found in empty.\n")
+    assert (status, out) == (2, "::error title=devspec error::no model is found in empty.\n")

@@ -16,7 +16,7 @@ from devspec import graph
 from devspec.graph._dry_run.program.structure import Structure
 from testkit.wire import event, field, meta_graph, node, saved_model
 from tests.cli.helpers import FREE, PINNED, write
-from tests.support import posix_only, run_command
+from tests.support import ROOT, posix_only, run_command
 
 MODELS = {
     "estimator/events.out.tfevents.1.host": event(field(4, FREE)),
@@ -403,12 +403,82 @@ def test_keras_model_is_counted_as_skipped(command):
 
 
 @posix_only
-def test_link_that_leads_out_of_the_search_gets_a_warning(command):
+def test_link_that_leads_out_of_a_rewrite_gets_a_warning(command):
     write({"good.pb": FREE}, "other")
     os.symlink("../store/serving/ranker/1", "other/latest")
     os.symlink(".", "other/loop")
-    (warning,) = command("check", "-r", "other")[2].splitlines()
+    (warning,) = command("clear", "-r", "other", "--in-place")[2].splitlines()
     assert warning.startswith("devspec: warning: other/latest: a search follows no link to a folder")
+    assert Path(PATHS[4], "saved_model.pb").read_bytes() == saved_model(PINNED)
+
+
+@posix_only
+@pytest.mark.parametrize(("verb", "expected"), [("show", 0), ("check", 1), ("place", 1)])
+def test_command_that_reads_follows_links_and_takes_each_folder_once(command, verb, expected):
+    write({"real/saved_model.pb": saved_model(FREE)}, "other")
+    os.symlink("real", "other/alias")
+    os.symlink("../store/serving/ranker/1", "other/latest")
+    os.symlink("../store/serving", "other/serving")
+    os.symlink(".", "other/loop")
+    os.symlink("../../other", "store/serving/back")
+    models = ["other/latest", "other/real", "other/serving/ranker/2"]
+    status, out, _ = command(verb, "-r", "other", "--json")
+    assert status == expected
+    assert [line["model"] for line in lines(out)] == models
+    assert graph.find("other") == models
+
+
+@posix_only
+def test_folders_that_share_a_graph_are_each_checked(command):
+    shutil.copytree(ROOT / "tests/graph/cases/with_asset", "other/1")
+    os.mkdir("other/2")
+    os.symlink("../1/saved_model.pb", "other/2/saved_model.pb")
+    out = command("check", "-r", "other", "other/1/saved_model.pb", "--json", "--loader", "python")[1]
+    kinds = {line["model"]: [problem["kind"] for problem in line["problems"]] for line in lines(out)}
+    assert kinds == {"other/1": [], "other/2": ["missing_file"] * 2}  # the index and the asset
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("debug/saved_model_debug_info.pb", field(1, "model.py") + field(2, field(1, "a@f"), field(2))),
+        ("debug/saved_model_debug_info.pb", b""),
+        ("assets.extra/saved_model_config.pb", b""),
+        ("tree.png.meta", b"fileFormatVersion: 2\nguid: 0a1b\nTextureImporter:\n  externalObjects: {}\n"),
+        ("tree.cs.meta", b"\xef\xbb\xbffileFormatVersion: 2\r\nguid: 0a1b\r\n"),
+        ("scene.meta", b'{\n  "ver": "1.0.1",\n  "subMetas": {}\n}'),
+        ("notes.meta", b"version: 1.2.3\nauthor: A. N. Other\n"),
+    ],
+)
+def test_hooks_and_searches_skip_other_files(command, name, data):
+    write({name: data, "good.pb": FREE}, "other")
+    paths = [Path("other", name), "other/good.pb"]
+    assert command("check", "--skip-other-files", *paths)[0] == 0
+    assert command("canonicalize", "--in-place", "--skip-other-files", *paths)[0] == 0
+    assert command("check", "-r", "other")[0] == 0
+    assert command("check", *paths)[0] == 2
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        *(meta_graph(FREE)[:size] for size in (0, 1, 2, 5, 14, -1)),
+        bytes(8) + meta_graph(FREE)[8:],
+        b"meta_inf",
+        b'meta_info_def { tags: "ser',
+        b'#\xff\n%$ta_info_def { } graph_def { node { name: "a" } }',
+        b"version https://git-lfs.github.com/spec/v1\n",
+    ],
+)
+def test_hooks_refuse_a_damaged_meta_graph(command, data):
+    Path("model.meta").write_bytes(data)
+    assert command("check", "--skip-other-files", "model.meta")[0] == 2
+
+
+@pytest.mark.parametrize("names", [["model.ckpt-1.meta"], ["model.meta", "model.index"]])
+def test_hooks_refuse_a_failed_download_of_a_checkpoints_graph(command, names):
+    write(dict.fromkeys(names, b"404: Not Found"), "other")
+    assert command("check", "--skip-other-files", Path("other", names[0]))[0] == 2
 
 
 @pytest.mark.parametrize("command", [["check"], ["canonicalize", "--check"]], ids=" ".join)

@@ -49,14 +49,20 @@ def open_model(source: Source, format: str | None, tags: Tags = None) -> Iterato
         yield model
 
 
+def archive_around(path: str) -> str | None:
+    """Returns the archive that a path names or leads into, if there is one."""
+    while not os.path.lexists(path) and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    return path if is_archive(path) and os.path.isfile(path) else None
+
+
 def _member_at(source: Source) -> Member | None:
     """The model that a path leads to, if that is an archive or lies inside one."""
     if not isinstance(source, str | os.PathLike):
         return None
-    archive = path = os.fsdecode(source)
-    while not os.path.lexists(archive) and archive != os.path.dirname(archive):
-        archive = os.path.dirname(archive)
-    if not (is_archive(archive) and os.path.isfile(archive)):
+    path = os.fsdecode(source)
+    archive = archive_around(path)
+    if archive is None:
         return None
     from devspec.graph._storage import archives  # slow to import
 

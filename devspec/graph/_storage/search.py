@@ -1,6 +1,7 @@
 """Searches a folder for what may be models, by name alone."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,15 +17,24 @@ class Candidate(NamedTuple):
     """It is a link to a folder that the search does not reach."""
 
 
-def candidates(folder: str) -> list[Candidate]:
-    """In the order of their paths. No link to a folder is followed, so the search ends."""
-    return sorted(_search(folder), key=lambda candidate: candidate.path)
+def candidates(folder: str, follow_links: bool = False) -> list[Candidate]:
+    """Returns what may be models, in the order of their paths.
+
+    With `follow_links`, links to folders are searched too. Each real folder is taken once, so the search
+    ends, and by a path without a link if it has one.
+    """
+    return sorted(_search(folder, follow_links), key=lambda candidate: candidate.path)
 
 
-def _search(top: str) -> Iterator[Candidate]:
-    pending, inside = [top], os.path.join(os.path.realpath(top), "")
+def _search(top: str, follow_links: bool) -> Iterator[Candidate]:
+    real_top = os.path.realpath(top)
+    # Each folder comes with its real path. Links join at the left, and so wait for all other folders.
+    pending, seen = deque([(top, real_top)]), set()
     while pending:
-        folder = pending.pop()
+        folder, real = pending.pop()
+        if real in seen:
+            continue
+        seen.add(real)
         try:
             with os.scandir(folder) as listing:
                 entries = [entry for entry in listing if not file_names.is_litter(entry.name)]
@@ -36,11 +46,14 @@ def _search(top: str) -> Iterator[Candidate]:
             continue
         if os.path.isfile(os.path.join(folder, "variables", "variables.index")):
             yield Candidate(folder)  # a SavedModel that has lost its graph, which reading it will report
-        for entry in entries:
+        for entry in sorted(entries, key=lambda entry: entry.name):
             if entry.is_dir(follow_symlinks=False):
-                pending.append(entry.path)
+                pending.append((entry.path, os.path.join(real, entry.name)))
             elif entry.is_symlink() and os.path.isdir(entry.path):
-                if not os.path.join(os.path.realpath(entry.path), "").startswith(inside):
+                target = os.path.realpath(entry.path)
+                if follow_links:
+                    pending.appendleft((entry.path, target))
+                elif not os.path.join(target, "").startswith(os.path.join(real_top, "")):
                     yield Candidate(entry.path, is_left_out=True)
             elif _may_be_model(entry.path):
                 yield Candidate(entry.path)
