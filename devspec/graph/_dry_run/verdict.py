@@ -51,7 +51,10 @@ class Verdict:
                 "it is no SavedModel, and Python's loader takes nothing else. Use the loader 'session'."
             )
         present: dict[str, None] = {}
-        for structure in structures(model, setting):
+        found = structures(model, setting)
+        if setting.loader == "python":
+            found = _knowing_of_each_other(list(found), model)
+        for structure in found:
             if setting.signatures:
                 present |= dict.fromkeys(signature_names(structure))
             yield structure
@@ -124,6 +127,13 @@ class Verdict:
         is_rewritable = model.origin.given and model.origin.is_a_file and model.kind != "events"
         paths = [model.origin.given] if is_rewritable and model.origin.given else []
         return fix_command(paths, self._setting, self._format, tags)
+
+
+def _knowing_of_each_other(found: list[Structure], model: Model) -> Iterator[Structure]:
+    """Yields the chosen graphs of a SavedModel, each of which is told whether the file has others."""
+    for structure in found:
+        structure.entries.has_other_graphs = len(model.all_tag_sets or found) > 1
+        yield structure
 
 
 def _allowances(lasting: list[Diagnostic]) -> Allowances | None:

@@ -179,6 +179,10 @@ class _Explainer:
             f"{start} {self._describe(user)} on {self._device(user)}, but it takes the "
             f"{self._describe(holder)}, which is on {self._device(holder)}."
         )
+        if user.graph.is_reimported:
+            message += (
+                " That is so once Python imports the graph, and ignores the devices of colocated nodes."
+            )
         return _Cause(ProblemKind.RESOURCE_EDGE, [holder, user], message)
 
     def _uncompilable(self, node: PlacedNode) -> _Cause:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from devspec._errors import DeviceSpecError, shorten
@@ -103,7 +104,8 @@ _PLACEMENTS = frozenset({Use.NODE, Use.OBJECT})
 def bad_names(trial: Trial, judge: NameJudge) -> list[Diagnostic]:
     """Returns one diagnostic for each bad device name and reason, however many places have the name."""
     by_fault: defaultdict[tuple[str, NameFault], list[_BadName]] = defaultdict(list)
-    for bad in (*_of_failures(trial, judge), *_of_python(trial, judge), *_of_other_uses(trial, judge)):
+    finders = _of_failures, _of_python, _of_compiled_functions, _of_other_uses
+    for bad in chain.from_iterable(find(trial, judge) for find in finders):
         if not trial.names.is_ignored(bad.name):
             by_fault[bad.name, bad.fault].append(bad)
     by_scopes = defaultdict(list)
@@ -186,6 +188,18 @@ def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
             ProblemKind.NO_DEVICE, filled
         )
         yield _BadName(name, fault, _PLACEMENTS, frozenset({OBJECTS}))
+
+
+def _of_compiled_functions(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
+    """Yields the malformed names in what XLA compiles. It obeys no device name, but it parses them all."""
+    if not trial.nameless_scopes:
+        return
+    structure = trial.structure
+    scopes = frozenset(trial.nameless_scopes & structure.functions.compiled_scopes)
+    for name, use in NameCounts(structure.table.counts(structure.sites, scopes)).uses:
+        fault = judge.fault(name, use, soft=True) if use is Use.NODE else None
+        if fault and fault.kind is ProblemKind.MALFORMED:
+            yield _BadName(name, fault, _PLACEMENTS, scopes)
 
 
 def _of_other_uses(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from devspec.graph._dry_run.loaders.dead_code import DeadCode
 from devspec.graph._dry_run.loaders.xla import Compiler
 from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.flat import Flag
 from devspec.graph._dry_run.placer.names import ANY
 from devspec.graph._dry_run.placer.placed_graph import PlacedGraph, PlacedNode
 from devspec.graph._dry_run.placer.placer import Invocation, Placer
+from devspec.graph._dry_run.program.forms import Form
 from devspec.graph._dry_run.program.functions import INLINE, LOWER, Call, CallHandling, CallKind, Function
 from devspec.graph._dry_run.program.nesting import Recursion, finish
 from devspec.graph._dry_run.program.order import Carries, Trait
@@ -16,6 +18,10 @@ from devspec.graph._dry_run.setting import address
 from devspec.graph._model.calls import closure
 
 _HOST_TYPES = ("int32", "string")
+
+
+def takes_string_handle(form: Form) -> bool:
+    return "FromStringHandle" in form.name
 
 
 class _Instance(NamedTuple):
@@ -66,8 +72,7 @@ class Executor:
         forms = self._structure.forms
         for number in graph.flat.having({form for form in forms if form.name == "XlaCallModule"}):
             self.compiler.check_platform(PlacedNode(graph, number), PlacedNode(graph, number))
-        for number in graph.flat.having({form for form in forms if "FromStringHandle" in form.name}):
-            self._check_string_handle(PlacedNode(graph, number))
+        self.check_string_handles(graph)
         for number in graph.flat.calls:
             yield self._start(PlacedNode(graph, number), invocation)
         passers = graph.flat.having(
@@ -76,16 +81,16 @@ class Executor:
         passers += [call for call in graph.flat.calls if graph.flat.form(call).traits & Trait.INSPECTED]
         yield self._check_passed_resources(graph, passers, invocation)
 
-    def _check_string_handle(self, user: PlacedNode) -> None:
-        """Record a failure if an iterator's string handle is used on another device than the iterator's.
+    def check_string_handles(self, graph: PlacedGraph) -> None:
+        """Record a failure wherever an iterator's string handle is used away from the iterator's device.
 
         The placer sees only a string there, so it does not keep the two nodes together.
         """
-        for maker in closure([user], lambda it: [source for source, _ in it.inputs()[:1] if source.number]):
-            if "ToStringHandle" in maker.form.name and maker.position != user.position:
-                self._placer.fail(FailureKind.AWAY, user, maker)
-            if maker is not user and not maker.form.traits & Trait.FORWARDS:
-                break
+        for number in graph.flat.having(set(filter(takes_string_handle, self._structure.forms))):
+            user = PlacedNode(graph, number)
+            for maker, _ in closure(user.inputs()[:1], _passed_on):
+                if "ToStringHandle" in maker.form.name and maker.position != user.position:
+                    self._placer.fail(FailureKind.AWAY, user, maker)
 
     def _check_passed_resources(
         self, graph: PlacedGraph, sources: list[int], invocation: Invocation
@@ -241,11 +246,12 @@ class Executor:
     ) -> PlacedGraph:
         """Place a function as a graph of its own, which may span several devices.
 
-        In a session, Grappler has already inlined the function's own calls. Otherwise they are inlined after
-        the first placement, and the graph is placed again.
+        In a session, Grappler has already inlined the function's own calls, and removed its dead code.
+        Otherwise the calls are inlined after the first placement, and the graph is placed again.
         """
         placer = self._placer
         inliner, arguments, results = placer.body(function, invocation.by_python)
+        controls = list(map(inliner.node_of, function.controls))
         for node, position in zip(arguments, key.argument_positions, strict=False):
             placer.assign(inliner.flat, node, position)
         for node, dtype in zip(results, function.result_types, strict=True):
@@ -254,11 +260,17 @@ class Executor:
         is_inlined_first = key.handling is CallHandling.NOT_INLINED and not invocation.by_python
         inliner.expand(INLINE if is_inlined_first else LOWER)
         task = ANY if invocation.by_python else address(self._target.by_preference[call.position])
-        graph = placer.keep(
-            *placer.place(
-                inliner.flat, placer.constraint_table(invocation.soft), invocation, call, call.position, task
-            )
-        )
+        constraint_table = placer.constraint_table(invocation.soft)
+        graph, failures = placer.place(inliner.flat, constraint_table, invocation, call, call.position, task)
+        if failures and is_inlined_first:
+            dead_code = DeadCode(placer, graph, failures, [*arguments, *results, *controls])
+            if dead_code.holds_every_fault():
+                bypassed = dead_code.remove()
+                graph, failures = placer.place(
+                    inliner.flat, constraint_table, invocation, call, call.position, task
+                )
+                graph.bypassed = bypassed
+        placer.keep(graph, failures)
         if not is_inlined_first and not graph.has_failed and graph.flat.calls:
             second = placer.inliner(invocation.by_python)
             second.add_part(graph.flat, None, set(), graph.assignment)
@@ -268,3 +280,16 @@ class Executor:
                 )
         graph.arguments, graph.results = arguments, results
         return graph
+
+
+def _passed_on(output: tuple[PlacedNode, int]) -> list[tuple[PlacedNode, int]]:
+    """Returns the inputs whose value a node may give unchanged at this output."""
+    node, port = output
+    if node.form.name == "IdentityN":
+        return node.inputs()[port : port + 1]
+    if node.form.traits & Trait.MERGE:
+        return node.inputs()
+    if node.form.name in ("Select", "SelectV2"):
+        return node.inputs()[1:]
+    is_forwarded = node.form.traits & Trait.FORWARDS or node.form.name == "PlaceholderWithDefault"
+    return node.inputs()[:1] if is_forwarded else []

@@ -23,7 +23,9 @@ _CALLED_BY_USERS = ("signature", "function")
 def signature_names(structure: Structure) -> list[str]:
     """Returns the names that `--signature` can choose from."""
     entries = structure.entries
-    return list(entries.signatures) or [entry.name for entry in entries.callable_functions()]
+    if entries.signatures or not entries.is_loaded_as_objects:
+        return list(entries.signatures)
+    return [entry.name for entry in entries.callable_functions()]
 
 
 def try_out(structure: Structure, setting: Setting, ignored: Container[str] = ()) -> Trial:
@@ -43,10 +45,10 @@ def try_out(structure: Structure, setting: Setting, ignored: Container[str] = ()
     if setting.loader == "session":
         is_saved_to_serve = entries.signatures or entries.has_objects
         session.load_and_run(entries.loading | signatures if is_saved_to_serve else {})
-    elif not entries.has_objects:
-        python.run_graph(entries.loading | signatures)
+    elif not entries.is_loaded_as_objects:
+        python.run_graph(entries.python_loading | signatures)
     # Only Python can call a TF2 model that has no signatures.
-    if entries.has_objects and (setting.loader == "python" or not entries.signatures):
+    if entries.is_loaded_as_objects and (setting.loader == "python" or not entries.signatures):
         python.run_objects(chosen(entries.callable_functions()))
     check_collectives(placer, executor.executed)
     check_cpu_kernels(placer, executor.executed, has_onednn=setting.ignores(ProblemKind.NEEDS_ONEDNN))

@@ -27,7 +27,7 @@ def pruned_graphs(
     for entry, run in runs.items():
         if all(name in nodes for name, _ in run.fetches):
             inliner = parts[entry] = placer.inliner(by_python)
-            _add_needed_nodes(inliner, whole, assignment, run, nodes)
+            _add_needed_nodes(inliner, whole, assignment, run, nodes, by_python)
             calls += inliner.waiting_calls()
     # A model that is too large is refused before the first of its runs is inlined.
     placer.budget.require(placer.structure.functions.size_when_run(calls, INLINE))
@@ -47,6 +47,7 @@ def _add_needed_nodes(
     assignment: Assignment | None,
     run: FeedsAndFetches,
     nodes: dict[str, int],
+    by_python: bool,
 ) -> None:
     fed = {(nodes[name], port) for name, port in run.feeds if name in nodes}
     targets = [nodes[name] for name, port in run.fetches if (nodes[name], port) not in fed]
@@ -55,4 +56,5 @@ def _add_needed_nodes(
     inliner.add_part(whole, targets, cut, assignment)
     part = inliner.flat
     for node in part.outermost({whole.row(node) for node, _ in fed - cut}).values():
-        part.change(node, part.device(node), part.flags(node) | Flag.MADE)
+        # Python makes it an argument of a function, which is wherever its value is.
+        part.change(node, 0 if by_python else part.device(node), part.flags(node) | Flag.MADE)

@@ -52,7 +52,7 @@ class PythonLoader:
     def _import_names(self) -> None:
         """Find the device names that Python's importer refuses. It reads even the nodes that never run."""
         self.imported_scopes = set(range(len(self._table.scope_names)))
-        if self._entries.has_objects:  # a TF2 load never imports the top level
+        if self._entries.is_loaded_as_objects:  # a TF2 load never imports the top level
             self.imported_scopes.remove(TOP_LEVEL)
         uses = NameCounts(self._table.counts(frozenset(), self.imported_scopes)).uses
         self.unreadable_names = [
@@ -197,15 +197,17 @@ class PythonLoader:
         return 0
 
     def run_graph(self, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
-        """Load a TF1 model: make its variables anew, and cut a function out of the graph for each run."""
+        """Load the TF1 way: make the variables anew, and cut a function out of the graph for each run."""
         self._import_names()
         placer, inliner = self._placer, self._placer.inliner(by_python=True)
         inliner.add_scope(TOP_LEVEL)
         inliner.expand(frozenset())
         whole = inliner.flat
-        for node in whole.having({form for form in self._structure.forms if form.name == "VarHandleOp"}):
-            dtype = "".join(whole.form(node).attributes.get("dtype", ()))
-            placer.assign(whole, node, self._variable_position(dtype))
+        # Python makes anew only the variables that a collection lists, and a TF2 export lists none.
+        if not self._entries.has_objects:
+            for node in whole.having({form for form in self._structure.forms if form.name == "VarHandleOp"}):
+                dtype = "".join(whole.form(node).attributes.get("dtype", ()))
+                placer.assign(whole, node, self._variable_position(dtype))
         self.outcomes = dict.fromkeys(runs)
         for entry, part in pruned_graphs(placer, whole, None, runs, by_python=True).items():
             if part is None:

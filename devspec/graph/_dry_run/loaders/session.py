@@ -1,17 +1,19 @@
 """How a session loads and runs a graph: it places the top level once, and then what each run needs."""
 
-from devspec.graph._dry_run.loaders.execution import Executor
+from devspec.graph._dry_run.loaders.dead_code import DeadCode
+from devspec.graph._dry_run.loaders.execution import Executor, takes_string_handle
 from devspec.graph._dry_run.loaders.pruning import pruned_graphs
 from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.inlining import Inliner
 from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedGraph, PlacedNode
 from devspec.graph._dry_run.placer.placer import Invocation, Placer
 from devspec.graph._dry_run.program.entries import EntryPoint, FeedsAndFetches
-from devspec.graph._dry_run.program.functions import INLINE, LOWER
+from devspec.graph._dry_run.program.functions import INLINE, LOWER, Handlings
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._model.table import TOP_LEVEL
 
 _WHOLE_GRAPH = EntryPoint("graph")
+_Runs = dict[EntryPoint, FeedsAndFetches]
 
 
 class Session:
@@ -27,20 +29,18 @@ class Session:
         self._first_makers: dict[str, PlacedNode] = {}
         """For the path of each node that makes a resource, that node in the first run that needed it."""
 
-    def load_and_run(self, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
+    def load_and_run(self, runs: _Runs) -> None:
         """Place the top level, and then each of `runs`. If there are none, one run needs every node."""
         self.outcomes = dict.fromkeys(runs)
         top, failures = self._place_top_level(has_runs=bool(runs))
         if any(failure.kind is not FailureKind.UNPLACED for failure in failures):
             return
-        if runs:
+        if runs or top.flat.calls:
             self._run_each(top, runs)
-        elif top.flat.calls:
-            inliner = self._placer.inliner(by_python=False)
-            inliner.add_part(top.flat, None, set(), top.assignment)
-            self._executor.execute(self._place_run(inliner, _WHOLE_GRAPH), self._invocation(_WHOLE_GRAPH))
         else:
             self._executor.execute(top, self._invocation(_WHOLE_GRAPH))
+        if not self._placer.failures:
+            self._check_iterators_as_python_imports(runs)
 
     def _invocation(self, entry: EntryPoint) -> Invocation:
         return Invocation(entry, by_python=False, soft=self._soft)
@@ -60,29 +60,63 @@ class Session:
         failures = fatal if has_runs else failures
         return placer.keep(top, failures), failures
 
-    def _run_each(self, top: PlacedGraph, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
-        parts = pruned_graphs(self._placer, top.flat, top.assignment, runs, by_python=False)
-        for entry, inliner in parts.items():
+    def _parts(self, top: PlacedGraph, runs: _Runs) -> dict[EntryPoint, Inliner | None]:
+        """Returns the start of a flat graph for each run, or for the whole top level if there are no runs."""
+        if runs:
+            return pruned_graphs(self._placer, top.flat, top.assignment, runs, by_python=False)
+        inliner = self._placer.inliner(by_python=False)
+        inliner.add_part(top.flat, None, set(), top.assignment)
+        return {_WHOLE_GRAPH: inliner}
+
+    def _run_each(self, top: PlacedGraph, runs: _Runs) -> None:
+        for entry, inliner in self._parts(top, runs).items():
             if inliner is None:
                 self.broken_entries.append(entry)
                 continue
-            graph = self._place_run(inliner, entry)
-            if not graph.has_failed:
+            graph, failures = self._place_run(inliner, entry, INLINE)
+            if failures and DeadCode(self._placer, graph, failures).holds_every_fault():
+                # Grappler gives up inlining. Each call then places its own function, without the dead code.
+                again = self._parts(top, {entry: runs[entry]} if runs else {})[entry]
+                assert again is not None
+                graph, failures = self._place_run(again, entry, frozenset())
+            self._placer.keep(graph, failures)
+            if runs and not graph.has_failed:
                 self._check_that_resources_stay(graph)
             self.outcomes[entry] = self._executor.execute(graph, self._invocation(entry))
 
-    def _place_run(self, inliner: Inliner, entry: EntryPoint) -> PlacedGraph:
-        """Inline the calls and place the outcome softly, as Grappler's function optimizer does.
+    def _place_run(
+        self, inliner: Inliner, entry: EntryPoint, handlings: Handlings
+    ) -> tuple[PlacedGraph, list[Failure]]:
+        """Inline the calls and place the outcome softly, as Grappler's function optimizer does."""
+        has_inlined = inliner.expand(handlings)
+        constraint_table = self._placer.constraint_table(soft=True, is_settled=not has_inlined)
+        return self._placer.place(inliner.flat, constraint_table, self._invocation(entry))
 
-        If that fails, Grappler tries again once it has removed dead code.
+    def _check_iterators_as_python_imports(self, runs: _Runs) -> None:
+        """Check the string handles of iterators again, on the graph that a v1 Session gets from Python.
+
+        Python's importer ignores the device of a node that has a `_class`. That cannot make the placer fail,
+        but it can move an iterator away from a node that holds only its handle.
         """
-        placer, invocation = self._placer, self._invocation(entry)
-        has_inlined = inliner.expand(INLINE)
-        constraint_table = placer.constraint_table(soft=True, is_settled=not has_inlined)
-        graph, failures = placer.place(inliner.flat, constraint_table, invocation)
-        if failures and inliner.flat.keep(inliner.flat.live()):
-            graph, failures = placer.place(inliner.flat, constraint_table, invocation)
-        return placer.keep(graph, failures)
+        placer, structure = self._placer, self._placer.structure
+        if not any(map(takes_string_handle, structure.forms)) or not structure.table.colocations():
+            return
+        inliner = placer.inliner(by_python=True)
+        inliner.add_scope(TOP_LEVEL)
+        inliner.expand(LOWER)
+        constraint_table = placer.constraint_table(self._soft)
+        top, failures = placer.place(inliner.flat, constraint_table, self._invocation(_WHOLE_GRAPH))
+        if failures:
+            return
+        for entry, part in self._parts(top, runs).items():
+            if part is None:
+                continue
+            graph, failures = self._place_run(part, entry, INLINE)
+            graph.is_reimported = True
+            if not failures:
+                self._executor.check_string_handles(graph)
+                if graph.has_failed:
+                    placer.keep(graph, [])
 
     def _check_that_resources_stay(self, graph: PlacedGraph) -> None:
         """A resource's value is on the device of the first run that used it, so later runs must agree."""

@@ -9,6 +9,7 @@ from devspec.graph._dry_run.placer.placed_graph import Failure, PlacedGraph, Pla
 from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting, Target
+from devspec.graph._wire.walk import Role
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +59,18 @@ class Trial:
     def single_failures(self) -> list[Failure]:
         """The failures, with each one that stands for many nodes taken apart."""
         return [each for failure in self.failures for each in failure.each()]
+
+    def idle_rows(self) -> list[int]:
+        """Returns the rows of the nodes in placed scopes that TensorFlow removes, and so never runs."""
+        table = self.structure.table
+        runs = bytearray(len(table))
+        for graph in self.graphs:
+            is_run = bytearray(graph.flat.live(graph.results or None))
+            for node in graph.bypassed:
+                is_run[node] = False
+            graph.flat.mark_rows(bytes(is_run), runs)
+        scopes = self.scopes() - self.nameless_scopes
+        return [row for scope in scopes for row in table.members(scope, Role.NODE) if not runs[row]]
 
     def scopes(self) -> set[int]:
         """Returns the scopes that have been placed."""

@@ -55,6 +55,9 @@ cdef class FlatGraph:
         cdef Edge* first = first_edge(self, node)
         return [(first[at].source, first[at].port) for at in range(count) if first[at].port != CONTROL_PORT]
 
+    def has_control_input(self, int32_t node):
+        return self.checked(node).edge_count > len(self.inputs(node))
+
     def change(self, int32_t node, int32_t device, int flags, int32_t form=0):
         """Set a node's device and flags, and also its form if `form` is given."""
         cdef FlatNode* changed = self.checked(node)
@@ -124,11 +127,12 @@ cdef class FlatGraph:
                     found[first[at].source].append((node, at, first[at].port))
         return found
 
-    def live(self, list results=None):
+    def live(self, list results=None, splittable=()):
         """Returns a byte for each node, which is 1 if the node survives the removal of dead code.
 
         The stateful nodes and `results` survive, with all that they need. By default, `results` is every node
-        that did not come from inlining.
+        that did not come from inlining. An inlined node needs its call, and so whatever decides that it runs.
+        An output of an IdentityN in `splittable` needs only the input at the same position.
         """
         cdef Buffer marks = zeroed(size_of(self))
         cdef int32_t node
@@ -139,14 +143,34 @@ cdef class FlatGraph:
                 continue
             if traits_of(self, node) & STATEFUL or (results is None and not flat_node(self, node).call):
                 pending.append(node)
-        while pending:
+        cdef list passed = []
+        cdef set split = set()
+        while pending or passed:
+            if passed:
+                node, port = passed.pop()
+                if (node, port) not in split:
+                    split.add((node, port))
+                    pending.append(flat_node(self, node).call)
+                    for source, at in self.inputs(node)[port:port + 1]:
+                        _need(source, at, splittable, pending, passed)
+                continue
             node = pending.pop()
             if not marks.data[node]:
                 marks.data[node], edge = True, first_edge(self, node)
+                pending.append(flat_node(self, node).call)
                 while edge < edges_end(self, node):
-                    pending.append(edge.source)
+                    _need(edge.source, edge.port, splittable, pending, passed)
                     edge += 1
+        for node, _ in split:
+            marks.data[node] = True
         return marks.data[:marks.size]
+
+    def mark_rows(self, bytes wanted not None, bytearray marks not None):
+        """Set to 1 the byte in `marks` for the row of each node whose byte in `wanted` is not 0."""
+        cdef int32_t node
+        for node in range(size_of(self)):
+            if is_present(self, node) and wanted[node]:
+                marks[flat_node(self, node).row] = True
 
     def keep(self, bytes wanted not None):
         """Mark as absent each node whose byte in `wanted` is 0. Returns whether any node was removed."""
@@ -158,3 +182,12 @@ cdef class FlatGraph:
                 has_removed = True
         self.calls = [node for node in self.calls if is_present(self, node)]
         return has_removed
+
+
+cdef inline int _need(int32_t source, int32_t port, splittable, list pending, list passed) except -1:
+    """Add the source of an edge to `pending`, or to `passed` if only one of its outputs is needed."""
+    if splittable and port != CONTROL_PORT and source in splittable:
+        passed.append((source, port))
+    else:
+        pending.append(source)
+    return 0

@@ -280,10 +280,13 @@ cdef class Inliner:
             again = self._borrow(op, "NextIteration", dtypes[at], [values[at]], ASSIGNED)
             first_edge(self.flat, again)[0] = Edge(turn, at)
             first_edge(self.flat, merges[at])[1] = Edge(again, 0)
-        return self._end(op, first_output, len(dtypes), [(test, CONTROL_PORT), (turn, CONTROL_PORT)])
+        # The first loop variable drives each turn, so it is needed even if nothing reads it.
+        needed = [test, turn, *[values[at][0] for at in changing[:1]]]
+        return self._end(op, first_output, len(dtypes), [(node, CONTROL_PORT) for node in needed])
 
     cdef int32_t _branch(self, int32_t op, str label, function, list edges) except -1:
-        cdef int32_t node = self._make(op, "NoOp", "", edges)
+        """Add the call of a branch, condition or body. Its edge from `op` stands for TensorFlow's pivot."""
+        cdef int32_t node = self._make(op, "NoOp", "", [*edges, (op, CONTROL_PORT)])
         self.flat.labels[node] = label
         self.queue.append((node, function))
         return node

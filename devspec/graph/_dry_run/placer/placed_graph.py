@@ -32,10 +32,14 @@ class PlacedGraph:
         self.groups = ColocationGroups(flat, constraint_table)
         self.has_failed = False
         """Whether this graph, or a function that it calls, has a failure."""
+        self.is_reimported = False
+        """Whether this is a session's run over again, with the devices that Python's importer leaves."""
         self.task = ANY
         """The task whose devices the graph may use, or `ANY` if it may use every device."""
         self.passages: list[Passage] = []
         self.held_on_host: list[int] = []
+        self.bypassed: list[int] = []
+        """The Identity nodes whose faults do not count, because Grappler removes them."""
         self.arguments: list[int] = []
         self.results: list[int] = []
 

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from devspec.graph._dry_run.program.messages import ParsedMessage, enum_name, integers, last, parse
 from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._wire import schema
+from devspec.graph._wire.binary import BinaryReader
 from devspec.graph._wire.walk import Plan, Role
 
 _PLANS = {name: Plan(message, None) for name, message in schema.PARTS.items()}
+_VARIABLE = Plan(schema.VARIABLE_DEFINITION, None)
 _INIT, _TRAIN = "__saved_model_init_op", "__saved_model_train_op"
 _TENSOR = re.compile(r"\^?(.*?)(?::([0-9]{1,9}))?", re.DOTALL)
 
@@ -65,6 +67,36 @@ class EntryPoints:
         if init_ops := _tensors(definitions.get(_INIT, {}), "outputs") or self._init_collection():
             self.loading[EntryPoint("init")] = FeedsAndFetches([], init_ops)
         self.has_objects = (TOP_LEVEL, "nodes") in table.parts
+        self.has_other_graphs = False
+        """Whether the file has further meta graphs. It is worked out only for Python's loader."""
+
+    @property
+    def is_loaded_as_objects(self) -> bool:
+        """Whether Python rebuilds the objects. It loads a file with several meta graphs the TF1 way."""
+        return self.has_objects and not self.has_other_graphs
+
+    @functools.cached_property
+    def python_loading(self) -> dict[EntryPoint, FeedsAndFetches]:
+        """What Python runs when it loads the TF1 way.
+
+        Without an init op it initializes the tables and local variables, as `default_local_init_op` does.
+        """
+        if EntryPoint("init") in self.loading:
+            return self.loading
+        collections = self._keyed("collection_def")
+        tables, variables = (collections.get(name, {}) for name in schema.DEFAULT_INIT_COLLECTIONS)
+        names = [
+            *last(tables, "node_list", {}).get("value", ()),
+            *map(self._initializer_name, last(variables, "bytes_list", {}).get("value", ())),
+        ]
+        if init_ops := [_tensor(name) for name in names if name]:
+            return self.loading | {EntryPoint("init"): FeedsAndFetches([], init_ops)}
+        return self.loading
+
+    def _initializer_name(self, definition: str) -> str:
+        reader, body = BinaryReader(self._table.reader.content), definition.encode("utf-8", "surrogateescape")
+        name: str = last(parse(reader, body, _VARIABLE, "a local variable"), "initializer_name", "")
+        return name
 
     def _parts(self, name: str) -> list[ParsedMessage]:
         bodies = self._table.parts.get((TOP_LEVEL, name), ())
