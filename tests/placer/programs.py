@@ -51,15 +51,30 @@ _TABLES = [
     "tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(['1', '2'], [1., 2.]), 0.)",
     "tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, 0.)",
 ]
+_DEAD_CODE = [
+    "tf.exp(x)",
+    "x = tf.identity(x)",
+    "x = tf.identity_n([x, tf.cos(x)])[0]",
+    "x = tf.custom_gradient(lambda x, y: (tf.sin(x), lambda d: (d, d)))(x, tf.cos(x))",
+    "x = tf.function(lambda x, y: (tf.sin(x), tf.cos(x)), autograph=False)(x, tf.abs(x))[0]",
+    "tf.function(tf.exp, autograph=False)(x)",
+    "x = tf.while_loop(lambda i, x, y: i < 2, lambda i, x, y: (i + 1, -x, tf.cos(y)), [0, x, x * 3.])[1]",
+    "x = x + tf.cond(k > 0., lambda: tf.ones([4]), lambda: tf.zeros([4]))",
+    "tf.cond(k > 0., lambda: tf.cos(x), lambda: x)",
+]
+"""Statements with nodes whose results are not used, or that only look as if they were not."""
 _SIGNATURE = ", input_signature=[tf.TensorSpec([4], name='x'), tf.TensorSpec([], name='k')]"
 _STAND_INS = sorted({device for devices in TARGETS.values() for device in devices})
 """A variable is made on a logical CPU that stands in for its device. The export then gets the real name."""
+EXPORTING_CPUS = task(cpus=10 + len(_STAND_INS))
+"""The devices of a process that has exported a program."""
 
 
 class Program:
     """The source of a module `m`. Each function takes a vector `x`, and a scalar `k` that picks branches."""
 
-    def __init__(self, rng, home):
+    def __init__(self, rng, home, has_dead_code=False):
+        self._has_dead_code = has_dead_code
         self._rng, self.home, self._numbers = rng, home, itertools.count()
         self._scoped = rng.choice([0, 0.15, 0.15, 0.3, 0.5])
         self._variables, self._functions, self._lines = {}, {}, ["m = tf.Module()"]
@@ -122,6 +137,8 @@ class Program:
             (["x += m.table.lookup(tf.strings.as_string(x))"], 3 * (self._has_table and not is_compiled)),
             (["cond", "while"] * 2 + ["case", "map"] * (depth == 0), 4 - 2 * depth),
         ]
+        if self._has_dead_code:
+            choices.append((_DEAD_CODE, 5))
         (kind,) = self._rng.choices([it for it, _ in choices], [weight * bool(it) for it, weight in choices])
         statement = self._rng.choice(kind)
         return self._control_flow(statement, depth, is_compiled) if statement.isalpha() else statement
@@ -148,7 +165,7 @@ class Program:
         from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
         (cpu,) = tf.config.list_physical_devices("CPU")
-        count = 10 + len(_STAND_INS)
+        count = len(EXPORTING_CPUS)
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * count)
         names = {"tf": tf, "on": lambda device: tf.device(f"/cpu:{10 + _STAND_INS.index(device)}")}
         exec(self.source, names)
@@ -161,7 +178,7 @@ class Program:
         (meta,) = model.meta_graphs
         inner = [node for function in meta.graph_def.library.function for node in function.node_def]
         variables = [saved.variable for saved in meta.object_graph_def.nodes if saved.HasField("variable")]
-        local = task(cpus=count)
+        local = EXPORTING_CPUS
         real = {local[0]: TARGETS[self.home][0], **dict(zip(local[10:], _STAND_INS, strict=True))}
         for holder in (*meta.graph_def.node, *inner, *variables):
             holder.device = real.get(holder.device, holder.device)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MODELS = Path(__file__).with_name("models.jsonl.xz")
+STRAY_NAMES = MODELS.with_name("stray_names.jsonl.xz")
 LOADERS = {"session": "session", "tf2": "python"}
 
 
