@@ -97,3 +97,10 @@ def test_fault_is_named_by_its_line(text, problem):
 
 def test_hundred_levels_are_allowed():
     assert graph.count_devices(b"node {" + b"a {" * 99 + b"}" * 100) == {}
+
+
+@pytest.mark.parametrize(("text", "excerpt"), [("€" * 9, "€" * 6), ("€€\n€", "€€"), ("€\udce2", "€\ufffd")])
+def test_excerpt_ends_between_characters(text, excerpt):
+    with pytest.raises(GraphError) as caught:
+        graph.count_devices(b"node { " + text.encode("utf-8", "surrogateescape"), format="graphdef-text")
+    assert str(caught.value) == f"line 1: expected a field name, found {excerpt!r}"

@@ -1,8 +1,11 @@
 from collections.abc import Container
 from typing import final
 
+from devspec.graph._wire.text_fault import TextFault
 from devspec.graph._wire.walk import Reader
 
 @final
 class TextReader(Reader):
+    @property
+    def first_fault(self) -> TextFault | None: ...
     def first_field(self, wanted: Container[str]) -> str | None: ...

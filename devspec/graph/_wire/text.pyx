@@ -2,19 +2,29 @@
 
 NUL is in no character class, so a scanning loop stops at the end of the file and at a page that is not yet
 loaded. Only comments and strings can hold a NUL of their own, and they compare with the end there.
+
+The walk of a dry run also holds every field, wanted or not, against TensorFlow's own messages. It notes the
+first that TensorFlow would refuse, and goes on. In any other walk, each `Type` and `Member` here is NULL.
 """
 
 cimport cython
+from libc.stdint cimport uint32_t
 
 from devspec._native.buffer cimport Buffer, extend
 from devspec._native.span cimport Span, bytes_span, equal, literal, put, span, starts_with
 from devspec.graph._wire.content cimport load
-from devspec.graph._wire.walk cimport (
-    CONSTANT, GRAPH, MAX_DEPTH, Field, Reader, Shape, field_named, to_text, variant_for,
+from devspec.graph._wire.text_check cimport (
+    MESSAGE, STRING, Member, Type, is_default, member_named, root_with, takes_word,
 )
+from devspec.graph._wire.walk cimport (
+    CONSTANT, GRAPH, MAX_DEPTH, PART, Field, Reader, Shape, field_named, to_text, variant_for,
+)
+
+import codecs
 
 from devspec.graph._errors import fault_at
 from devspec.graph._wire import literals
+from devspec.graph._wire.text_fault import Mistake, TextFault
 
 cdef enum:
     SPACE = 1
@@ -24,6 +34,7 @@ cdef enum:
     IN_STRING = 16  # needs no attention between either kind of quote
     BEFORE_LF = 32
     BEFORE_CR = 64
+    EXCERPT = 20  # bytes of the file that an error quotes
     LONG_STRING = 1 << 14  # such as a tensor's content, which is let go once it has been scanned
 
 cdef unsigned char _CLASSES[256]
@@ -70,17 +81,28 @@ cdef bint _is_plain(Span text) noexcept nogil:
 
 @cython.final
 cdef class TextReader(Reader):
-    """Each method that reads takes the start of a token, and returns the start of the one after its part."""
+    """Each method that reads takes the start of a token, and returns the start of the one after its part.
+
+    After the walk of a dry run, `first_fault` is where TensorFlow's parser would stop, or None.
+    """
 
     cdef const char* start
     cdef const char* end
     cdef Span last_raw, last_plain  # the last string that was read
     cdef bytes newline
+    cdef readonly object first_fault
+    cdef bint refuses_repeats
+    cdef bint is_set  # whether the last value that was checked leaves its field set
 
     cdef Py_ssize_t read(self, const Field* root, Py_ssize_t start) except -1:
         cdef const char* first = self._first_token()
+        cdef const Type* known = NULL
+        if self.visitor.roles and self.visitor.roles & PART:
+            known = root_with(root.shape.fields[0].name)
+            # TensorFlow reads a SavedModel with `text_format.Parse`, and the others with `Merge`.
+            self.refuses_repeats = known and equal(known.name, literal("SavedModel"))
         self.visitor.enter(root, span(NULL, 0), span(self.start, 0))
-        self._fields(root.shape, first, NULL, 0)
+        self._fields(root.shape, known, first, NULL, 0)
         self.visitor.leave(root, span(self.start, self.end - self.start))
         return self.content.size
 
@@ -95,7 +117,7 @@ cdef class TextReader(Reader):
             if text in wanted:
                 return text
             first = first or text
-            at = self._values(NULL, at, 0)
+            at = self._values(NULL, NULL, at, 0)
         return first
 
     cdef const char* _first_token(self) except NULL:
@@ -104,14 +126,22 @@ cdef class TextReader(Reader):
         load(self.content, span(self.start, mark.size))
         return self._space(self.start + (mark.size if starts_with(whole, mark) else 0))
 
+    # `_skip` and `_space` leave their rare cases to other methods, so that the compiler does inline them.
     cdef inline const char* _skip(self, const char* at, int kind) except NULL:
         at = _skip_loaded(at, kind)
+        return at if at[0] else self._skip_and_load(at, kind)
+
+    cdef const char* _skip_and_load(self, const char* at, int kind) except NULL:
         while at[0] == 0 and load(self.content, span(at, 1)):
             at = _skip_loaded(at, kind)
         return at
 
     cdef inline const char* _space(self, const char* at) except NULL:
         """Skip white space and comments."""
+        at = _skip_loaded(at, SPACE)
+        return at if at[0] and at[0] != c"#" else self._space_and_comments(at)
+
+    cdef const char* _space_and_comments(self, const char* at) except NULL:
         at = self._skip(at, SPACE)
         while at[0] == c"#":
             at = self._skip(self._comment(at), SPACE)
@@ -132,29 +162,59 @@ cdef class TextReader(Reader):
         return self.newline
 
     cdef const char* _fields(
-        self, const Shape* shape, const char* at, const char* opener, int depth
+        self, const Shape* shape, const Type* known, const char* at, const char* opener, int depth
     ) except NULL:
         """Read up to the bracket that closes `opener`, or without one to the end. `shape` may be NULL."""
         cdef const char* first = at
         cdef const char* start
         cdef char closer = 0 if not opener else c"}" if opener[0] == c"{" else c">"
         cdef Span name
+        cdef const Field* field
+        cdef const Member* member = NULL
+        cdef uint32_t set_fields = 0
+        cdef bint seeks_key
         while at[0] != closer or (not opener and at < self.end):
             if at == self.end:
                 self._fail(at, f"the file ends inside the message that opens on line {self._line(opener)}")
             start = at
             at = self._name(at, &name)
-            if not (shape and shape.is_map_entry):
-                at = self._values(field_named(shape, name) if shape else NULL, at, depth)
-                continue
-            self.last_raw = self.last_plain = literal("")
-            at = self._values(NULL, at, depth)
-            if equal(name, literal("key")):
+            if known:
+                member = self._member(known, name, set_fields)
+            seeks_key = shape != NULL and shape.is_map_entry
+            if seeks_key:
+                self.last_raw = self.last_plain = literal("")
+            field = field_named(shape, name) if shape and not seeks_key else NULL
+            at = self._values(field, member, at, depth)
+            if member and self.is_set:
+                set_fields |= member.bit
+            if seeks_key and equal(name, literal("key")):
                 shape = self._variant(shape)
                 # What came so far was read without a shape.
                 if start != first or (shape and field_named(shape, name)):
-                    at = first
+                    at, set_fields = first, 0
         return at
+
+    cdef inline const Member* _member(self, const Type* known, Span name, uint32_t set_fields) except? NULL:
+        """Returns the field with this name, or NULL, and notes if it may not come here."""
+        cdef const Member* member = member_named(known, name)
+        if member:
+            if set_fields & member.excludes and self.refuses_repeats:
+                self._note("REPEATED", name.start, known, name, literal(""))
+        # The type of an expanded `Any` may be any that the loader's process has.
+        elif not (name.start[0] == c"[" and equal(known.name, literal("Any"))):
+            self._note("UNKNOWN_FIELD", name.start, known, name, literal(""))
+        return member
+
+    cdef int _note(self, str mistake, const char* at, const Type* known, Span name, Span word) except -1:
+        """The `Mistake` comes by its name, since looking it up in the callers would slow every walk."""
+        if self.first_fault is None:
+            self.first_fault = TextFault(
+                Mistake[mistake], self._line(at), to_text(known.name), to_text(name), to_text(word)
+            )
+        return 0
+
+    cdef int _note_value(self, str mistake, const char* at, const Member* member) except -1:
+        return self._note(mistake, at, member.owner, member.name, literal(""))
 
     cdef const Shape* _variant(self, const Shape* entry) except? NULL:
         if self.last_plain.start:
@@ -180,29 +240,37 @@ cdef class TextReader(Reader):
             self._expected(at, "']'")
         return at + 1
 
-    cdef inline const char* _values(self, const Field* field, const char* at, int depth) except NULL:
+    cdef inline const char* _values(
+        self, const Field* field, const Member* member, const char* at, int depth
+    ) except NULL:
         """Read what follows a field's name: a value or a list, and a separator."""
         cdef bint has_colon = at[0] == c":"
         if has_colon:
             at = self._space(at + 1)
         if at[0] == c"[":
-            at = self._list(field, at, has_colon, depth)
+            at = self._list(field, member, at, has_colon, depth)
         else:
-            at = self._value(field, at, has_colon, depth)
+            at = self._value(field, member, at, has_colon, depth)
         return self._space(at + 1) if at[0] == c"," or at[0] == c";" else at
 
-    cdef const char* _list(self, const Field* field, const char* at, bint has_colon, int depth) except NULL:
+    cdef const char* _list(
+        self, const Field* field, const Member* member, const char* at, bint has_colon, int depth
+    ) except NULL:
+        if member and member.bit:
+            self._note_value("LIST", at, member)
+        elif member and member.holds != MESSAGE and not has_colon:
+            self._note_value("NO_COLON", at, member)
         at = self._space(at + 1)
         if at[0] != c"]":
-            at = self._value(field, at, has_colon, depth)
+            at = self._value(field, member, at, has_colon, depth)
             while at[0] == c",":
-                at = self._value(field, self._space(at + 1), has_colon, depth)
+                at = self._value(field, member, self._space(at + 1), has_colon, depth)
             if at[0] != c"]":
                 self._expected(at, "',' or ']'")
         return self._space(at + 1)
 
     cdef inline const char* _value(
-        self, const Field* field, const char* at, bint has_colon, int depth
+        self, const Field* field, const Member* member, const char* at, bint has_colon, int depth
     ) except NULL:
         cdef bint is_message = at[0] == c"{" or at[0] == c"<"
         if field and field.is_number:
@@ -211,41 +279,66 @@ cdef class TextReader(Reader):
         elif field and not (is_message if field.shape else _is_quote(at[0])):
             self._expected(at, "'{'" if field.shape else "a quoted string")
         if is_message:
-            return self._message(field, at, depth + 1)
+            if member and member.holds != MESSAGE:
+                self._note_value("WRONG_VALUE", at, member)
+                member = NULL
+            at = self._message(field, member.type if member else NULL, at, depth + 1)
+            self.is_set = True
+            return at
         if not has_colon:
             self._expected(at, "':' or '{'")
         if not _is_quote(at[0]):
-            return self._scalar(field, at)
+            return self._scalar(field, member, at)
         at = self._string(at)
+        if member:
+            if member.holds != STRING:
+                self._note_value("WRONG_VALUE", self.last_raw.start, member)
+            self.is_set = member.has_presence or not self._is_empty(self.last_raw)
         if field:
             if field.role != CONSTANT:
                 load(self.content, self.last_raw)
             self.visitor.string(field, self.last_raw, self.last_plain)
         return at
 
-    cdef const char* _message(self, const Field* field, const char* opener, int depth) except NULL:
+    cdef inline bint _is_empty(self, Span raw) except -1:
+        starts_empty = _is_quote(raw.start[1]) and raw.start[1] == raw.start[0]
+        return starts_empty and (raw.size == 2 or not self.decode(raw))
+
+    cdef const char* _message(
+        self, const Field* field, const Type* known, const char* opener, int depth
+    ) except NULL:
         if depth > MAX_DEPTH:
             self._fail(opener, f"messages are nested past the limit of {<int>MAX_DEPTH} levels")
         if opener > self.next_pause:
             self.pause(opener)
         if not field or (field.role == GRAPH and not self.takes_graph()):
-            return self._space(self._fields(NULL, self._space(opener + 1), opener, depth) + 1)
+            return self._space(self._fields(NULL, known, self._space(opener + 1), opener, depth) + 1)
         self.roles_met |= field.role
         self.visitor.enter(field, span(NULL, 0), span(opener + 1, 0))
-        cdef const char* closer = self._fields(field.shape, self._space(opener + 1), opener, depth)
+        cdef const char* closer = self._fields(field.shape, known, self._space(opener + 1), opener, depth)
         self.visitor.leave(field, span(opener + 1, closer - opener - 1))
         return self._space(closer + 1)
 
-    cdef inline const char* _scalar(self, const Field* field, const char* at) except NULL:
+    cdef inline const char* _scalar(
+        self, const Field* field, const Member* member, const char* at
+    ) except NULL:
         cdef bint is_negative = at[0] == c"-"
         if is_negative:
             at = self._space(at + 1)
         cdef const char* end = self._skip(at, IN_SCALAR)
         if end == at:
             self._expected(at, "a value")
+        cdef Span word = span(at, end - at)
+        if member:
+            if not takes_word(member, word):
+                self._note("WRONG_VALUE", at, member.owner, member.name, word)
+            self.is_set = member.has_presence or not member.bit or not is_default(member, word)
         if field:
-            self.visitor.number(field, ("-" if is_negative else "") + to_text(span(at, end - at)))
+            self._visit_number(field, word, is_negative)
         return self._space(end)
+
+    cdef int _visit_number(self, const Field* field, Span word, bint is_negative) except -1:
+        return self.visitor.number(field, ("-" if is_negative else "") + to_text(word))
 
     cdef inline const char* _string(self, const char* start) except NULL:
         cdef const char* at = start
@@ -308,7 +401,10 @@ cdef class TextReader(Reader):
         return sum([block.count(newline) for block in self.content.blocks(at - self.start)]) + 1
 
     cdef int _expected(self, const char* at, str what) except -1:
-        found = self.content.read(at - self.start, 20).partition(b"\n")[0].decode("utf-8", "replace")
+        excerpt = self.content.read(at - self.start, EXCERPT)
+        # Unless it is told that the text ends here, the decoder leaves out a character that is cut.
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        found = decoder.decode(excerpt, len(excerpt) < EXCERPT).partition("\n")[0]
         return self._fail(at, f"expected {what}, found {repr(found) if found else 'the end of the file'}")
 
     cdef int _fail(self, const char* at, str problem) except -1:

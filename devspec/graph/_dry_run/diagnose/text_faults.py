@@ -1,11 +1,88 @@
 """Finds what TensorFlow's parser refuses in a text file that devspec has read."""
 
-from collections.abc import Iterator
+import codecs
+import os
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 
+from devspec._errors import shorten
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
+from devspec.graph._problems import ProblemKind
 from devspec.graph._storage.model import Model
+from devspec.graph._wire import text_fields
+from devspec.graph._wire.content import Content
+from devspec.graph._wire.text import TextReader
+from devspec.graph._wire.text_fault import Mistake, TextFault
+
+_SCALARS = {"string": "a quoted string", "int": "an integer", "float": "a number", "bool": "true or false"}
 
 
 def text_faults(model: Model) -> Iterator[Diagnostic]:
     """Yields the first fault of the text, if there is one. All graphs of the model have been read by now."""
-    yield from ()
+    if not isinstance(model.reader, TextReader):
+        return
+    cause, fault = _wrong_encoding(model), model.reader.first_fault
+    if fault and not cause:
+        cause = f"line {fault.line}: {_describe(fault)}"
+    if cause:
+        message = f"TensorFlow cannot parse the text: {cause}"
+        yield Diagnostic(ProblemKind.BROKEN_GRAPH, "", 1, [], message, key="text")
+
+
+def _wrong_encoding(model: Model) -> str:
+    """Returns what is wrong with the encoding, or "". A user's own code decodes any other file."""
+    if os.path.basename(model.label or "") != "saved_model.pbtxt":
+        return ""
+    if model.encoding != "utf-8":
+        return "it is in UTF-16. Save it as UTF-8, without a byte-order mark."
+    if model.reader.content.read(0, len(codecs.BOM_UTF8)) == codecs.BOM_UTF8:
+        return "it starts with a byte-order mark. Save it as UTF-8 without one."
+    if line := _first_line_not_in_utf8(model.reader.content):
+        return f"line {line} is not in UTF-8. Save the file as UTF-8."
+    return ""
+
+
+def _first_line_not_in_utf8(content: Content) -> int | None:
+    if all(block.isascii() for block in content.blocks(len(content))):
+        return None
+    decoder, line = codecs.getincrementaldecoder("utf-8")(), 1
+    try:
+        for block in content.blocks(len(content)):
+            line += decoder.decode(block).count("\n")
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError as error:
+        return line + error.object.count(b"\n", 0, error.start)
+    return None
+
+
+def _describe(fault: TextFault) -> str:
+    fields = text_fields.messages()[fault.message]
+    if fault.mistake is Mistake.UNKNOWN_FIELD:
+        advice = _nearest(fault.field, fields)
+        if fields and not advice:
+            advice = f" It has {', '.join(fields)}."
+        return f"{fault.message} has no field {shorten(fault.field)}.{advice}"
+    held, subject = fields[fault.field], f"the field {shorten(fault.field)} of {fault.message}"
+    if fault.mistake is Mistake.REPEATED:
+        rivals = [name for name, other in fields.items() if held.oneof and other.oneof == held.oneof]
+        if len(rivals) > 1:
+            return f"{subject} is a second value, and only one of {', '.join(rivals)} may be given."
+        return f"{subject} is given twice. Keep one."
+    if fault.mistake is Mistake.LIST:
+        return f"{subject} takes one value, and not a list."
+    if fault.mistake is Mistake.NO_COLON:
+        return f"{subject} needs a colon after its name."
+    values = text_fields.enums().get(held.name)
+    if values is None:
+        wanted = _SCALARS.get(held.name, "a message in braces")
+        return f"{subject} takes {wanted}" + (f", not {shorten(fault.word)}." if fault.word else ".")
+    if not fault.word:
+        return f"{subject} takes a bare word, such as {values[1]}."
+    return f"{held.name} has no value {shorten(fault.word)}.{_nearest(fault.word, values)}"
+
+
+def _nearest(word: str, names: Iterable[str]) -> str:
+    """Returns a sentence that offers the name which is most like `word`, or "" if none is."""
+    by_lower_case = {name.lower(): name for name in names}
+    close = get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    return f" Did you mean {shorten(by_lower_case[close[0]])}?" if close else ""

@@ -1,0 +1,128 @@
+"""The tables of `text_fields` as C structs, against which the text reader checks each field."""
+
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memchr, memset, strlen
+
+from devspec._native.buffer cimport Buffer
+from devspec._native.span cimport Span, bytes_span, equal, literal, span
+
+from devspec.graph._wire import text_fields
+
+_SCALARS = {"string": STRING, "int": INTEGER, "float": FLOAT, "bool": BOOL}
+
+
+@cython.final
+cdef class Types:
+    """Owns the compiled form of each message and enum."""
+
+    def __cinit__(self):
+        self._compiled, self._owners = {}, []
+
+    cdef const Type* named(self, str name) except NULL:
+        if name in self._compiled:
+            return <Type*>(<Buffer>self._compiled[name]).data
+        enums = text_fields.enums()
+        fields = dict.fromkeys(enums[name]) if name in enums else text_fields.messages()[name]
+        cdef size_t size = sizeof(Type) + len(fields) * sizeof(Member)
+        memory = self._compiled[name] = Buffer(size)
+        cdef Type* compiled = <Type*>memset((<Buffer>memory).data, 0, size)
+        cdef Member* member
+        cdef uint8_t slot
+        cdef int at
+        compiled.name, compiled.members = self._keep(name), <Member*>(compiled + 1)
+        for at, (field_name, field) in enumerate(fields.items()):
+            member = &compiled.members[at]
+            member.name, member.owner = self._keep(field_name), compiled
+            slot = first_slot(member.name)
+            while compiled.slots[slot]:
+                slot += 1
+            compiled.slots[slot] = <uint8_t>(at + 1)
+            if field is None:
+                continue
+            if field.name in _SCALARS:
+                member.holds = _SCALARS[field.name]
+            else:
+                member.holds, member.type = ENUM if field.name in enums else MESSAGE, self.named(field.name)
+            if not field.is_repeated:
+                member.bit = <uint32_t>1 << at
+                member.excludes = member.bit | _members_of(field.oneof, fields)
+                member.has_presence = bool(field.oneof)
+        return compiled
+
+    cdef Span _keep(self, str name) except *:
+        self._owners.append(name.encode())
+        return bytes_span(self._owners[-1])
+
+
+cdef object _members_of(str oneof, dict fields):
+    """Returns a bit for each field in this oneof."""
+    if not oneof:
+        return 0
+    return sum([2 ** at for at, field in enumerate(fields.values()) if field.oneof == oneof])
+
+
+cdef Types _types = None
+
+
+cdef const Type* root_with(Span field) except? NULL:
+    """Returns the message that a file holds if this is one of its top-level fields."""
+    global _types
+    cdef Types types
+    if _types is None:
+        # Another thread may come here too. It must see only finished tables, and those must never be freed.
+        types = Types()
+        types.named("SavedModel")
+        with cython.critical_section(text_fields):
+            if _types is None:
+                _types = types
+    for name in ("SavedModel", "MetaGraphDef", "GraphDef"):
+        if member_named(_types.named(name), field):
+            return _types.named(name)
+    return NULL
+
+
+cdef inline bint _is_made_of(Span word, const char* characters) noexcept:
+    cdef Py_ssize_t at
+    for at in range(word.size):
+        if not memchr(characters, word.start[at], strlen(characters)):
+            return False
+    return True
+
+
+cdef inline bint _is_integer(Span word) noexcept:
+    cdef Py_ssize_t at = 0
+    while at < word.size and c"0" <= word.start[at] <= c"9":
+        at += 1
+    if at == word.size:
+        return True
+    is_hexadecimal = word.size > 2 and word.start[0] == c"0" and word.start[1] in b"xX"
+    return is_hexadecimal and _is_made_of(span(word.start + 2, word.size - 2), "0123456789abcdefABCDEF")
+
+
+cdef inline bint _is_false(Span word) noexcept:
+    return equal(word, literal("false")) or equal(word, literal("False")) or equal(word, literal("f"))
+
+
+cdef inline bint _is_true(Span word) noexcept:
+    return equal(word, literal("true")) or equal(word, literal("True")) or equal(word, literal("t"))
+
+
+cdef bint takes_word(const Member* field, Span word) noexcept:
+    """Whether the field can hold this value, which has no quotes or sign. A number's range is not checked."""
+    if field.holds == INTEGER:
+        return _is_integer(word)
+    if field.holds == ENUM:
+        return member_named(field.type, word) != NULL or _is_integer(word)
+    if field.holds == BOOL:
+        return _is_true(word) or _is_false(word) or (word.size == 1 and word.start[0] in b"01")
+    if field.holds == FLOAT:  # only how it starts, as `inf` and `nan` have many spellings
+        return word.start[0] in b"+.0123456789iInN"
+    return False
+
+
+cdef bint is_default(const Member* field, Span word) noexcept:
+    """Whether this value is zero, in any of its spellings."""
+    if field.holds == ENUM and equal(word, field.type.members[0].name):
+        return True
+    return _is_false(word) or (word.start[0] == c"0" and _is_made_of(word, "0xX."))

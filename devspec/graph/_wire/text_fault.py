@@ -1,0 +1,27 @@
+"""The record of a place where protobuf's own parser would stop, in a text that devspec can read."""
+
+import enum
+from typing import NamedTuple
+
+
+class Mistake(enum.Enum):
+    """What is wrong with a field."""
+
+    UNKNOWN_FIELD = enum.auto()
+    REPEATED = enum.auto()
+    """The field is single, and it or another member of its oneof is set already."""
+    LIST = enum.auto()
+    """The field is single, and its value is in square brackets."""
+    NO_COLON = enum.auto()
+    WRONG_VALUE = enum.auto()
+
+
+class TextFault(NamedTuple):
+    """One mistake in the field `field` of a message of the type `message`."""
+
+    mistake: Mistake
+    line: int
+    message: str
+    field: str
+    word: str
+    """For a wrong value that is a bare word, that word. Otherwise it is empty."""
