@@ -2,11 +2,18 @@
 
 LOCAL = "/job:localhost/replica:0/task:0"
 CPU, CPU_1, GPU, GPU_1 = (f"{LOCAL}/device:{name}" for name in ("CPU:0", "CPU:1", "GPU:0", "GPU:1"))
+_UNKNOWN_SHAPE = "shape { unknown_rank: true }"
+_FILLERS = {
+    "Const": {"value": "tensor { }"},
+    **{kind: {"shape": _UNKNOWN_SHAPE} for kind in ("VarHandleOp", "VariableV2", "NcclBroadcast")},
+}
+"""Values for the attributes that an op requires, and that do not affect its placement."""
 
 
 def op(name, kind, inputs="", device="", beside="", **attributes):
     """An attribute is the text of its value, or just a dtype such as "FLOAT"."""
     values = {key: f"type: DT_{value}" if value.isupper() else value for key, value in attributes.items()}
+    values = _FILLERS.get(kind, {}) | values
     if beside:
         values["_class"] = "list { " + " ".join(f's: "loc:@{other}"' for other in beside.split()) + " }"
     parts = [

@@ -25,6 +25,9 @@ HEADER = """\
 # Blank lines separate the blocks. The first describes the build, and each of the others an op:
 #   in, out   arguments, as [&]TYPE[*COUNT]. & marks a reference. TYPE is a dtype, or $attribute for an
 #             attribute that holds a type or a list of types. COUNT names an attribute.
+#   names     the names of the outputs, by which the nodes of a function take them
+#   needs     the attributes that have no default
+#   removed   the first version of graphs that may not use the op
 #   default   the default values of the attributes that matter to placement
 #   exempt    the op need not share a device with its resource and reference inputs
 #   stateful  the op has an effect besides its outputs
@@ -190,6 +193,11 @@ def op_lines(op, kernels: set[Kernel], is_exempt: bool, xla_types: dict | None) 
         yield " ".join(["in", *map(argument, op.input_arg)])
     if op.output_arg:
         yield " ".join(["out", *map(argument, op.output_arg)])
+        yield " ".join(["names", *(output.name for output in op.output_arg)])
+    if required := [attribute.name for attribute in op.attr if not attribute.HasField("default_value")]:
+        yield " ".join(["needs", *required])
+    if op.HasField("deprecation"):
+        yield f"removed {op.deprecation.version}"
     if defaults:
         yield " ".join(["default", *sorted(defaults)])
     if is_exempt:
@@ -216,6 +224,7 @@ def build_lines() -> Iterator[str]:
     header = min(Path(tf.sysconfig.get_include()).rglob("cuda_config.h")).read_text()
     cuda = re.search(r'TF_CUDA_VERSION "(\d+\.\d+)', header)[1]
     yield f"build {platform.system()} {platform.machine().replace('_', '-')}, CUDA {cuda}"
+    yield f"graph_version {tf.version.GRAPH_DEF_VERSION}"
     for title, names in (("dtypes", DTYPES), ("full_types", FULL_TYPES)):
         yield " ".join([title, *(f"{number}={name}" for number, name in sorted(names.items()) if number)])
 

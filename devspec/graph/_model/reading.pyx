@@ -1,7 +1,7 @@
 """Fills the node tables of a model in one walk."""
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t
+from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer, extend
@@ -21,16 +21,18 @@ from devspec.graph._wire.walk cimport (
 cdef enum:
     ROWS = MEMBERS | VARIABLE | RESOURCE | ARGUMENT_ATTRIBUTES
     MOST_CONSTANTS = 16  # strings in one attribute. A longer list is data, and not a remote call's target.
+    MOST_REQUIRED = 32  # attributes of one op, since each has a bit in a form
     SMALL_VALUE = 400  # bytes, which is enough for one integer in a text file
 
 
-def tables(model, wanted_attributes=None):
+def tables(model, wanted_attributes=None, required_attributes=None):
     """Yields the node table of each graph of a model. An event file is read one graph at a time.
 
     `wanted_attributes(table, op)` returns the keys of the attributes that make up the form of that op's
     nodes. Without that function, the tables leave out everything that only placement needs.
+    `required_attributes(op)` returns the keys of which a form tells only whether its nodes lack them.
     """
-    cdef _TableBuilder builder = _TableBuilder(wanted_attributes)
+    cdef _TableBuilder builder = _TableBuilder(wanted_attributes, required_attributes)
     for _ in model.steps(builder):
         builder.done.reverse()
         while builder.done:
@@ -41,7 +43,7 @@ def tables(model, wanted_attributes=None):
 cdef class _TableBuilder(Visitor):
     """The visitor that adds a row for each node that the walk meets, and a table for each graph."""
 
-    cdef object wanted_attributes
+    cdef object wanted_attributes, required_attributes
     cdef list done
     cdef NodeTable table
     cdef Node open_rows[<int>MAX_DEPTH + 2]  # a variable can hold others
@@ -50,10 +52,10 @@ cdef class _TableBuilder(Visitor):
     cdef Span key
     cdef Py_ssize_t constants, details_before_attribute
     cdef Buffer attributes, form
-    cdef list wanted_by_op
+    cdef list wanted_by_op, required_by_op
 
-    def __cinit__(self, wanted_attributes):
-        self.done, self.wanted_attributes = [], wanted_attributes
+    def __cinit__(self, wanted_attributes, required_attributes):
+        self.done, self.wanted_attributes, self.required_attributes = [], wanted_attributes, required_attributes
         self.attributes, self.form, self.takes_runs = Buffer(), Buffer(), True
         self.roles = (
             TAG | FUNCTION_NAME | NAME | OP | INPUT | KEY | COLOCATION | CALLEE
@@ -79,7 +81,8 @@ cdef class _TableBuilder(Visitor):
         elif field.role == PART:
             self.rows_before_part = node_count(self.table)
         elif field.role == GRAPH:
-            self.table, self.wanted_by_op, self.key = NodeTable(self.reader), [], literal("")
+            self.table, self.key = NodeTable(self.reader), literal("")
+            self.wanted_by_op, self.required_by_op = [], []
             self.table.is_trace = to_text(field.name).startswith(("partition_", "pre_", "post_"))
         return 0
 
@@ -212,7 +215,8 @@ cdef class _TableBuilder(Visitor):
     cdef int32_t _form(self, int32_t op, const Attribute* attributes, Py_ssize_t count) except -1:
         """Returns the number of a node's form, which is its op together with its wanted attributes.
 
-        The form's key is the op's number, followed by the size and the bytes of each attribute's map entry.
+        The form's key is the op's number, a bit for each required attribute that the node lacks, and then
+        the size and the bytes of each wanted attribute's map entry.
         """
         cdef Py_ssize_t at
         cdef Span entry
@@ -220,8 +224,11 @@ cdef class _TableBuilder(Visitor):
         if self.wanted_attributes is None:
             return 0
         self.form.size = 0
-        put(extend(self.form, sizeof(op)), span(<char*>&op, sizeof(op)))
-        for key in self._wanted_keys(op):
+        if op >= len(self.wanted_by_op):
+            self._ask_for_keys(op)
+        cdef uint32_t[2] head = [op, _lacking(<list>self.required_by_op[op], attributes, count)]
+        put(extend(self.form, sizeof(head)), span(<char*>head, sizeof(head)))
+        for key in <list>self.wanted_by_op[op]:
             for at in range(count):
                 if equal(attributes[at].key, bytes_span(key)):
                     entry = attributes[at].entry
@@ -230,8 +237,24 @@ cdef class _TableBuilder(Visitor):
                     put(extend(self.form, entry.size), entry)
         return number_of(self.table.forms, span(self.form.data, self.form.size))
 
-    cdef list _wanted_keys(self, int32_t op):
+    cdef int _ask_for_keys(self, int32_t op) except -1:
         while len(self.wanted_by_op) <= op:
             op_name = to_text(self.table.ops.keys[len(self.wanted_by_op)])
             self.wanted_by_op.append([key.encode() for key in self.wanted_attributes(self.table, op_name)])
-        return self.wanted_by_op[op]
+            required = self.required_attributes(op_name) if self.required_attributes else ()
+            self.required_by_op.append([key.encode() for key in required[:MOST_REQUIRED]])
+        return 0
+
+
+cdef inline uint32_t _lacking(list keys, const Attribute* attributes, Py_ssize_t count) noexcept:
+    """Returns a bit for each of `keys`, which is set if no attribute has that key."""
+    cdef uint32_t lacking = 0
+    cdef Py_ssize_t number, at
+    cdef Span key
+    for number in range(len(keys)):
+        key, at = bytes_span(keys[number]), 0
+        while at < count and not equal(attributes[at].key, key):
+            at += 1
+        if at == count:
+            lacking |= <uint32_t>1 << number
+    return lacking

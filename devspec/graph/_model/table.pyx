@@ -434,12 +434,18 @@ cdef class NodeTable:
         if not 0 < number < self.forms.count:
             raise IndexError(f"the table has no form {number}")
         cdef Span form = self.forms.keys[number]
-        cdef const char* at = form.start + sizeof(int32_t)
+        cdef const char* at = form.start + 2 * sizeof(int32_t)
         entries = []
         while at < form.start + form.size:
             entries.append((at + 8)[:load64(at)])
             at += 8 + load64(at)
         return to_text(self.ops.keys[load32(form.start)]), entries
+
+    def lacking(self, int32_t number):
+        """Returns a bit for each required attribute of a form's op, which is set if the form lacks it."""
+        if not 0 < number < self.forms.count:
+            raise IndexError(f"the table has no form {number}")
+        return load32(self.forms.keys[number].start + sizeof(int32_t))
 
     cdef str detail_text(self, const Detail* detail):
         if self.new_texts and detail.offset in self.new_texts:
@@ -520,7 +526,10 @@ cdef inline bint _holds_devices(const Detail* detail, frozenset sites) except -1
 
 
 cdef Span _split_input(Input* edge) noexcept:
-    """Set the port of `^NAME`, `NAME`, `NAME:PORT` or, in a function, `NAME:OUTPUT:PORT`. Returns NAME."""
+    """Set the port of `^NAME`, `NAME`, `NAME:PORT` or, in a function, `NAME:OUTPUT:PORT`. Returns NAME.
+
+    `NAME:OUTPUT` has no second colon to end the output's name, so it gets an empty one.
+    """
     cdef Span whole = span(edge.text, edge.source)
     edge.text = NULL
     if edge.port == CONTROL_PORT:
@@ -533,9 +542,10 @@ cdef Span _split_input(Input* edge) noexcept:
         return whole
     cdef const char* at = colon + 1
     while at < whole.start + whole.size:
-        edge.port = edge.port % 100_000_000 * 10 + at[0] - c"0" if c"0" <= at[0] <= c"9" else 0
-        if at[0] == c":":
-            edge.text = colon + 1
+        if c"0" <= at[0] <= c"9":
+            edge.port = edge.port % 100_000_000 * 10 + at[0] - c"0"
+        else:
+            edge.port, edge.text = 0, colon + 1 if at[0] == c":" else literal(":").start
         at += 1
     return span(whole.start, colon - whole.start)
 

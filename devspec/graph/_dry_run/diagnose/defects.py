@@ -1,16 +1,48 @@
 """Finds the faults of a graph that stop TensorFlow whatever the devices are. No edit mends them."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
+from devspec.graph._dry_run.diagnose.broken_calls import broken_calls
+from devspec.graph._dry_run.diagnose.broken_entries import broken_entries
+from devspec.graph._dry_run.diagnose.broken_nodes import broken_nodes
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
+from devspec.graph._dry_run.diagnose.fault import Fault, diagnostics_of
+from devspec.graph._dry_run.diagnose.foreign_ops import python_ops, unknown_ops, unregistered_ops
+from devspec.graph._dry_run.diagnose.reach import Reach
 from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._problems import ProblemKind
 
-PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
-
-def defects(trial: Trial, reported: Container[int], is_live: bool) -> Iterator[Diagnostic]:
-    """Yields the unknown ops, the ops that need Python, and the broken parts that the trial's loader meets.
+def defects(trial: Trial, reported: Iterable[int], is_live: bool) -> list[Diagnostic]:
+    """Returns the unknown ops, the ops that need Python, and the broken parts that the trial's loader meets.
 
     The rows in `reported` have a problem already. `is_live` says that the graph is one of this process.
     """
-    yield from ()
+    structure, setting = trial.structure, trial.setting
+    if structure.is_list_of_names:
+        return []
+    reach, unregistered, taken = Reach(trial), unregistered_ops(trial), set(reported)
+    found: list[Diagnostic] = []
+    if not setting.ignores(ProblemKind.UNKNOWN_OP):
+        found += unknown_ops(trial, reach, unregistered, taken)
+    if not setting.ignores(ProblemKind.PYTHON_OP) and not is_live:
+        found += python_ops(trial, reach, taken)
+    # TensorFlow has pruned and split the graphs of a trace, and never loads them.
+    if not setting.ignores(ProblemKind.BROKEN_GRAPH) and not structure.table.is_trace:
+        taken.update(row for diagnostic in found for row in diagnostic.rows)
+        faults = chain(
+            broken_nodes(structure, reach),
+            broken_calls(trial, reach, unregistered),
+            broken_entries(trial, reach),
+        )
+        found += diagnostics_of(structure.table, _first_causes(faults, taken))
+    return found
+
+
+def _first_causes(faults: Iterable[Fault], taken: set[int]) -> Iterator[Fault]:
+    """Yields the first fault of each row that is not in `taken`, and each fault that has no row."""
+    for fault in faults:
+        if not fault.row or fault.row not in taken:
+            taken.add(fault.row)
+            yield fault

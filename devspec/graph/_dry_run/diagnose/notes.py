@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from devspec._names import fields_of
 from devspec._runtime import parse_or_none
-from devspec.graph._dry_run.diagnose.defects import PYTHON_OPS
+from devspec.graph._dry_run.diagnose.foreign_ops import PYTHON_OPS
 from devspec.graph._dry_run.diagnose.names import NameJudge
 from devspec.graph._dry_run.diagnose.wording import listed
 from devspec.graph._dry_run.loaders.trial import Trial
@@ -41,9 +41,7 @@ def trial_notes(
     structure = trial.structure
     if structure.names.meshes:
         yield NoteKind.DTENSOR.note()
-    if not structure.by_names_alone and any(
-        not form.name for form in structure.forms[1 : described.form_count]
-    ):
+    if structure.is_list_of_names:
         yield NoteKind.NO_OP.note()
     if is_live and (ops := [form.name for form in structure.forms if form.name in PYTHON_OPS]):
         yield NoteKind.PYTHON_OP.note(ops=listed(ops))

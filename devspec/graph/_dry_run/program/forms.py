@@ -1,10 +1,12 @@
 """What an op and its attributes mean to the placer: what the inputs carry, and where there are kernels."""
 
 import re
+from collections.abc import Collection
 
 from devspec.graph._dry_run.program import cpu_limits
 from devspec.graph._dry_run.program.kernels import Argument, Attributes, Kernel, OpDef
 from devspec.graph._dry_run.program.order import Carries, Trait, Traits
+from devspec.graph._dry_run.program.wiring import Ports
 from devspec.graph._dry_run.setting import KNOWN_TYPES
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -27,6 +29,7 @@ _DATASET_OP = re.compile(r".*Dataset(V\d+)?|DatasetFromGraph")
 _CARRIES = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
 _CALL_MARKS = ("_lower_using_switch_merge", "_XlaMustCompile", "_xla_compile_id", "_tpu_replicate")
 _MARKED_OP = re.compile("(Stateful)?PartitionedCall|(Stateless)?(If|Case|While)")
+_MOST_TENSORS = 2**31 - 1
 _PLATFORMS = {"CPU": {"CPU"}, "GPU": {"CUDA", "ROCM"}}
 
 
@@ -46,6 +49,29 @@ def attributes_of(name: str, op: OpDef | None) -> list[str]:
     if name.startswith("Collective"):
         names += ["group_size", "group_key"]
     return list(dict.fromkeys(names))
+
+
+def ports_of(op: OpDef, given: Attributes) -> Ports:
+    """Returns how many tensors an op takes and gives with these attributes, as `NameRangesForNode` does."""
+    attributes = op.defaults | given
+    inputs = [_length(argument, attributes) for argument in op.inputs]
+    outputs = {argument.name: _length(argument, attributes) for argument in op.outputs}
+    return Ports(_total(inputs), _total(outputs.values()), outputs)
+
+
+def _length(argument: Argument, attributes: Attributes) -> int:
+    """Returns the number of tensors in an argument, or -1 if the attributes do not tell."""
+    if argument.repeats:
+        count = "".join(attributes.get(argument.repeats, ()))
+        return min(int(count), _MOST_TENSORS) if re.fullmatch("[0-9]{1,19}", count) else -1
+    if not argument.type.startswith("$"):
+        return 1
+    dtypes = attributes.get(argument.type[1:])
+    return -1 if dtypes is None else len(dtypes)
+
+
+def _total(lengths: Collection[int]) -> int:
+    return -1 if -1 in lengths else min(sum(lengths), _MOST_TENSORS)
 
 
 class Form(Traits):

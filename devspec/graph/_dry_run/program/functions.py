@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from devspec.graph._dry_run.program.forms import CALLS, Form
 from devspec.graph._dry_run.program.kernels import Attributes, OpDef
-from devspec.graph._dry_run.program.messages import read_attributes, read_op
+from devspec.graph._dry_run.program.messages import read_attributes, read_op, read_result_names
 from devspec.graph._dry_run.program.nesting import Recursion, finish
 from devspec.graph._model.calls import CallGraph, closure
 from devspec.graph._model.table import NodeTable
@@ -146,6 +146,10 @@ class Functions:
             scope, signature, attributes, arguments, results, controls, types[0], types[1], unchanged
         )
 
+    def result_names(self, scope: int) -> tuple[list[str], list[str]]:
+        """Returns the results and the control results that a function declares, for less than `function` costs."""
+        return read_result_names(self._table.reader, b"".join(self._table.parts.get((scope, "signature"), ())))
+
     def twin(self, function: Function, device_type: str) -> Function:
         """Returns the implementation of a function that is meant for a device type, or else `function`.
 
@@ -177,6 +181,10 @@ class Functions:
         if row not in self._by_row:
             self._by_row[row] = self._read_call(row)
         return self._by_row[row]
+
+    def calls_read(self) -> dict[int, Call]:
+        """Returns, by row, the calls that have been asked about so far."""
+        return self._by_row
 
     def _read_call(self, row: int) -> Call:
         form, callees = self._forms[self._table.form_number(row)], self._calls.callees.get(row, [])

@@ -43,14 +43,23 @@ class OpDef(NamedTuple):
     """By attribute, the dtypes for which XLA cannot compile the op. None if XLA can never compile it."""
     has_host_output: bool = False
     host_if_string: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+    """The names of the attributes that have no default."""
+    removed_in: int | None = None
+    """The first version of graphs that may not use the op."""
 
     def attributes(self) -> list[str]:
         """Returns the names of the attributes on which the op's types and kernels depend."""
+        names = self.argument_attributes()
+        names.update(name for kernel in self.kernels or () for name in kernel.allowed)
+        return sorted(names)
+
+    def argument_attributes(self) -> set[str]:
+        """Returns the names of the attributes that give the types and the lengths of the op's arguments."""
         arguments = self.inputs + self.outputs
         names = {argument.type[1:] for argument in arguments if argument.type.startswith("$")}
         names.update(argument.repeats for argument in arguments if argument.repeats)
-        names.update(name for kernel in self.kernels or () for name in kernel.allowed)
-        return sorted(names)
+        return names
 
 
 @functools.cache
@@ -75,6 +84,12 @@ def version() -> str:
 
 
 @functools.cache
+def graph_version() -> int:
+    """Returns the version of graphs that this TensorFlow writes, which is its `TF_GRAPH_DEF_VERSION`."""
+    return int(dict(_lines(_table()[0]))["graph_version"][0])
+
+
+@functools.cache
 def enum_names(enum: str) -> dict[int, str]:
     """Returns the name for each number of a TensorFlow enum, which is "dtypes" or "full_types"."""
     return {int(number): name for number, (name,) in _attributes(dict(_lines(_table()[0]))[enum]).items()}
@@ -91,7 +106,7 @@ def _parse(name: str) -> OpDef:
     return OpDef(
         name,
         inputs=list(map(_argument, facts.get("in", ()))),
-        outputs=list(map(_argument, facts.get("out", ()))),
+        outputs=list(map(_argument, facts.get("out", ()), facts.get("names", ()))),
         defaults=_attributes(facts.get("default", [])),
         kernels=[_kernel(words) for first, words in lines if first == "kernel"],
         is_exempt="exempt" in facts,
@@ -99,12 +114,14 @@ def _parse(name: str) -> OpDef:
         xla_lacks=_attributes(facts["xla"]) if "xla" in facts else None,
         has_host_output="host" in facts,
         host_if_string=tuple(facts.get("host_if", ())),
+        required=tuple(facts.get("needs", ())),
+        removed_in=int(facts["removed"][0]) if "removed" in facts else None,
     )
 
 
-def _argument(word: str) -> Argument:
+def _argument(word: str, name: str = "") -> Argument:
     dtype, _, repeats = word.removeprefix("&").partition("*")
-    return Argument(dtype, repeats, word.startswith("&"))
+    return Argument(dtype, repeats, word.startswith("&"), name)
 
 
 def _kernel(words: list[str]) -> Kernel:

@@ -4,7 +4,7 @@ Values are spelled as in the kernel table, such as `float` for DT_FLOAT, so that
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from devspec._errors import shorten
 from devspec.graph._dry_run.program.kernels import Argument, Attributes, OpDef, enum_names
@@ -17,9 +17,39 @@ ParsedMessage = dict[str, list[Any]]
 _ENTRY, _OP, _FULL_TYPE = (
     Plan(message, None) for message in (schema.ATTRIBUTE_ENTRY, schema.OP_DEFINITION, schema.FULL_TYPE)
 )
+_RESULTS = Plan(
+    schema.Message(
+        output_arg=schema.Nested(3, schema.Message(name=schema.Text(1))), control_output=schema.Text(20)
+    ),
+    None,
+)
+_VERSIONS = Plan(schema.PARTS["versions"], None)
 _REF_OFFSET = 100
 _CONTAINERS = frozenset({"tensor", "array", "ragged", "iterator", "optional", "product"})
 _HOST_TYPES = frozenset({"dataset", "mutex_lock", "string"})
+
+
+class Versions(NamedTuple):
+    """Which releases wrote a graph and may read it, like TensorFlow's `VersionDef`."""
+
+    producer: int
+    min_consumer: int
+    bad_consumers: list[int]
+
+
+def read_versions(reader: Reader, bodies: Iterable[bytes]) -> Versions:
+    """Returns the versions in a graph's `versions` field, which may come in several parts."""
+    parts = [parse(reader, body, _VERSIONS, "the field `versions`") for body in bodies]
+    producers, lowest, bad = (
+        [number for part in parts for number in integers(part, name)] for name in Versions._fields
+    )
+    return Versions(producers[-1] if producers else 0, lowest[-1] if lowest else 0, bad)
+
+
+def read_result_names(reader: Reader, body: bytes) -> tuple[list[str], list[str]]:
+    """Returns the names of the results in a function's signature, and those of its control results."""
+    fields = parse(reader, body, _RESULTS, "the signature of an op or a function")
+    return [last(result, "name", "") for result in fields.get("output_arg", ())], fields.get("control_output", [])
 
 
 def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:

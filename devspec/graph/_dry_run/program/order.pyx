@@ -142,22 +142,6 @@ cdef class Order:
             return False
         return (<Traits>self._forms[node_at(self.table, source).form]).traits & NEXT_ITERATION != 0
 
-    def missing_inputs(self):
-        """Returns a row for each name that is used as an input, but that no node has."""
-        cdef Input* edge = first_input(self.table, 1)
-        found = set()
-        while edge < first_input(self.table, node_count(self.table)):
-            if node_at(self.table, edge.source).role == NO_ROLE:
-                found.add(edge.source)
-            edge += 1
-        return found
-
-    def forms_in(self, int32_t scope):
-        self.table.check_scope(scope)
-        cdef int32_t* first = first_member(self.table, scope)
-        cdef Py_ssize_t at, count = first_member(self.table, scope + 1) - first
-        return {self._forms[node_at(self.table, first[at]).form] for at in range(count)}
-
     def form(self, int32_t row):
         return self._forms[self.table.checked(row).form]
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from devspec._names import LOCAL_CPU
 from devspec._parse import MAX_NAME_LENGTH
 from devspec.graph._dry_run.program.entries import EntryPoints
-from devspec.graph._dry_run.program.forms import Form, attributes_of
+from devspec.graph._dry_run.program.forms import Form, attributes_of, ports_of
 from devspec.graph._dry_run.program.functions import Functions
 from devspec.graph._dry_run.program.kernels import OpDef, recorded_op
-from devspec.graph._dry_run.program.messages import is_host_type, read_attributes, read_op
+from devspec.graph._dry_run.program.messages import Versions, is_host_type, read_attributes, read_op, read_versions
 from devspec.graph._dry_run.program.order import Order
+from devspec.graph._dry_run.program.wiring import Ports
 from devspec.graph._dry_run.setting import Setting, Target
 from devspec.graph._errors import GraphError, located
 from devspec.graph._model.calls import CallGraph
@@ -20,7 +21,7 @@ from devspec.graph._model.places import places_in
 from devspec.graph._model.reading import tables
 from devspec.graph._model.resources import Resources
 from devspec.graph._model.sites import find_sites
-from devspec.graph._model.table import NodeTable
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._problems import ProblemKind
 from devspec.graph._storage.model import Model
 
@@ -31,11 +32,16 @@ _ANYWHERE = Setting(Target([LOCAL_CPU]))
 
 
 def structures(model: Model, setting: Setting = _ANYWHERE) -> Iterator["Structure"]:
-    return (Structure(table, setting) for table in tables(model, _wanted_attributes))
+    return (Structure(table, setting) for table in tables(model, _wanted_attributes, _required_attributes))
 
 
 def _wanted_attributes(table: NodeTable, name: str) -> list[str]:
     return attributes_of(name, _op_named(table, name))
+
+
+def _required_attributes(name: str) -> tuple[str, ...]:
+    op = recorded_op(name)
+    return op.required if op else ()
 
 
 def _op_named(table: NodeTable, name: str) -> OpDef | None:
@@ -98,6 +104,33 @@ class Structure:
         if name == "TRTEngineOp" and self._setting.declares(name) and not self.by_names_alone:
             form.priorities = {"GPU": 0}  # no build of TF-TRT has a kernel for a CPU
         return form
+
+    @property
+    def is_list_of_names(self) -> bool:
+        """Whether the graph has nodes, and none of them has an op."""
+        forms = self.forms[1 : self.table.form_count]
+        return bool(forms) and not any(form.name for form in forms)
+
+    @functools.cached_property
+    def versions(self) -> Versions:
+        return read_versions(self.table.reader, self.table.parts.get((TOP_LEVEL, "versions"), ()))
+
+    @functools.cached_property
+    def ports(self) -> list[Ports]:
+        """The `Ports` of each of the table's forms. Those of a custom op are unknown."""
+        return list(map(self._ports, self.forms[: self.table.form_count]))
+
+    def _ports(self, form: Form) -> Ports:
+        if form.is_function:
+            op: OpDef | None = self.functions.function(self.calls.scope_of[form.name]).signature
+        else:
+            op = recorded_op(form.name)
+        return ports_of(op, form.attributes) if op else Ports()
+
+    def lacking_attributes(self, number: int) -> list[str]:
+        """Returns the attributes without a default that the nodes of one of the table's forms lack."""
+        required, bits = _required_attributes(self.forms[number].name), self.table.lacking(number)
+        return [name for at, name in enumerate(required) if bits >> at & 1]
 
     def made_form(self, name: str, dtype: str, count: int = 1) -> int:
         """Returns the form number for a node that TensorFlow adds, with `count` inputs of one dtype."""

@@ -1,0 +1,133 @@
+"""Finds the functions that are missing, lack a result, call themselves, or are called wrongly."""
+
+import graphlib
+from collections.abc import Container, Iterator
+
+from devspec._errors import shorten
+from devspec.graph._dry_run.diagnose.fault import Fault
+from devspec.graph._dry_run.diagnose.foreign_ops import TRACED_FUNCTION
+from devspec.graph._dry_run.diagnose.reach import Reach
+from devspec.graph._dry_run.diagnose.wording import counted, listed
+from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.program import kernels
+from devspec.graph._dry_run.program.forms import CALLS
+from devspec.graph._dry_run.program.functions import CallKind
+from devspec.graph._dry_run.program.messages import read_result_names
+from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._model.places import location_of
+from devspec.graph._model.table import TOP_LEVEL
+from devspec.graph._wire.walk import Role
+
+
+def broken_calls(trial: Trial, reach: Reach, unregistered: Container[str]) -> Iterator[Fault]:
+    yield from _missing_functions(trial, reach, unregistered)
+    yield from _missing_results(trial.structure, reach)
+    yield from _own_ops(trial.structure, reach)
+    yield from _recursion(trial.structure, reach)
+    yield from _misfits(trial.structure, reach)
+    yield from _surplus_outputs(trial.structure, reach)
+
+
+def _is_lowered(structure: Structure, row: int) -> bool:
+    return structure.order.form(row).attributes.get("_lower_using_switch_merge") == ("true",)
+
+
+def _missing_functions(trial: Trial, reach: Reach, unregistered: Container[str]) -> Iterator[Fault]:
+    """The placer looks up the function of each call, and of what it lowers. Other ops do so when they run."""
+    structure, table = trial.structure, trial.structure.table
+
+    def fault(row: int, name: str) -> Fault:
+        what = f"calls the function {shorten(name)}, which the library lacks" if name else "names no function"
+        return Fault("function", row, f"The {location_of(table, row)} {what}.")
+
+    traced = {form.name for form in structure.forms if TRACED_FUNCTION.fullmatch(form.name)}
+    for row in table.rows_of_ops({name for name in traced if name in unregistered}):
+        if table.scope(row) in reach.instantiated:
+            yield fault(row, table.op(row))
+    # An attribute may also name an op, as that of a SymbolicGradient does.
+    absent = {it for it in structure.calls.missing if not kernels.recorded_op(it) and not trial.setting.declares(it)}
+    names = {row: "" for row in table.rows_of_ops(CALLS) if row not in structure.calls.callees}
+    if structure.calls.missing:
+        for row, _, name in table.callees():
+            if name in absent:
+                names[row] = name
+            elif names.get(row) == "":
+                del names[row]
+    run = reach.run(names)
+    for row, name in names.items():
+        scope, is_looked_up = table.scope(row), table.op(row) in CALLS or _is_lowered(structure, row)
+        is_met = scope in reach.reached or scope in reach.imported
+        if row in run or scope in reach.by_python or (is_looked_up and is_met):
+            yield fault(row, name)
+
+
+def _missing_results(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    table = structure.table
+    for function, scope in structure.calls.scope_of.items():
+        names, _ = structure.functions.result_names(scope)
+        lacking = set(names).difference(map(table.name, table.members(scope, Role.RESULT)))
+        if lacking and scope in reach.instantiated:
+            yield Fault("result", 0, f'The function "{function}" does not return its result {listed(lacking)}.')
+
+
+def _own_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    """Follows `ValidateFunctionNotRecursive`, with which the C API's loader refuses a whole SavedModel."""
+    table = structure.table
+    for row, callees in structure.calls.callees.items():
+        scope = table.scope(row)
+        if callees[0] == ("", scope) and (reach.has_runs or scope in reach.instantiated):
+            what = "has the name of its own function as its op, which TensorFlow refuses"
+            yield Fault("own op", row, f"The {location_of(table, row)} {what}.")
+
+
+def _recursion(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    """Follows `_sort_function_defs`: Python's loader makes each function after those that it calls."""
+    table, calls = structure.table, structure.calls
+    called = {
+        scope: [callee.scope for row in calls.calls_in[scope] for callee in calls.callees[row]]
+        for scope in reach.by_python
+    }
+    try:
+        graphlib.TopologicalSorter(called).prepare()
+    except graphlib.CycleError as error:
+        callee, caller = error.args[1][:2]
+        row = next(it for it in calls.calls_in[caller] if callee in (scope for _, scope in calls.callees[it]))
+        what = "makes a recursive call, and Python's loader refuses a library that has one"
+        yield Fault("recursion", row, f"The {location_of(table, row)} {what}.")
+
+
+def _misfits(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    """A call's arguments are counted when it runs, or when it is lowered."""
+    table, functions = structure.table, structure.functions
+    lowered = {row for row in functions.misfits if _is_lowered(structure, row)}
+    if not reach.has_session:  # Python lowers only what is left of the top level once it is pruned
+        lowered = {row for row in lowered if table.scope(row) != TOP_LEVEL}
+    rows = reach.run(functions.misfits) | {row for row in lowered if table.scope(row) in reach.reached}
+    for row in sorted(rows):
+        call, passed = functions.call(row), len(table.inputs(row))
+        if call.kind in (CallKind.COND, CallKind.CASE):  # the first input chooses the branch
+            passed = max(passed - 1, 0)
+        sizes = [
+            f"{shorten(it.signature.name)} takes {len(it.arguments):,} and returns {len(it.results):,}"
+            for it in call.functions[:3]
+        ]
+        what = f"passes {counted(passed, 'argument')}, but {', and '.join(sizes)}"
+        yield Fault("call", row, f"The {location_of(table, row)} {what}.")
+
+
+def _surplus_outputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    """A call may declare more outputs than its function has results, as long as no node takes them."""
+    table, results = structure.table, {}
+    for row, call in structure.functions.calls_read().items():
+        if call.kind is not CallKind.OTHER and call.functions:
+            count = len(call.functions[-1].results)
+            if structure.ports[table.form_number(row)].output_count > count:
+                results[row] = count
+    if not results:
+        return
+    users = table.users(results)
+    for row in sorted(reach.run(user for taking in users.values() for user in taking)):
+        for source, port in table.inputs(row):
+            if source in results and port >= results[source]:
+                what = f"has a function with {counted(results[source], 'result')}, but its output {port} is used"
+                yield Fault("call", source, f"The {location_of(table, source)} {what}.")

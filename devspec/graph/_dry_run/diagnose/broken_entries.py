@@ -1,0 +1,82 @@
+"""Finds the faults around a graph's nodes: in its versions, its entry points and its object graph."""
+
+from collections.abc import Iterator
+
+from devspec._errors import shorten
+from devspec.graph._dry_run.diagnose.fault import Fault
+from devspec.graph._dry_run.diagnose.reach import Reach
+from devspec.graph._dry_run.diagnose.wording import counted, entry_name
+from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.program import kernels
+from devspec.graph._dry_run.program.entries import EntryPoint
+from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._model.table import TOP_LEVEL
+
+
+def broken_entries(trial: Trial, reach: Reach) -> Iterator[Fault]:
+    if TOP_LEVEL in reach.imported:
+        yield from _version_faults(trial.structure)
+        if reach.has_runs:
+            yield from _missing_tensors(trial, reach)
+    if reach.has_objects:
+        yield from _object_faults(trial.structure)
+
+
+def _version_faults(structure: Structure) -> Iterator[Fault]:
+    """Follows `CheckVersions`."""
+    versions, own = structure.versions, kernels.graph_version()
+    reader = f"TensorFlow {kernels.version()} reads graphs as version {own}"
+    if versions.min_consumer > own:
+        needed = f"its `min_consumer` is {versions.min_consumer}"
+        yield Fault("version", 0, f"The graph needs a newer TensorFlow: {needed}, and {reader}.")
+    elif own in versions.bad_consumers:
+        yield Fault("version", 0, f"{reader}, which the graph lists in its `bad_consumers`.")
+
+
+def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:
+    """Python's loader cuts every signature out of the graph, and a session only those that are called."""
+    structure, chosen = trial.structure, trial.setting.signatures
+    table, runs = structure.table, dict(structure.entries.loading)
+    for name, run in structure.entries.signatures.items():
+        if chosen is None or name in chosen or not reach.has_session:
+            runs[EntryPoint("signature", name)] = run
+    rows = table.rows_named(name for run in runs.values() for name, _ in run.feeds + run.fetches if name)
+    for entry, run in runs.items():
+        for name, port in dict.fromkeys(run.feeds + run.fetches):
+            if name in rows:
+                count = structure.ports[table.form_number(rows[name])].output_count
+                # Port 0 also stands for a node that is only run, and that need have no output.
+                if count < 0 or port < max(count, 1):
+                    continue
+                what = f"the output {port} of {shorten(name)}, which has {counted(count, 'output')}"
+            elif name or entry.kind == "signature":
+                what = f"{shorten(name)}, which is no node"
+            else:
+                continue
+            subject = entry_name(entry)
+            yield Fault("entry", 0, f"{subject[0].upper()}{subject[1:]} needs {what}.")
+    for entry in trial.broken_entries:
+        if entry not in runs and not reach.has_objects:
+            yield Fault("entry", 0, f"The graph lacks a node for {entry_name(entry)}.")
+
+
+def _object_faults(structure: Structure) -> Iterator[Fault]:
+    """Python's loader makes every object and binds every function, whether or not it is called."""
+    entries, library = structure.entries, structure.calls.scope_of
+    count = len(entries.objects)
+    nowhere = f"but the object graph has {counted(count, 'object')}"
+    named = dict.fromkeys(name for saved in entries.objects for name in saved.functions)
+    for name in named | dict.fromkeys(entries.captures):
+        if name not in library:
+            what = f"the function {shorten(name)}, which the library lacks"
+            yield Fault("saved function", 0, f"The object graph names {what}.")
+    for name, numbers in entries.captures.items():
+        for number in numbers:
+            if not 0 <= number < count:
+                what = f"has the object {number} among its bound inputs"
+                yield Fault("bound input", 0, f'The function "{name}" {what}, {nowhere}.')
+    for parent, saved in enumerate(entries.objects):
+        for name, number in saved.children.items():
+            if not 0 <= number < count:
+                what = f"The child {shorten(name)} of the object {parent} is the object {number}"
+                yield Fault("child", 0, f"{what}, {nowhere}.")

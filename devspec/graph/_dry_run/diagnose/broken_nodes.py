@@ -1,0 +1,121 @@
+"""Finds the nodes whose ops, attributes, names or inputs TensorFlow refuses.
+
+It follows `GraphConstructor` and `ValidateNodeDef`, and for functions `InstantiateFunction`.
+"""
+
+from collections.abc import Iterator
+
+from devspec._errors import shorten
+from devspec.graph._dry_run.diagnose.fault import Fault
+from devspec.graph._dry_run.diagnose.reach import Reach
+from devspec.graph._dry_run.diagnose.wording import counted, listed
+from devspec.graph._dry_run.program import kernels
+from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._dry_run.program.wiring import Miswiring, miswired, rows_of_forms
+from devspec.graph._model.places import location_of
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
+from devspec.graph._wire.walk import Role
+
+
+def broken_nodes(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    yield from _without_ops(structure, reach)
+    yield from _repeated_names(structure.table, reach)
+    yield from _lacking_attributes(structure, reach)
+    yield from _removed_ops(structure, reach)
+    yield from _bad_inputs(structure, reach)
+
+
+def _without_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    table = structure.table
+    forms = {number for number in range(1, table.form_count) if not structure.forms[number].name}
+    for row in rows_of_forms(table, forms):
+        if table.scope(row) in reach.instantiated:
+            yield Fault("op", row, f"The {location_of(table, row)} has no op.")
+
+
+def _repeated_names(table: NodeTable, reach: Reach) -> Iterator[Fault]:
+    """A v1 Session refuses a repeated name even in a function that nothing calls."""
+    for row in table.repeats:
+        if reach.has_session or table.scope(row) in reach.imported:
+            yield Fault("name", row, f"The {location_of(table, row)} has the name of an earlier node.")
+
+
+def _lacking_attributes(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    table = structure.table
+    lacking = {
+        number: structure.lacking_attributes(number)
+        for number in range(1, table.form_count)
+        if table.lacking(number)
+    }
+    for row in rows_of_forms(table, lacking):
+        if table.scope(row) in reach.instantiated:
+            names = lacking[table.form_number(row)]
+            noun = "attributes" if len(names) > 1 else "attribute"
+            place = location_of(table, row)
+            yield Fault("attribute", row, f"The {place} lacks the {noun} {listed(names)}, which {place.op} needs.")
+
+
+def _removed_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    """Follows `CheckOpDeprecation`. Python imports a function as if this TensorFlow had written it."""
+    table = structure.table
+    ops = filter(None, map(kernels.recorded_op, {form.name for form in structure.forms}))
+    removed_in = {op.name: op.removed_in for op in ops if op.removed_in is not None}
+    rows = table.rows_of_ops(removed_in)
+    too_new = {row for row in rows if structure.versions.producer >= removed_in[table.op(row)]}
+    refused = reach.run(too_new) | {row for row in too_new if table.scope(row) in reach.imported}
+    for row in rows:
+        if row in refused or (table.scope(row) != TOP_LEVEL and table.scope(row) in reach.by_python):
+            place = location_of(table, row)
+            yield Fault(
+                "removed op",
+                row,
+                f"The {place} has the op {place.op}, which TensorFlow removed in version "
+                f"{removed_in[place.op]} of its graphs.",
+            )
+
+
+def _bad_inputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    table, ports = structure.table, structure.ports
+    for row, fault, source, port, output in miswired(table, ports):
+        scopes = reach.by_python if fault == Miswiring.WHOLE_OUTPUT else reach.instantiated
+        if table.scope(row) not in scopes or _is_undeclared_result(structure, row):
+            continue
+        if fault == Miswiring.INPUT_COUNT:
+            given, taken = len(table.inputs(row)), ports[table.form_number(row)].input_count
+            what = f"has {counted(given, 'input')}, but its op {shorten(table.op(row))} takes {taken:,}"
+        elif fault == Miswiring.LATE_INPUT:
+            what = "has an input after a control input, but control inputs must come last"
+        elif fault == Miswiring.NO_SOURCE:
+            what = f"needs {shorten(table.name(source))}, which is no node"
+        elif _may_be_a_list(structure, source):
+            continue
+        elif output or not table.scope(row) or table.role(source) == Role.ARGUMENT:
+            tensor = shorten(f"{output}:{port}") if output else port
+            what = f"takes the output {tensor} of {shorten(table.name(source))}, which has no such output"
+        else:
+            what = f"takes an output of {shorten(table.name(source))} that is not written as NODE:OUTPUT:INDEX"
+        yield Fault(Miswiring(fault).name, row, f"The {_user(table, row)} {what}.")
+
+
+def _is_undeclared_result(structure: Structure, row: int) -> bool:
+    """Whether a row is a result that its function's signature does not list, and that is thus never read."""
+    table = structure.table
+    if table.role(row) != Role.RESULT:
+        return False
+    results, controls = structure.functions.result_names(table.scope(row))
+    return table.name(row) not in results if table.name(row) else not controls
+
+
+def _may_be_a_list(structure: Structure, row: int) -> bool:
+    """Whether a row is an argument of a function whose attributes decide how many tensors it takes."""
+    if structure.table.role(row) != Role.ARGUMENT:
+        return False
+    return bool(structure.functions.function(structure.table.scope(row)).signature.argument_attributes())
+
+
+def _user(table: NodeTable, row: int) -> str:
+    """Returns the words for a row that has inputs, which is a node or a result of a function."""
+    if table.role(row) != Role.RESULT:
+        return str(location_of(table, row))
+    result = f'result "{table.name(row)}"' if table.name(row) else "control result"
+    return f'{result} of function "{table.scope_names[table.scope(row)]}"'

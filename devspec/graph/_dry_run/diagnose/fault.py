@@ -1,0 +1,40 @@
+"""Defines a fault of a graph that no device mends, and merges alike faults into diagnostics."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from devspec.graph._dry_run.diagnose.diagnostic import EXAMPLES, Diagnostic
+from devspec.graph._model.places import Location, location_of
+from devspec.graph._model.table import NodeTable
+from devspec.graph._problems import ProblemKind
+from devspec.graph._wire.walk import Role
+
+
+class Fault(NamedTuple):
+    """One broken part of a graph. `row` is the row at fault, or 0 if the part has none.
+
+    Faults with the same `cause` are alike, and the `message` of the first stands for all.
+    """
+
+    cause: str
+    row: int
+    message: str
+
+
+def examples_of(table: NodeTable, rows: Iterable[int]) -> list[Location]:
+    """Returns the places of the first few rows that are nodes."""
+    nodes = [row for row in rows if row and table.role(row) == Role.NODE]
+    return [location_of(table, row) for row in nodes[:EXAMPLES]]
+
+
+def diagnostics_of(table: NodeTable, faults: Iterable[Fault]) -> Iterator[Diagnostic]:
+    """Yields a `broken_graph` diagnostic for each cause among the faults."""
+    messages: dict[str, str] = {}
+    rows: dict[str, list[int]] = {}
+    for fault in faults:
+        messages.setdefault(fault.cause, fault.message)
+        rows.setdefault(fault.cause, []).append(fault.row)
+    kind = ProblemKind.BROKEN_GRAPH
+    for cause, alike in rows.items():
+        examples = examples_of(table, alike)
+        yield Diagnostic(kind, "", len(alike), examples, messages[cause], (kind, cause), rows=set(alike) - {0})

@@ -1,0 +1,66 @@
+"""Tells how far a loader takes each part of a graph, which decides the faults that count there."""
+
+import functools
+from collections.abc import Iterable
+
+from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.placer.flat import Flag
+from devspec.graph._dry_run.program.forms import CALLS
+from devspec.graph._model.calls import closure
+from devspec.graph._model.table import TOP_LEVEL
+
+
+class Reach:
+    """The parts of a graph that a trial's loader imports, instantiates and runs.
+
+    An import or an instantiation checks the ops, attributes and edges of all nodes. Some faults show only
+    when a kernel is made, which is only for the nodes that run.
+    """
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._table, entries = trial, trial.structure.table, trial.structure.entries
+        self.has_session = trial.setting.loader == "session"
+        self.by_python = trial.imported_scopes
+        """The scopes that Python's loader imports."""
+        self.imported = {TOP_LEVEL, *self.by_python} if self.has_session else self.by_python
+        self.has_runs = bool(entries.signatures or entries.has_objects) or not self.has_session
+        """Whether the model says what to run. If it does not, every node of the top level runs."""
+        is_left_to_python = not self.has_session or not entries.signatures
+        self.has_objects = entries.has_objects and is_left_to_python and TOP_LEVEL not in self.by_python
+        """Whether Python's loader makes the objects of the object graph."""
+
+    @functools.cached_property
+    def reached(self) -> set[int]:
+        """The scopes that are placed or compiled."""
+        return self._trial.reached_scopes()
+
+    @functools.cached_property
+    def instantiated(self) -> set[int]:
+        """The scopes that are imported or instantiated.
+
+        To infer the shapes of a call, an import instantiates its function even if the call never runs.
+        """
+        calls, form = self._trial.structure.calls, self._trial.structure.order.form
+
+        def called_in(scope: int) -> list[int]:
+            plain = [row for row in calls.calls_in[scope] if form(row).name in CALLS or form(row).is_function]
+            return [callee.scope for row in plain for callee in calls.callees[row]]
+
+        return set(closure(self.imported | self.reached, called_in))
+
+    def run(self, rows: Iterable[int]) -> set[int]:
+        """Returns those of these nodes that run while the model loads, or when a signature is called."""
+        trial, wanted = self._trial, set(rows)
+        if not wanted:
+            return set()
+        unplaced = self.reached - trial.scopes()
+        found = {row for row in wanted if self._table.scope(row) in unplaced}
+        forms = set(map(trial.structure.order.form, wanted))
+        for graph in trial.graphs:
+            if graph.entry.kind == "graph" and self.has_runs:
+                continue
+            if nodes := graph.flat.having(forms):
+                is_live = graph.flat.live([node for node in graph.results if node] or None)
+                kept = [node for node in nodes if is_live[node] and not graph.flat.flags(node) & Flag.MADE]
+                found.update(map(graph.flat.row, kept))
+        return found & wanted

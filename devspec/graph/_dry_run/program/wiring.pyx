@@ -1,0 +1,129 @@
+"""Holds each node's inputs against what its op takes, and what the ops of their sources give."""
+
+cimport cython
+from libc.stdint cimport int32_t
+from libc.string cimport memcmp
+
+from devspec._native.span cimport span
+from devspec.graph._model.table cimport CONTROL_PORT, Input, Node, NodeTable, first_input, node_at, node_count
+from devspec.graph._wire.walk cimport NODE, NO_ROLE, to_text
+
+cdef enum:
+    UNKNOWN = -1
+
+
+cpdef enum Miswiring:
+    NO_SOURCE = 1  # an input names no node
+    NO_OUTPUT  # an input names an output that its node lacks
+    WHOLE_OUTPUT  # in a function, an input is `NODE:OUTPUT`, which stands for all tensors of that output
+    LATE_INPUT  # a data input follows a control input
+    INPUT_COUNT
+
+
+@cython.final
+cdef class Ports:
+    """How many tensors the nodes of one form take and give. A count of -1 is unknown.
+
+    `outputs` has the name and the number of tensors of each output. It is None if the op is unknown.
+    """
+
+    cdef readonly int32_t input_count, output_count
+    cdef dict _outputs
+    cdef bytes _first_name
+    cdef int32_t _first_count
+
+    def __cinit__(self, int32_t input_count=UNKNOWN, int32_t output_count=UNKNOWN, dict outputs=None):
+        self.input_count, self.output_count, self._outputs = input_count, output_count, outputs
+        if outputs:
+            name, self._first_count = next(iter(outputs.items()))
+            self._first_name = name.encode("utf-8", "surrogateescape")
+
+    cdef inline bint _has_named(self, const char* name, int32_t port) except -1:
+        """Whether there is such a tensor in the output whose name runs from `name` up to a colon."""
+        cdef Py_ssize_t size = 0
+        while name[size] != c":":
+            size += 1
+        if self._first_name is not None and _spells(self._first_name, name, size):
+            return _is_within(port, self._first_count)
+        return _is_within(port, self._outputs.get(to_text(span(name, size)), 0))
+
+
+cdef inline bint _spells(bytes expected, const char* name, Py_ssize_t size) noexcept:
+    return len(expected) == size and memcmp(<const char*>expected, name, size) == 0
+
+
+cdef inline bint _is_within(int32_t port, int32_t count) noexcept:
+    return count == UNKNOWN or port < count
+
+
+def miswired(NodeTable table not None, list ports not None):
+    """Returns (row, `Miswiring`, source row, port, output name) for the first bad input of each row.
+
+    `ports` has the `Ports` of each form of the table. The rows include the results of functions.
+    """
+    if len(ports) < table.forms.count or not all([isinstance(it, Ports) for it in ports]):
+        raise ValueError("each form needs its ports")
+    table.link()
+    cdef Input* edge
+    cdef Input* end
+    cdef Node* node
+    cdef int32_t row, count, expected
+    cdef int fault
+    cdef bint has_control
+    found = []
+    for row in range(1, node_count(table)):
+        node, edge, end = node_at(table, row), first_input(table, row), first_input(table, row + 1)
+        count, fault, has_control = 0, 0, False
+        while edge < end:
+            fault = _fault_of(node_at(table, edge.source), edge, ports)
+            if edge.port == CONTROL_PORT:
+                has_control = True
+            elif has_control:
+                fault = fault or LATE_INPUT
+            else:
+                count += 1
+            if fault:
+                found.append((row, fault, edge.source, edge.port, _output_name(edge)))
+                break
+            edge += 1
+        if not fault and node.role == NODE:
+            expected = (<Ports>ports[node.form]).input_count
+            if expected != UNKNOWN and expected != count:
+                found.append((row, <int>INPUT_COUNT, 0, 0, ""))
+    return found
+
+
+cdef inline int _fault_of(const Node* source, const Input* edge, list ports) except -1:
+    """Returns the `Miswiring` of one edge, or 0 if it is sound."""
+    if source.role == NO_ROLE:
+        return NO_SOURCE
+    if edge.port == CONTROL_PORT:
+        return 0
+    if source.role != NODE:  # an argument of a function
+        return NO_OUTPUT if edge.text or edge.port else 0
+    cdef Ports given = <Ports>ports[source.form]
+    if not source.scope:
+        return NO_OUTPUT if edge.text or not _is_within(edge.port, given.output_count) else 0
+    if not edge.text:
+        return NO_OUTPUT
+    if edge.text[0] == c":":
+        return WHOLE_OUTPUT
+    return 0 if given._outputs is None or given._has_named(edge.text, edge.port) else NO_OUTPUT
+
+
+cdef str _output_name(const Input* edge):
+    cdef Py_ssize_t size = 0
+    if not edge.text:
+        return ""
+    while edge.text[size] != c":":
+        size += 1
+    return to_text(span(edge.text, size))
+
+
+def rows_of_forms(NodeTable table not None, forms):
+    """Returns the rows of the nodes whose form has one of the numbers in `forms`."""
+    cdef int32_t at
+    if not forms:
+        return []
+    cdef bytes is_wanted = bytes([False] + [at in forms for at in range(1, table.forms.count)])
+    return [at for at in range(1, node_count(table)) if is_wanted[node_at(table, at).form]]

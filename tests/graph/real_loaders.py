@@ -1,0 +1,77 @@
+"""Loads a SavedModel with each of TensorFlow's loaders, and calls its signature `serving_default`.
+
+The signature takes a vector `x` of two floats, and gives `y`. Each function raises if TensorFlow fails.
+"""
+
+import contextlib
+import ctypes
+import functools
+from pathlib import Path
+
+_POINTER = ctypes.c_void_p
+_FLOAT = 1
+
+
+class _Output(ctypes.Structure):
+    _fields_ = (("operation", _POINTER), ("index", ctypes.c_int))
+
+
+def in_python(tf, folder):
+    tf.saved_model.load(str(folder)).signatures["serving_default"](x=tf.ones([2]))
+
+
+def in_v1_session(tf, folder):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session(config=v1.ConfigProto()) as session:
+        signature = v1.saved_model.load(session, ["serve"], str(folder)).signature_def["serving_default"]
+        session.run(signature.outputs["y"].name, {signature.inputs["x"].name: [1, 1]})
+
+
+@functools.cache
+def _c_api(tf):
+    api = ctypes.CDLL(str(next(Path(tf.__file__).parent.glob("libtensorflow_cc.*"))))
+    makers = "NewStatus NewGraph NewSessionOptions LoadSessionFromSavedModel GraphOperationByName AllocateTensor"
+    for name in makers.split():
+        getattr(api, f"TF_{name}").restype = type("Handle", (_POINTER,), {})  # a subclass stays a pointer
+    api.TF_Message.restype = ctypes.c_char_p
+    return api
+
+
+def in_c_api(tf, folder):
+    from tensorflow.python.saved_model.loader_impl import parse_saved_model
+
+    api, signature = _c_api(tf), parse_saved_model(str(folder)).meta_graphs[0].signature_def["serving_default"]
+    status, graph, options = api.TF_NewStatus(), api.TF_NewGraph(), api.TF_NewSessionOptions()
+
+    def raise_if_failed():
+        if api.TF_GetCode(status):
+            raise RuntimeError(api.TF_Message(status).decode())
+
+    def output(info):
+        name, _, port = info.name.partition(":")
+        operation = api.TF_GraphOperationByName(graph, name.encode())
+        if not operation or int(port) >= api.TF_OperationNumOutputs(operation):
+            raise LookupError(info.name)
+        return ctypes.byref(_Output(operation, int(port)))
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(api.TF_DeleteStatus, status)
+        stack.callback(api.TF_DeleteGraph, graph)
+        stack.callback(api.TF_DeleteSessionOptions, options)
+        tags = (ctypes.c_char_p * 1)(b"serve")
+        session = api.TF_LoadSessionFromSavedModel(options, None, bytes(folder), tags, 1, graph, None, status)
+        raise_if_failed()
+        stack.callback(api.TF_DeleteSession, session, status)
+        x, y = api.TF_AllocateTensor(_FLOAT, (ctypes.c_int64 * 1)(2), 1, ctypes.c_size_t(8)), _POINTER()
+        stack.callback(api.TF_DeleteTensor, x)
+        stack.callback(api.TF_DeleteTensor, y)
+        api.TF_TensorData.restype = _POINTER
+        (ctypes.c_float * 2).from_address(api.TF_TensorData(x))[:] = [1, 1]
+        feeds = output(signature.inputs["x"]), ctypes.byref(x), 1
+        fetches = output(signature.outputs["y"]), ctypes.byref(y), 1
+        api.TF_SessionRun(session, None, *feeds, *fetches, None, 0, None, status)
+        raise_if_failed()
+
+
+LOADERS = {"session": (in_v1_session, in_c_api), "python": (in_python,)}
+"""The real loaders that each of devspec's stands for."""

@@ -1,0 +1,202 @@
+"""Unknown ops, ops that need Python, and broken graphs. Real runs of each loader settled where each counts."""
+
+import pytest
+
+from devspec import graph
+from testkit.text_nodes import call, function, number, op, saved_model, text
+from testkit.wire import field
+from testkit.wire import function as binary_function
+from testkit.wire import node as binary_node
+from testkit.wire import saved_model as binary_saved_model
+
+CPU = ["/cpu:0"]
+BOTH, SESSION, PYTHON, NEITHER = {"session", "python"}, {"session"}, {"python"}, set()
+FLOATS = "list { type: DT_FLOAT }"
+X, Y = number("x"), op("y", "Identity", "x", T="FLOAT")
+NEGATION = op("n", "Neg", "x", T="FLOAT")
+PYTHON_OP = op("b", "PyFuncStateless", "x", token='s: "t"', Tin=FLOATS, Tout=FLOATS)
+
+
+def of_floats(name, *nodes, result="x"):
+    return function(name, *nodes, takes="FLOAT", gives="FLOAT", result=result)
+
+
+def calling(name, callee, inputs="x"):
+    return call(name, callee, inputs, takes="FLOAT", gives="FLOAT")
+
+
+def problems(data, **options):
+    return graph.check(data, CPU, **options)
+
+
+def failing_loaders(data):
+    return {loader for loader in BOTH if problems(data, loader=loader)}
+
+
+def tf2_model(*parts, objects="nodes { }", **signatures):
+    return saved_model(*parts, **signatures).removesuffix(b"}\n") + f"object_graph_def {{ {objects} }} }}".encode()
+
+
+BROKEN_NODES = {
+    "needs 'gone', which is no node": op("b", "Neg", "gone", T="FLOAT"),
+    "needs 'lost', which is no node": op("b", "Neg", "x ^lost", T="FLOAT"),
+    "has 1 input, but its op 'Mul' takes 2": op("b", "Mul", "x", T="FLOAT"),
+    "has 2 inputs, but its op 'AddN' takes 3": op("b", "AddN", "x x", T="FLOAT", N="i: 3"),
+    "control inputs must come last": NEGATION + op("b", "Neg", "^n x", T="FLOAT"),
+    "takes the output 'z:0' of 'n'": NEGATION + op("b", "Neg", "n:z:0", T="FLOAT"),
+    "takes the output 'y:1' of 'n'": NEGATION + op("b", "Neg", "n:y:1", T="FLOAT"),
+    "lacks the attribute 'T', which Neg needs": op("b", "Neg", "x"),
+    "has the name of an earlier node": op("b", "NoOp") * 2,
+    "has no op": op("b", ""),
+}
+
+
+@pytest.mark.parametrize(("words", "nodes"), BROKEN_NODES.items())
+def test_broken_node_counts_at_the_top_level_and_in_a_function_that_it_calls(words, nodes):
+    in_function = of_floats("f", *nodes.splitlines()) + calling("unused", "f")
+    for part in (nodes, in_function):
+        data = saved_model(X, Y, part, serve="y")
+        [problem] = problems(data)
+        assert problem.kind == "broken_graph"
+        assert words in problem.message
+        assert problem.examples[0].node == "b"
+        assert failing_loaders(data) == BOTH
+        assert problems(data, ignore=["broken_graph"]) == []
+
+
+@pytest.mark.parametrize(
+    ("part", "loaders"),
+    [
+        (of_floats("f", op("b", "Neg", "gone", T="FLOAT")), PYTHON),
+        (of_floats("f", op("b", "CaseFoldUTF8", "x")), PYTHON),
+        (of_floats("f", calling("b", "gone")), PYTHON),
+        (of_floats("f", calling("b", "f")), PYTHON),
+        (of_floats("f").replace('ret { key: "y" value: "x" }', ""), PYTHON),
+        (of_floats("f", op("b", "f", "x")), BOTH),
+        (of_floats("f", NEGATION, NEGATION), BOTH),
+        (of_floats("f", PYTHON_OP), NEITHER),
+        (PYTHON_OP, NEITHER),
+        (calling("b", "gone"), BOTH),
+        (of_floats("f", NEGATION, result="n:y") + calling("b", "f"), PYTHON),
+        (of_floats("f", NEGATION, result="n") + calling("b", "f"), BOTH),
+        (of_floats("f", op("b", "Const", dtype="FLOAT").replace('"value"', '"_v"')) + calling("b", "f"), BOTH),
+        (of_floats("f", op("b", "Neg", "x:7", T="FLOAT")) + calling("b", "f"), BOTH),
+        (function("f", number("c"), gives="FLOAT", result="c:output:0") + calling("b", "f"), NEITHER),
+        (op("b", "BatchMatrixDiag", "x", T="FLOAT") + "versions { producer: 13 }", NEITHER),
+        (op("b", "BatchMatrixDiag", "x", T="FLOAT") + "versions { producer: 14 }", BOTH),
+    ],
+)
+def test_fault_in_a_part_that_never_runs(part, loaders):
+    assert failing_loaders(saved_model(X, Y, part, serve="y")) == loaders
+
+
+@pytest.mark.parametrize(
+    ("part", "words"),
+    [
+        (calling("y", "gone"), "calls the function 'gone', which the library lacks"),
+        (op("y", "__inference_f_1", "x"), "calls the function '__inference_f_1', which the library lacks"),
+        (op("y", "CheckNumerics", "x", T="FLOAT"), "lacks the attribute 'message'"),
+        (calling("y", "f") + function("f"), "passes 1 argument, but 'f' takes 0 and returns 0"),
+        (calling("y", "f") + of_floats("f", result="gone:y:0"), 'The result "y" of function "f" needs'),
+        (op("y", "Neg", "x:1", T="FLOAT"), "takes the output 1 of 'x', which has no such output"),
+    ],
+)
+def test_fault_in_a_part_that_runs(part, words):
+    data = saved_model(X, part, serve="y")
+    [problem] = problems(data)
+    assert words in problem.message
+    assert failing_loaders(data) == BOTH
+
+
+@pytest.mark.parametrize(
+    ("parts", "fetched", "words"),
+    [
+        ([Y], "y", "has the name of an earlier node"),
+        (["versions { min_consumer: 99999 }"], "y", "needs a newer TensorFlow"),
+        ([f"versions {{ bad_consumers: {list(range(5000))} }}"], "y", "`bad_consumers`"),
+        ([], "gone", "The signature 'serve' needs 'gone', which is no node."),
+        ([], "y:7", "The signature 'serve' needs the output 7 of 'y', which has 1 output."),
+    ],
+    ids=["name", "newer", "bad consumer", "node", "port"],
+)
+def test_python_reads_the_top_level_only_of_a_tf1_model(parts, fetched, words):
+    tf1, tf2 = (make(X, Y, *parts, serve=fetched).replace(b":7:0", b":7") for make in (saved_model, tf2_model))
+    [problem] = problems(tf2)
+    assert words in problem.message
+    assert failing_loaders(tf2) == SESSION
+    assert failing_loaders(tf1) == BOTH
+
+
+def test_session_meets_only_the_chosen_signatures():
+    data = saved_model(X, Y, serve="y", other="gone")
+    assert problems(data, signatures=["serve"]) == []
+    assert len(problems(data, signatures=["serve"], loader="python")) == 1
+
+
+@pytest.mark.parametrize(
+    ("objects", "words"),
+    [
+        ('nodes { } concrete_functions { key: "f" value { bound_inputs: 7 } }', "the object 7 among its bound"),
+        ('nodes { function { concrete_functions: "gone" } }', "names the function 'gone'"),
+        ('nodes { children { node_id: 3 local_name: "a" } }', "but the object graph has 1 object."),
+    ],
+)
+def test_object_graph_that_points_nowhere(objects, words):
+    data = tf2_model(X, Y, of_floats("f"), objects=objects, serve="y")
+    [problem] = problems(data, loader="python")
+    assert words in problem.message
+    assert failing_loaders(data) == PYTHON
+
+
+@pytest.mark.parametrize(
+    ("name", "package", "pattern"),
+    [
+        ("CaseFoldUTF8", "tensorflow-text", "CaseFoldUTF8"),
+        ("HorovodAllreduce", "Horovod", "Horovod*"),
+        ("SimpleMLInferenceOpWithHandle", "Decision Forests", "SimpleML*"),
+        ("Addons>Resampler", "Addons", "Addons>*"),
+        ("GatherTree", "tf.contrib", "GatherTree"),
+        ("TRTEngineOp", "TF-TRT", "TRTEngineOp"),
+        ("Mine[1]", "custom ops", "Mine[[]1]"),
+    ],
+)
+def test_unknown_op_names_its_package_and_can_be_declared(name, package, pattern):
+    data = text(X, op("b", name, "x"))
+    found = problems(data)
+    assert [problem.kind for problem in found] == ["unknown_op"]
+    assert package in found[0].message
+    assert found.allowances.custom_ops == (pattern,)
+    declared = graph.check(data, ["/cpu:0", "/gpu:0"], custom_ops=[pattern])
+    assert declared == []
+    assert declared.notes == []
+
+
+def test_unknown_op_counts_where_only_names_are_checked():
+    assert [it.kind for it in graph.check(text(op("b", "Mine")), ["/device:TPU:0"])] == ["unknown_op"]
+    assert graph.check(text(op("b", "TPUOrdinalSelector")), ["/device:TPU:0"]) == []
+
+
+def test_python_op_that_runs():
+    data = saved_model(X, PYTHON_OP, serve="b")
+    assert [problem.kind for problem in problems(data)] == ["python_op"]
+    assert failing_loaders(data) == BOTH
+    assert problems(data, ignore=["python_op"]) == []
+
+
+def test_list_of_names_has_only_a_note():
+    found = problems(b'node { name: "a" input: "gone" } node { name: "a" }')
+    assert found == []
+    assert found.note_kinds == ["no_op"]
+
+
+def test_alike_faults_are_one_problem_and_a_node_has_one_cause():
+    [problem] = problems(text(*(op(f"n{at}", "Neg", "gone") for at in range(5))))
+    assert problem.count == 5
+    assert [place.node for place in problem.examples] == ["n0", "n1", "n2"]
+
+
+def test_binary_node_lacks_an_attribute():
+    inner = binary_function("f", binary_node("b", op="Placeholder", number=3))
+    data = binary_saved_model(binary_node("a", op="Placeholder") + inner + field(4, b"\x08\x01"))
+    assert [problem.count for problem in problems(data)] == [1]
+    assert [problem.count for problem in problems(data, loader="python")] == [2]
