@@ -11,6 +11,7 @@ Case = tuple[bytes, list[str]]
 
 _FLOAT, _STRING, _RESOURCE, _VARIANT = 1, 7, 20, 21
 _CPU, _GPUS = ["/cpu:0"], ["/cpu:0", "/gpu:0", "/gpu:1"]
+_SCALAR = attribute("shape", field(7))
 
 
 def _typed(key: str, dtype: int) -> bytes:
@@ -23,7 +24,7 @@ def _beside(*names: str) -> bytes:
 
 def _variable(name: str, device: str, shared_name: str) -> bytes:
     shared = attribute("shared_name", field(2, shared_name))
-    return node(name, device, _typed("dtype", _FLOAT), shared, op="VarHandleOp")
+    return node(name, device, _typed("dtype", _FLOAT), shared, _SCALAR, op="VarHandleOp")
 
 
 def _identity(name: str, device: str, source: str, dtype: int, number: int = 1) -> bytes:
@@ -121,7 +122,7 @@ def _wide_function(size: int, dtype: int, is_op: bool) -> Case:
     users = [_identity(f"u{at}", "", tensor, dtype, 3) for at, tensor in enumerate(tensors)]
     outer = _function("outer", dtype, [call, *users], "u0:output:0")
     source = (
-        _variable("v", "", "v") if dtype == _RESOURCE else node("v", "", _typed("dtype", dtype), op="Const")
+        _variable("v", "", "v") if dtype == _RESOURCE else node("v", "", _typed("dtype", dtype), op="Placeholder")
     )
     return source + _call("c", "outer", "v", dtype) + outer + wide, _CPU
 

@@ -45,6 +45,12 @@ def gpu_only(name, source, device="", **more):
     return op(name, "NcclBroadcast", source, device, T="FLOAT", **more)
 
 
+def channels_first_pool(name, source, device=""):
+    ones = "list { i: [1, 1, 1, 1] }"
+    layout = {"data_format": 's: "NCHW"', "padding": 's: "SAME"', "ksize": ones, "strides": ones}
+    return op(name, "MaxPool", source, device, T="FLOAT", **layout)
+
+
 def call(name, function, inputs="", device="", takes="", gives="", **more):
     types = {"Tin": takes, "Tout": gives}
     lists = {key: "list { " + (f"type: DT_{dtype}" if dtype else "") + " }" for key, dtype in types.items()}

@@ -16,7 +16,7 @@ class NoteKind(enum.Enum):
     )
     BROKEN_CUDA = "The target has an XLA_GPU but no GPU, which points to a broken CUDA install."
     DTENSOR = "DTensor rewrites a graph that has a mesh before it is placed, so only names were checked."
-    NO_OP = "No node has an op, so only the device names were checked."
+    NO_OP = "The nodes have no op, so only their device names were checked."
     FUSION = (
         "The {nodes} asks for a CPU inside a function that XLA compiles. A session may fuse it with its "
         "BiasAdd into an op that XLA refuses. To unpin it, run `devspec pin MODEL '' --op {op}`."

@@ -1,6 +1,6 @@
 import json
 
-from testkit.text_nodes import CPU, GPU, cpu_only, number, op, text
+from testkit.text_nodes import CPU, GPU, call, cpu_only, function, number, op, text
 from tests.support import CASES
 
 MODEL = text(number("a", "/gpu:0"), cpu_only("s", "a"))
@@ -19,9 +19,10 @@ def test_summary(command):
 
 
 def test_list_of_nodes_keeps_notes_off_standard_output(command):
-    status, out, err = command("place", "-", "--gpus", 1, "--nodes", stdin=MODEL + text(op("a\\tb", "Mine")))
-    assert (status, out) == (0, f"a\tConst\t{GPU}\ns\tAsString\t{CPU}\na\\tb\tMine\t{GPU}\n")
-    assert "'Mine'" in err
+    model = MODEL + text(op("a\\tb", "Mine"), call("c", "f"), function("f", call("d", "f")))
+    status, out, err = command("place", "-", "--gpus", 1, "--nodes", "--custom-op", "Mine", stdin=model)
+    assert (status, out) == (0, f"a\tConst\t{GPU}\ns\tAsString\t{CPU}\na\\tb\tMine\t{GPU}\nc\tStatefulPartitionedCall\t{GPU}\n")
+    assert "recursive" in err
 
 
 def test_json(command):
@@ -32,6 +33,7 @@ def test_json(command):
         "problems": [],
         "crossings": [{"from": GPU, "to": CPU, "count": 1}],
         "notes": [],
+        "note_kinds": [],
     }
 
 
@@ -40,9 +42,9 @@ def test_refusal_is_status_1(command):
     assert (status, "needs a GPU" in out, out.endswith("2 models: 1 placed, 1 refused.\n")) == (1, True, True)
 
 
-def test_check_prints_its_notes(command):
-    model = CASES / "nchw_pool.pbtxt"
+def test_check_prints_its_notes(command, tmp_path):
+    (model := tmp_path / "names.pbtxt").write_bytes(text(op("a", "")))
     status, out, _ = command("check", model, "--soft")
-    assert (status, out.startswith("Note: "), "NCHW" in out) == (0, True, True)
-    assert "NCHW" in json.loads(command("check", model, "--json")[1])["notes"][0]
+    assert (status, out.startswith("Note: "), "have no op" in out) == (0, True, True)
+    assert "have no op" in json.loads(command("check", model, "--json")[1])["notes"][0]
     assert f"Note: {model}: " in command("check", model, CASES / "unpinned.pbtxt", "--soft")[1]

@@ -11,6 +11,7 @@ from testkit.text_nodes import (
     GPU,
     GPU_1,
     call,
+    channels_first_pool,
     cpu_only,
     function,
     gpu_only,
@@ -112,9 +113,10 @@ def test_model_that_no_edit_can_mend_is_not_written(tmp_path, name):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_notes_are_those_of_the_result():
-    data = text(op("p", "MaxPool", "", "/gpu:0", T="FLOAT", data_format='s: "NCHW"'))
-    assert "NCHW" in graph.fix(data, None, [CPU]).warnings[-1]
+def test_verdict_is_that_of_the_result():
+    data = text(number("a"), channels_first_pool("p", "a", "/gpu:0"))
+    with pytest.raises(graph.PlacementError, match="NCHW"):
+        graph.fix(data, None, [CPU])
     assert graph.fix(data, None, TWO_GPUS) == ({}, [])
 
 
@@ -136,8 +138,9 @@ def test_mesh_moves_whole_or_not_at_all():
 def test_target_of_a_remote_call_is_mended():
     def model(device):
         target = op("t", "Const", dtype="STRING", value=f'tensor {{ string_val: "{device}" }}')
-        return text(target, op("r", "RemoteCall", "t"))
+        return text(target, op("r", "RemoteCall", "t", **calls), function("f"))
 
+    calls = {"Tin": "list {}", "Tout": "list {}", "f": 'func { name: "f" }'}
     assert fixed(model("/job:gone/cpu:0"), [CPU], soft=True) == model("/job:localhost/device:CPU:0")
 
 
@@ -186,6 +189,6 @@ def test_node_that_takes_a_part_of_a_composite_resource_keeps_its_device():
 def test_nodes_of_one_resource_move_together():
     def model(device):
         handles = [variable(name, device, shared_name='s: "v"') for name in "vw"]
-        return text(*handles, cpu_only("s", "", beside="v"))
+        return text(*handles, number("a"), cpu_only("s", "a", beside="v"))
 
     assert fixed(model("/gpu:0"), TWO_GPUS) == model("/device:CPU:0")

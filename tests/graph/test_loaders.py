@@ -123,7 +123,7 @@ def test_op_without_a_kernel_in_a_function_that_nothing_calls_does_not_stop_fix(
 
 
 def updating(device=""):
-    update = op("u", "ResourceSparseApplyMomentum", "x x a a a a", T="FLOAT", Tindices="INT32")
+    update = op("u", "ResourceSparseApplyMomentum", "x x" + " a:output:0" * 4, T="FLOAT", Tindices="INT32")
     body = function("f", number("a"), update, takes="RESOURCE")
     restore = op("restore", "AssignVariableOp", "v a", dtype="FLOAT")
     nodes = variable("v", device), number("a"), restore, call("c", "f", "v", takes="RESOURCE")
@@ -175,8 +175,10 @@ def test_type_that_xla_cannot_compile():
 
 def reducing(*members):
     """Each member is a device and a group key."""
+    alike = {"T": "FLOAT", "group_size": "i: 2", "instance_key": "i: 1", "subdiv_offsets": "list {}"}
+    alike |= {"merge_op": 's: "Add"', "final_op": 's: "Id"'}
     nodes = [
-        op(f"r{at}", "CollectiveReduce", "a", device, T="FLOAT", group_size="i: 2", group_key=f"i: {key}")
+        op(f"r{at}", "CollectiveReduce", "a", device, group_key=f"i: {key}", **alike)
         for at, (device, key) in enumerate(members)
     ]
     return text(number("a"), *nodes)
@@ -198,7 +200,9 @@ def test_collectives_keep_a_device_each():
 def test_iterator_that_is_passed_by_its_name_stays_beside_its_users():
     def model(device):
         naming = op("s", "IteratorToStringHandle", "i")
-        return text(op("i", "IteratorV2"), naming, op("t", "IteratorFromStringHandleV2", "s", device))
+        elements = {"output_types": "list { type: DT_FLOAT }", "output_shapes": "list { shape {} }"}
+        iterator = op("i", "IteratorV2", shared_name='s: ""', container='s: ""', **elements)
+        return text(iterator, naming, op("t", "IteratorFromStringHandleV2", "s", device))
 
     assert kinds(model("/cpu:1"), [CPU, CPU_1]) == ["resource_edge"]
     assert graph.pin(model(""), None, "/cpu:1", ["t"]).changes == {("", "/device:CPU:1"): 3}
@@ -219,14 +223,19 @@ def test_pin_names_no_device_inside_a_compiled_function():
     assert "Pin the calls" in graph.pin(model, None, "/cpu:1", ["a"]).warnings[0]
 
 
+def fusable(device):
+    product = op("m", "MatMul", "w:output:0 w:output:0", device, T="FLOAT")
+    return number("w"), product, op("a", "BiasAdd", "m:product:0 w:output:0", T="FLOAT")
+
+
 def test_ops_that_a_session_may_fuse_beyond_xla_are_a_note():
-    body = number("w"), op("m", "MatMul", "w w", "/cpu:0", T="FLOAT"), op("a", "BiasAdd", "m w", T="FLOAT")
+    body = fusable("/cpu:0")
     assert "may fuse it" in graph.check(calling(*body, _XlaMustCompile="b: true")).notes[0]
 
 
 @pytest.mark.parametrize(("device", "count"), [("/job:cpu_pool/gpu:0", 0), ("/job:cpu_pool/cpu:0", 1)])
 def test_note_on_fusing_goes_by_the_device_type_alone(device, count):
-    body = number("w"), op("m", "MatMul", "w w", device, T="FLOAT"), op("a", "BiasAdd", "m w", T="FLOAT")
+    body = fusable(device)
     target = ["/job:cpu_pool/cpu:0", "/job:cpu_pool/gpu:0"]
     problems = graph.check(calling(*body, _XlaMustCompile="b: true"), target)
     assert problems == []
@@ -246,7 +255,7 @@ def with_objects(model, objects):
 
 
 def test_command_for_a_model_without_signatures_keeps_no_soft(tmp_path):
-    body = function("f", number("a"), cpu_only("s", "a", "/gpu:0"), gives="STRING", result="s:output:0")
+    body = function("f", number("a"), cpu_only("s", "a:output:0", "/gpu:0"), gives="STRING", result="s:output:0")
     objects = """
         nodes { children { node_id: 1 local_name: "f" } user_object {} }
         nodes { function { concrete_functions: "f" } }
@@ -273,9 +282,9 @@ def capturing_a_missing_object(device):
 
 def test_bound_input_past_the_last_object_stops_no_command():
     model = capturing_a_missing_object("/job:gone")
-    assert kinds(model) == ["no_device"]
-    assert kinds(model, loader="python") == []
-    assert fixed(model) == capturing_a_missing_object("/job:localhost")
+    assert kinds(model) == ["no_device", "broken_graph"]
+    assert kinds(model, loader="python") == ["broken_graph"]
+    assert fixed(model, ignore=["broken_graph"]) == capturing_a_missing_object("/job:localhost")
     assert graph.pin(model, None, "/cpu:1", ["v"]).changes[("/job:gone", "/job:gone/device:CPU:1")] == 2
 
 
@@ -293,21 +302,27 @@ def test_pin_keeps_a_node_from_a_device_that_it_would_inherit():
 
 
 @pytest.mark.parametrize(
-    ("model", "note"),
+    ("model", "words"),
     [
-        (calling(call("a", "f", gives="FLOAT")), "recursive"),
-        (calling(call("a", "gone")), "not in the library: 'gone'"),
-        (saved_model(call("c", "f"), function("f", takes="FLOAT"), serve="c"), "wrong arguments"),
-        (calling(number("a")).replace(b"ret {", b"control_ret {"), "lack one of their results"),
-        (calling(number("b")), "inputs name no node"),
-        (saved_model(op("c", "StatefulPartitionedCall"), serve="c"), "calls name no function"),
-        (saved_model(number("a"), serve="gone"), "the signature 'serve', which cannot run"),
-        (calling(op("a", "PyFunc", Tin="list {}", Tout="list {}")), "only in the process that made them"),
+        (calling(call("a", "gone", gives="FLOAT")), "'gone', which the library lacks"),
+        (saved_model(call("c", "f"), function("f", takes="FLOAT"), serve="c"), "passes 0 arguments"),
+        (calling(number("a")).replace(b"ret {", b"control_ret {"), "does not return its result"),
+        (calling(number("b")), "needs 'a', which is no node"),
+        (saved_model(op("c", "StatefulPartitionedCall"), serve="c"), "'f', which StatefulPartitionedCall needs"),
+        (saved_model(number("a"), serve="gone"), "The signature 'serve' needs 'gone'"),
+        (calling(op("a", "PyFunc", Tin="list {}", Tout="list {}")), "calls Python code"),
     ],
 )
 @pytest.mark.parametrize("loader", ["session", "python"])
-def test_broken_model_gets_a_note(model, note, loader):
-    assert note in " ".join(graph.check(model, loader=loader).notes)
+def test_broken_model_has_a_problem(model, words, loader):
+    assert words in " ".join(problem.message for problem in graph.check(model, loader=loader))
+    assert graph.pin(model, None, "/cpu:0").changes
+
+
+def test_recursion_is_a_note_for_a_session_and_a_problem_for_python():
+    model = calling(call("a", "f", gives="FLOAT"))
+    assert graph.check(model).note_kinds == ["recursive"]
+    assert kinds(model, loader="python") == ["broken_graph"]
     assert graph.pin(model, None, "/cpu:0").changes
 
 

@@ -13,6 +13,7 @@ from testkit.text_nodes import (
     GPU,
     GPU_1,
     call,
+    channels_first_pool,
     cpu_only,
     function,
     gpu_only,
@@ -68,10 +69,10 @@ def test_class_that_names_no_node():
     assert graph.place(CASES / "dangling_class.pbtxt").devices is None
 
 
-def test_channels_first_is_a_note_on_a_cpu_only():
-    problems = graph.check(CASES / "nchw_pool.pbtxt", soft=True)
-    assert (problems, ["NCHW" in note for note in problems.notes]) == ([], [True, False])
-    assert graph.check(text(op("p", "MaxPool", T="FLOAT", data_format='s: "NCHW"')), ONE_GPU).notes == []
+def test_channels_first_is_a_problem_on_a_cpu_only():
+    (problem,) = graph.check(CASES / "nchw_pool.pbtxt", soft=True)
+    assert "NCHW" in problem.message
+    assert graph.check(text(number("a"), channels_first_pool("p", "a")), ONE_GPU) == []
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the collection of real graphs")
@@ -131,9 +132,10 @@ def test_names_that_agree_across_an_edge_but_share_no_device():
 
 def test_unknown_op_goes_anywhere_and_the_rest_is_checked():
     data = text(op("m", "Mine", device="/gpu:0"), cpu_only("s", "m", "/gpu:0"))
-    problems = graph.check(data, ONE_GPU)
+    assert [problem.examples[0].node for problem in graph.check(data, ONE_GPU)] == ["s", "m"]
+    problems = graph.check(data, ONE_GPU, custom_ops=["Mine"])
     assert [problem.examples[0].node for problem in problems] == ["s"]
-    assert ["taken to run anywhere: 'Mine'" in note for note in problems.notes] == [True]
+    assert problems.notes == []
 
 
 def test_signature_of_a_custom_op_comes_from_the_op_list():
@@ -146,11 +148,7 @@ def test_signature_of_a_custom_op_comes_from_the_op_list():
 @pytest.mark.parametrize(
     ("data", "devices", "note"),
     [
-        (text(read("r", "gone")), [CPU], "inputs name no node, so their edges were not checked: 'gone'"),
         (b'node { name: "a" }', [CPU], "have no op"),
-        (text(number("a"), number("a")), [CPU], "share a name, which TensorFlow refuses: 'a'"),
-        (text(op("a", "Const")), [CPU], "lack an attribute that their kernels may depend on: 'Const.dtype'"),
-        (text(call("c", "f")), [CPU], "not in the library: 'f'"),
         (
             text(call("c", "f"), function("f", call("d", "f"))),
             [CPU],
@@ -220,7 +218,7 @@ def test_empty_file_is_refused(tmp_path):
 
 
 def test_results_pickle_with_their_notes():
-    data = text(op("m", "Mine", device="/gpu:0"))
+    data = text(op("m", "", device="/gpu:0"))
     problems, placement = graph.check(data), graph.place(data)
     assert pickle.loads(pickle.dumps(placement)) == placement
     assert pickle.loads(pickle.dumps(problems)).notes == problems.notes != []

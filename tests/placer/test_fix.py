@@ -24,7 +24,7 @@ def fixed(case):
     """The bytes that `fix` writes, or None if it refuses."""
     output = io.BytesIO()
     try:
-        graph.fix(case.graph, output, case.devices, case.soft)
+        graph.fix(case.graph, output, case.devices, case.soft, ignore=["python_op"])
     except graph.PlacementError:
         assert output.getvalue() == b""
         return None
@@ -89,12 +89,12 @@ def test_what_fix_writes_passes_and_is_left_alone_afterwards():
     mended = [case._replace(graph=output) for case, output in outputs if output is not None]
     assert len(mended) > len(outputs) / 2
     for case in mended:
-        assert graph.check(case.graph, case.devices, case.soft) == []
+        assert graph.check(case.graph, case.devices, case.soft, ignore=["python_op"]) == []
         assert fixed(case) == case.graph
 
 
 def test_model_that_passes_is_left_byte_for_byte():
-    passing = [case for case in cases() if not graph.check(case.graph, case.devices, case.soft)]
+    passing = [case for case in cases() if not graph.check(case.graph, case.devices, case.soft, ignore=["python_op"])]
     assert len(passing) > 100
     assert all(fixed(case) == case.graph for case in passing)
 

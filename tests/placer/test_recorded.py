@@ -27,6 +27,11 @@ FAIL_AFTER_PLACEMENT = {
 """The recorded cases whose top level TensorFlow places, but which cannot run, and their kinds of problem."""
 
 
+def problems_of(case):
+    """The generated graphs have PyFunc, for its place in the placer's rules."""
+    return graph.check(case.graph, case.devices, case.soft, ignore=["python_op"])
+
+
 def assert_placed_alike(all_cases):
     for number, case in enumerate(all_cases):
         placement = graph.place(case.graph, case.devices, case.soft)
@@ -45,14 +50,14 @@ def test_every_node_goes_where_tensorflow_put_it():
 def test_check_finds_a_problem_in_every_graph_that_tensorflow_refused():
     for number, case in enumerate(cases()):
         if case.placed is None:
-            assert graph.check(case.graph, case.devices, case.soft), f"case {number}: {case.error}"
+            assert problems_of(case), f"case {number}: {case.error}"
 
 
 def test_check_finds_no_problem_in_a_graph_that_tensorflow_placed():
     found = {
         number: [problem.kind for problem in problems]
         for number, case in enumerate(cases())
-        if case.placed is not None and (problems := graph.check(case.graph, case.devices, case.soft))
+        if case.placed is not None and (problems := problems_of(case))
     }
     assert found == FAIL_AFTER_PLACEMENT
 
