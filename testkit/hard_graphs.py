@@ -9,7 +9,7 @@ from testkit.wire import attribute, field, meta_graph, node, saved_model, varint
 
 Case = tuple[bytes, list[str]]
 
-_FLOAT, _STRING, _RESOURCE, _VARIANT = 1, 7, 20, 21
+_FLOAT, _INT32, _STRING, _RESOURCE, _VARIANT = 1, 3, 7, 20, 21
 _CPU, _GPUS = ["/cpu:0"], ["/cpu:0", "/gpu:0", "/gpu:1"]
 _SCALAR = attribute("shape", field(7))
 
@@ -71,8 +71,11 @@ def variables_with_one_name(size: int) -> Case:
 
 
 def links_after_two_lists(size: int) -> Case:
-    lists = [
-        node(f"l{it}", "", _typed("element_dtype", it), op="EmptyTensorList") for it in (_STRING, _FLOAT)
+    sizes = field(3, "size") * 2 + _typed("shape_type", _INT32)
+    lists = [node("size", "", _typed("dtype", _INT32), op="Placeholder")]
+    lists += [
+        node(f"l{it}", "", sizes, _typed("element_dtype", it), op="EmptyTensorList")
+        for it in (_STRING, _FLOAT)
     ]
     sources = field(3, f"l{_STRING}") + field(3, f"l{_FLOAT}")
     merge = node("n0", "", sources, _typed("T", _VARIANT), attribute("N", b"\x18\x02"), op="Merge")
@@ -122,7 +125,9 @@ def _wide_function(size: int, dtype: int, is_op: bool) -> Case:
     users = [_identity(f"u{at}", "", tensor, dtype, 3) for at, tensor in enumerate(tensors)]
     outer = _function("outer", dtype, [call, *users], "u0:output:0")
     source = (
-        _variable("v", "", "v") if dtype == _RESOURCE else node("v", "", _typed("dtype", dtype), op="Placeholder")
+        _variable("v", "", "v")
+        if dtype == _RESOURCE
+        else node("v", "", _typed("dtype", dtype), op="Placeholder")
     )
     return source + _call("c", "outer", "v", dtype) + outer + wide, _CPU
 

@@ -59,8 +59,8 @@ def _mending(make: Callable[[int], hard_graphs.Case]) -> Callable[[int], Contest
         data, devices = make(size)
         return Contestant(
             lambda _: (
-                graph.check(data, devices),
-                graph.fix(data, None, devices),
+                graph.check(data, devices, custom_ops=["Op*"]),
+                graph.fix(data, None, devices, custom_ops=["Op*"]),
                 graph.pin(data, None, _NEW),
             )
         )

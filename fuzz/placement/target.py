@@ -25,6 +25,7 @@ _CLUSTERS = [
         (["localhost"], ["CPU:0", "TPU:0"]),
     )
 ]
+_DEFECTS = ("broken_graph", "unknown_op", "python_op")
 _PINS = ("/gpu:1", "/cpu:0", "", "/job:ps", "/job:w/gpu:0")
 
 
@@ -43,7 +44,7 @@ def case_of(data: bytes) -> Case:
     command = choices.pick(list(_COMMANDS))
     kind = choices.pick(("savedmodel", "graphdef", "savedmodel", "metagraphdef"))
     is_text = choices.one_in(8)
-    options = {
+    options: dict[str, Any] = {
         "devices": choices.pick(_CLUSTERS),
         "soft": choices.pick((None, False, True)),
         "loader": choices.pick(("session", "python")) if kind == "savedmodel" else "session",
@@ -54,6 +55,8 @@ def case_of(data: bytes) -> Case:
         own_options = {"unpin": choices.one_in(4)}
     elif command == "pin":
         own_options = {"device": choices.pick(_PINS), "nodes": choices.pick((None, ["n0"], ["*n1"]))}
+    # Most of the made-up nodes are incomplete, which would keep `fix` from ever writing a model.
+    options["ignore"] = () if sum(data) % 4 == 0 else _DEFECTS
     model = build_model(choices, kind)
     return Case(command, as_text(model).encode() if is_text else as_binary(model), options, own_options)
 
@@ -91,10 +94,9 @@ def _place(case: Case) -> None:
         assert (placed.problems, placed.ops, placed.crossings) == (problems, [], Counter())
         return
     if None in placed.signatures.values():
-        # A signature that lacks a node or a function is no fault of placement, so it only gets a note.
-        assert placed.problems or any("cannot run" in note for note in placed.notes)
-    else:
-        assert not placed.problems
+        assert placed.problems or case.options["ignore"]
+    elif placed.signatures:  # without any, the top level is shown even if one of its calls then fails
+        assert {problem.kind for problem in placed.problems} <= set(_DEFECTS)
     devices = set(case.options["devices"])
     devices |= {f"{runtime.split_name(name)[0]}/device:CPU:0" for name in devices}
     for nodes in (placed.devices, *placed.signatures.values()):

@@ -30,7 +30,9 @@ def in_v1_session(tf, folder):
 @functools.cache
 def _c_api(tf):
     api = ctypes.CDLL(str(next(Path(tf.__file__).parent.glob("libtensorflow_cc.*"))))
-    makers = "NewStatus NewGraph NewSessionOptions LoadSessionFromSavedModel GraphOperationByName AllocateTensor"
+    makers = (
+        "NewStatus NewGraph NewSessionOptions LoadSessionFromSavedModel GraphOperationByName AllocateTensor"
+    )
     for name in makers.split():
         getattr(api, f"TF_{name}").restype = type("Handle", (_POINTER,), {})  # a subclass stays a pointer
     api.TF_Message.restype = ctypes.c_char_p
@@ -40,7 +42,10 @@ def _c_api(tf):
 def in_c_api(tf, folder):
     from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
-    api, signature = _c_api(tf), parse_saved_model(str(folder)).meta_graphs[0].signature_def["serving_default"]
+    api, signature = (
+        _c_api(tf),
+        parse_saved_model(str(folder)).meta_graphs[0].signature_def["serving_default"],
+    )
     status, graph, options = api.TF_NewStatus(), api.TF_NewGraph(), api.TF_NewSessionOptions()
 
     def raise_if_failed():

@@ -53,21 +53,21 @@ def test_verdict_agrees_with_a_real_session(tf):
     assert all(verdicts.count(kind) > 30 for kind in ("runs", "malformed", "no_device", "colocation"))
 
 
-def assert_fixes_mend(path, devices, soft=False):
+def assert_fixes_mend(path, devices, soft=False, **options):
     """Each command leads toward the very model that `fix` writes, and all of them together reach it."""
-    original, problems = path.read_bytes(), graph.check(path, devices, soft)
+    original, problems = path.read_bytes(), graph.check(path, devices, soft, **options)
     assert problems
-    graph.fix(path, mended := io.BytesIO(), devices, soft)
+    graph.fix(path, mended := io.BytesIO(), devices, soft, **options)
     for command in dict.fromkeys(problem.fix for problem in problems):
         path.write_bytes(original)
         run(command)
-        graph.fix(path, path, devices, soft)
+        graph.fix(path, path, devices, soft, **options)
         assert path.read_bytes() == mended.getvalue(), command
     path.write_bytes(original)
     for problem in problems:
         run(problem.fix)
     assert path.read_bytes() == mended.getvalue()
-    assert graph.check(path, devices, soft) == []
+    assert graph.check(path, devices, soft, **options) == []
 
 
 def run(command):
@@ -93,7 +93,7 @@ def test_fixes_mend_generated_graphs(tmp_path, devices, soft):
 def test_fixes_mend_real_models(tmp_path, name):
     (tmp_path / name).write_bytes((SHARED / "graphs" / name).read_bytes())
     assert graph.check(tmp_path / name)
-    assert_fixes_mend(tmp_path / name, ["/cpu:0"])
+    assert_fixes_mend(tmp_path / name, ["/cpu:0"], ignore=["unknown_op", "python_op"])
 
 
 @pytest.mark.parametrize("bad", ["gpu", "//", "GPU:1", "/job:*/", "/device:gpu:*"])
@@ -159,7 +159,9 @@ def test_graph_of_a_meta_graph_that_comes_in_parts():
         "target", "", attribute("value", field(8, field(8, "/gpu:0"))), op="Const"
     )
     second = node("b", "/cpu:1", colocated("a")) + node("call", "", field(3, "target"), op="RemoteCall")
-    problems = graph.check(field(2, first) + field(2, second), TWO_CPUS, format="metagraphdef")
+    problems = graph.check(
+        field(2, first) + field(2, second), TWO_CPUS, format="metagraphdef", ignore=["broken_graph"]
+    )
     assert [problem.kind for problem in problems] == ["remote", "colocation"]
 
 

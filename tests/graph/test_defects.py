@@ -1,4 +1,4 @@
-"""Unknown ops, ops that need Python, and broken graphs. Real runs of each loader settled where each counts."""
+"""Unknown ops, ops that need Python, and broken graphs. Real runs settled where each counts."""
 
 import pytest
 
@@ -34,7 +34,10 @@ def failing_loaders(data):
 
 
 def tf2_model(*parts, objects="nodes { }", **signatures):
-    return saved_model(*parts, **signatures).removesuffix(b"}\n") + f"object_graph_def {{ {objects} }} }}".encode()
+    return (
+        saved_model(*parts, **signatures).removesuffix(b"}\n")
+        + f"object_graph_def {{ {objects} }} }}".encode()
+    )
 
 
 BROKEN_NODES = {
@@ -79,7 +82,10 @@ def test_broken_node_counts_at_the_top_level_and_in_a_function_that_it_calls(wor
         (calling("b", "gone"), BOTH),
         (of_floats("f", NEGATION, result="n:y") + calling("b", "f"), PYTHON),
         (of_floats("f", NEGATION, result="n") + calling("b", "f"), BOTH),
-        (of_floats("f", op("b", "Const", dtype="FLOAT").replace('"value"', '"_v"')) + calling("b", "f"), BOTH),
+        (
+            of_floats("f", op("b", "Const", dtype="FLOAT").replace('"value"', '"_v"')) + calling("b", "f"),
+            BOTH,
+        ),
         (of_floats("f", op("b", "Neg", "x:7", T="FLOAT")) + calling("b", "f"), BOTH),
         (function("f", number("c"), gives="FLOAT", result="c:output:0") + calling("b", "f"), NEITHER),
         (op("b", "BatchMatrixDiag", "x", T="FLOAT") + "versions { producer: 13 }", NEITHER),
@@ -120,7 +126,9 @@ def test_fault_in_a_part_that_runs(part, words):
     ids=["name", "newer", "bad consumer", "node", "port"],
 )
 def test_python_reads_the_top_level_only_of_a_tf1_model(parts, fetched, words):
-    tf1, tf2 = (make(X, Y, *parts, serve=fetched).replace(b":7:0", b":7") for make in (saved_model, tf2_model))
+    tf1, tf2 = (
+        make(X, Y, *parts, serve=fetched).replace(b":7:0", b":7") for make in (saved_model, tf2_model)
+    )
     [problem] = problems(tf2)
     assert words in problem.message
     assert failing_loaders(tf2) == SESSION
@@ -136,7 +144,10 @@ def test_session_meets_only_the_chosen_signatures():
 @pytest.mark.parametrize(
     ("objects", "words"),
     [
-        ('nodes { } concrete_functions { key: "f" value { bound_inputs: 7 } }', "the object 7 among its bound"),
+        (
+            'nodes { } concrete_functions { key: "f" value { bound_inputs: 7 } }',
+            "the object 7 among its bound",
+        ),
         ('nodes { function { concrete_functions: "gone" } }', "names the function 'gone'"),
         ('nodes { children { node_id: 3 local_name: "a" } }', "but the object graph has 1 object."),
     ],

@@ -115,7 +115,7 @@ def test_model_that_no_edit_can_mend_is_not_written(tmp_path, name):
 
 def test_verdict_is_that_of_the_result():
     data = text(number("a"), channels_first_pool("p", "a", "/gpu:0"))
-    with pytest.raises(graph.PlacementError, match="NCHW"):
+    with pytest.raises(graph.PlacementError, match="channels first"):
         graph.fix(data, None, [CPU])
     assert graph.fix(data, None, TWO_GPUS) == ({}, [])
 

@@ -255,7 +255,9 @@ def with_objects(model, objects):
 
 
 def test_command_for_a_model_without_signatures_keeps_no_soft(tmp_path):
-    body = function("f", number("a"), cpu_only("s", "a:output:0", "/gpu:0"), gives="STRING", result="s:output:0")
+    body = function(
+        "f", number("a"), cpu_only("s", "a:output:0", "/gpu:0"), gives="STRING", result="s:output:0"
+    )
     objects = """
         nodes { children { node_id: 1 local_name: "f" } user_object {} }
         nodes { function { concrete_functions: "f" } }
@@ -308,7 +310,10 @@ def test_pin_keeps_a_node_from_a_device_that_it_would_inherit():
         (saved_model(call("c", "f"), function("f", takes="FLOAT"), serve="c"), "passes 0 arguments"),
         (calling(number("a")).replace(b"ret {", b"control_ret {"), "does not return its result"),
         (calling(number("b")), "needs 'a', which is no node"),
-        (saved_model(op("c", "StatefulPartitionedCall"), serve="c"), "'f', which StatefulPartitionedCall needs"),
+        (
+            saved_model(op("c", "StatefulPartitionedCall"), serve="c"),
+            "'f', which StatefulPartitionedCall needs",
+        ),
         (saved_model(number("a"), serve="gone"), "The signature 'serve' needs 'gone'"),
         (calling(op("a", "PyFunc", Tin="list {}", Tout="list {}")), "calls Python code"),
     ],

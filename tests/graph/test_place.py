@@ -71,7 +71,7 @@ def test_class_that_names_no_node():
 
 def test_channels_first_is_a_problem_on_a_cpu_only():
     (problem,) = graph.check(CASES / "nchw_pool.pbtxt", soft=True)
-    assert "NCHW" in problem.message
+    assert "channels first" in problem.message
     assert graph.check(text(number("a"), channels_first_pool("p", "a")), ONE_GPU) == []
 
 

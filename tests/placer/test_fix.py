@@ -94,7 +94,9 @@ def test_what_fix_writes_passes_and_is_left_alone_afterwards():
 
 
 def test_model_that_passes_is_left_byte_for_byte():
-    passing = [case for case in cases() if not graph.check(case.graph, case.devices, case.soft, ignore=["python_op"])]
+    passing = [
+        case for case in cases() if not graph.check(case.graph, case.devices, case.soft, ignore=["python_op"])
+    ]
     assert len(passing) > 100
     assert all(fixed(case) == case.graph for case in passing)
 

@@ -13,11 +13,12 @@ FAIL_AFTER_PLACEMENT = {
     408: ["resource_edge"],
     # The same, and the edit that would mend it makes one resource of two that have the same `shared_name`.
     88: ["resource_edge", "no_device"],
-    99: ["resource_edge", "no_device"],
     167: ["resource_edge", "no_device"],
     321: ["resource_edge", "no_device"],
-    437: ["resource_edge", "no_device"],
     478: ["resource_edge", "no_device"],
+    # The same, but the call is not inlined, and its function then needs a device of another task.
+    99: ["no_device", "no_device"],
+    437: ["no_device", "no_device"],
     # The placer does not follow a handle through an IdentityN, and puts its user away from the variable.
     140: ["resource_edge"],
     500: ["resource_edge"],

@@ -55,7 +55,8 @@ cdef class _TableBuilder(Visitor):
     cdef list wanted_by_op, required_by_op
 
     def __cinit__(self, wanted_attributes, required_attributes):
-        self.done, self.wanted_attributes, self.required_attributes = [], wanted_attributes, required_attributes
+        self.done, self.wanted_attributes = [], wanted_attributes
+        self.required_attributes = required_attributes
         self.attributes, self.form, self.takes_runs = Buffer(), Buffer(), True
         self.roles = (
             TAG | FUNCTION_NAME | NAME | OP | INPUT | KEY | COLOCATION | CALLEE

@@ -12,7 +12,6 @@ from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.program import kernels
 from devspec.graph._dry_run.program.forms import CALLS
 from devspec.graph._dry_run.program.functions import CallKind
-from devspec.graph._dry_run.program.messages import read_result_names
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._model.places import location_of
 from devspec.graph._model.table import TOP_LEVEL
@@ -29,7 +28,8 @@ def broken_calls(trial: Trial, reach: Reach, unregistered: Container[str]) -> It
 
 
 def _is_lowered(structure: Structure, row: int) -> bool:
-    return structure.order.form(row).attributes.get("_lower_using_switch_merge") == ("true",)
+    form = structure.forms[structure.table.form_number(row)]
+    return form.attributes.get("_lower_using_switch_merge") == ("true",)
 
 
 def _missing_functions(trial: Trial, reach: Reach, unregistered: Container[str]) -> Iterator[Fault]:
@@ -45,7 +45,9 @@ def _missing_functions(trial: Trial, reach: Reach, unregistered: Container[str])
         if table.scope(row) in reach.instantiated:
             yield fault(row, table.op(row))
     # An attribute may also name an op, as that of a SymbolicGradient does.
-    absent = {it for it in structure.calls.missing if not kernels.recorded_op(it) and not trial.setting.declares(it)}
+    absent = {
+        it for it in structure.calls.missing if not kernels.recorded_op(it) and not trial.setting.declares(it)
+    }
     names = {row: "" for row in table.rows_of_ops(CALLS) if row not in structure.calls.callees}
     if structure.calls.missing:
         for row, _, name in table.callees():
@@ -67,7 +69,9 @@ def _missing_results(structure: Structure, reach: Reach) -> Iterator[Fault]:
         names, _ = structure.functions.result_names(scope)
         lacking = set(names).difference(map(table.name, table.members(scope, Role.RESULT)))
         if lacking and scope in reach.instantiated:
-            yield Fault("result", 0, f'The function "{function}" does not return its result {listed(lacking)}.')
+            yield Fault(
+                "result", 0, f'The function "{function}" does not return its result {listed(lacking)}.'
+            )
 
 
 def _own_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
@@ -129,5 +133,7 @@ def _surplus_outputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
     for row in sorted(reach.run(user for taking in users.values() for user in taking)):
         for source, port in table.inputs(row):
             if source in results and port >= results[source]:
-                what = f"has a function with {counted(results[source], 'result')}, but its output {port} is used"
+                what = (
+                    f"has a function with {counted(results[source], 'result')}, but its output {port} is used"
+                )
                 yield Fault("call", source, f"The {location_of(table, source)} {what}.")

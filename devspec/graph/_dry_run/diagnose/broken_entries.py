@@ -36,8 +36,9 @@ def _version_faults(structure: Structure) -> Iterator[Fault]:
 def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:
     """Python's loader cuts every signature out of the graph, and a session only those that are called."""
     structure, chosen = trial.structure, trial.setting.signatures
-    table, runs = structure.table, dict(structure.entries.loading)
-    for name, run in structure.entries.signatures.items():
+    table, entries = structure.table, structure.entries
+    runs = dict(entries.loading if reach.has_session else entries.python_loading)
+    for name, run in entries.signatures.items():
         if chosen is None or name in chosen or not reach.has_session:
             runs[EntryPoint("signature", name)] = run
     rows = table.rows_named(name for run in runs.values() for name, _ in run.feeds + run.fetches if name)
@@ -55,9 +56,6 @@ def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:
                 continue
             subject = entry_name(entry)
             yield Fault("entry", 0, f"{subject[0].upper()}{subject[1:]} needs {what}.")
-    for entry in trial.broken_entries:
-        if entry not in runs and not reach.has_objects:
-            yield Fault("entry", 0, f"The graph lacks a node for {entry_name(entry)}.")
 
 
 def _object_faults(structure: Structure) -> Iterator[Fault]:

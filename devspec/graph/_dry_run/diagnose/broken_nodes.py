@@ -52,7 +52,9 @@ def _lacking_attributes(structure: Structure, reach: Reach) -> Iterator[Fault]:
             names = lacking[table.form_number(row)]
             noun = "attributes" if len(names) > 1 else "attribute"
             place = location_of(table, row)
-            yield Fault("attribute", row, f"The {place} lacks the {noun} {listed(names)}, which {place.op} needs.")
+            yield Fault(
+                "attribute", row, f"The {place} lacks the {noun} {listed(names)}, which {place.op} needs."
+            )
 
 
 def _removed_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
@@ -93,7 +95,9 @@ def _bad_inputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
             tensor = shorten(f"{output}:{port}") if output else port
             what = f"takes the output {tensor} of {shorten(table.name(source))}, which has no such output"
         else:
-            what = f"takes an output of {shorten(table.name(source))} that is not written as NODE:OUTPUT:INDEX"
+            what = (
+                f"takes an output of {shorten(table.name(source))} that is not written as NODE:OUTPUT:INDEX"
+            )
         yield Fault(Miswiring(fault).name, row, f"The {_user(table, row)} {what}.")
 
 

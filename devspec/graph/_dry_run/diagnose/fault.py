@@ -37,4 +37,6 @@ def diagnostics_of(table: NodeTable, faults: Iterable[Fault]) -> Iterator[Diagno
     kind = ProblemKind.BROKEN_GRAPH
     for cause, alike in rows.items():
         examples = examples_of(table, alike)
-        yield Diagnostic(kind, "", len(alike), examples, messages[cause], (kind, cause), rows=set(alike) - {0})
+        yield Diagnostic(
+            kind, "", len(alike), examples, messages[cause], (kind, cause), rows=set(alike) - {0}
+        )

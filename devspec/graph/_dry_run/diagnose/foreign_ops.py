@@ -20,7 +20,8 @@ TRACED_FUNCTION = re.compile(r"__(inference|forward|backward)_.*", re.DOTALL)
 _PACKAGES = {
     "tensorflow-text": (
         "TFText>* Sentencepiece* *TokenizeWithOffsets* *TokenizerWithOffsets CaseFoldUTF8 NormalizeUTF8* "
-        "RegexSplitWithOffsets FindSourceOffsets ConstrainedSequence SentenceFragments* MaxSpanningTree RougeL"
+        "RegexSplitWithOffsets FindSourceOffsets ConstrainedSequence SentenceFragments* "
+        "MaxSpanningTree RougeL"
     ),
     "Horovod": "Horovod*",
     "TensorFlow Decision Forests": "SimpleML*",
@@ -28,9 +29,9 @@ _PACKAGES = {
     "TensorFlow I/O": "IO>*",
     "TF-TRT": "TRTEngineOp *TRTResource* GetCalibrationDataOp",
     "tf.contrib, which only TensorFlow 1 has": (
-        "GatherTree Resampler* ImageConnectedComponents BipartiteMatch AdjustHsvInYiq FusedConv2DBiasActivation "
+        "GatherTree Resampler* ImageConnectedComponents BipartiteMatch AdjustHsvInYiq "
         "PeriodicResample* SparseFeatureCross* ReduceSlice* TensorForest* DecisionTree* FertileStats* "
-        "ZeroInitializer ZeroVarInitializer"
+        "FusedConv2DBiasActivation ZeroInitializer ZeroVarInitializer"
     ),
 }
 """The patterns of the ops that each well-known package registers."""
@@ -66,8 +67,8 @@ def unknown_ops(trial: Trial, reach: Reach, ops: set[str], reported: Container[i
         noun, subject = ("ops", "They") if len(names) > 1 else ("op", "It")
         source = package or "a library of custom ops"
         message = (
-            f"TensorFlow {kernels.version()} does not register the {noun} {listed(names)}, so it fails at the "
-            f"{examples[0]}. {subject} may come from {source}."
+            f"TensorFlow {kernels.version()} does not register the {noun} {listed(names)}, so it fails at "
+            f"the {examples[0]}. {subject} may come from {source}."
         )
         patterns = sorted({origins[name][1] for name in names})
         key = kind, *patterns

@@ -26,7 +26,7 @@ class Reach:
         self.has_runs = bool(entries.signatures or entries.has_objects) or not self.has_session
         """Whether the model says what to run. If it does not, every node of the top level runs."""
         is_left_to_python = not self.has_session or not entries.signatures
-        self.has_objects = entries.has_objects and is_left_to_python and TOP_LEVEL not in self.by_python
+        self.has_objects = entries.is_loaded_as_objects and is_left_to_python
         """Whether Python's loader makes the objects of the object graph."""
 
     @functools.cached_property

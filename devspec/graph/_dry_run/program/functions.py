@@ -147,8 +147,10 @@ class Functions:
         )
 
     def result_names(self, scope: int) -> tuple[list[str], list[str]]:
-        """Returns the results and the control results that a function declares, for less than `function` costs."""
-        return read_result_names(self._table.reader, b"".join(self._table.parts.get((scope, "signature"), ())))
+        """Returns a function's declared results and control results, without reading the rest of it."""
+        return read_result_names(
+            self._table.reader, b"".join(self._table.parts.get((scope, "signature"), ()))
+        )
 
     def twin(self, function: Function, device_type: str) -> Function:
         """Returns the implementation of a function that is meant for a device type, or else `function`.

@@ -49,7 +49,9 @@ def read_versions(reader: Reader, bodies: Iterable[bytes]) -> Versions:
 def read_result_names(reader: Reader, body: bytes) -> tuple[list[str], list[str]]:
     """Returns the names of the results in a function's signature, and those of its control results."""
     fields = parse(reader, body, _RESULTS, "the signature of an op or a function")
-    return [last(result, "name", "") for result in fields.get("output_arg", ())], fields.get("control_output", [])
+    return [last(result, "name", "") for result in fields.get("output_arg", ())], fields.get(
+        "control_output", []
+    )
 
 
 def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:

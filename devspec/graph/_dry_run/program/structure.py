@@ -10,7 +10,13 @@ from devspec.graph._dry_run.program.entries import EntryPoints
 from devspec.graph._dry_run.program.forms import Form, attributes_of, ports_of
 from devspec.graph._dry_run.program.functions import Functions
 from devspec.graph._dry_run.program.kernels import OpDef, recorded_op
-from devspec.graph._dry_run.program.messages import Versions, is_host_type, read_attributes, read_op, read_versions
+from devspec.graph._dry_run.program.messages import (
+    Versions,
+    is_host_type,
+    read_attributes,
+    read_op,
+    read_versions,
+)
 from devspec.graph._dry_run.program.order import Order
 from devspec.graph._dry_run.program.wiring import Ports
 from devspec.graph._dry_run.setting import Setting, Target
