@@ -70,12 +70,12 @@ UNPARSED = {
 
 
 @pytest.mark.parametrize("reason", UNPARSED)
-def test_text_that_tensorflow_cannot_parse_has_a_note(tmp_path, reason):
+def test_text_that_tensorflow_cannot_parse_is_a_broken_graph(tmp_path, reason):
     (tmp_path / "saved_model.pbtxt").write_bytes(UNPARSED[reason])
-    problems = graph.check(tmp_path)
-    assert problems == []
-    assert [reason in note and "cannot parse" in note for note in problems.notes] == [True]
-    assert graph.check(SAVED_TEXT.encode()).notes == []
+    (problem,) = graph.check(tmp_path)
+    assert problem.kind == "broken_graph"
+    assert reason in problem.message
+    assert graph.check(SAVED_TEXT.encode()) == []
 
 
 @pytest.mark.parametrize("reason", UNPARSED)
