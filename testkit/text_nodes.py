@@ -1,7 +1,10 @@
 """Writes small text graphs whose nodes have real ops and types."""
 
+import re
+
 LOCAL = "/job:localhost/replica:0/task:0"
 CPU, CPU_1, GPU, GPU_1 = (f"{LOCAL}/device:{name}" for name in ("CPU:0", "CPU:1", "GPU:0", "GPU:1"))
+_LIBRARY = re.compile(r"library \{ (.*?\n\}) \}\n", re.DOTALL)
 _UNKNOWN_SHAPE = "shape { unknown_rank: true }"
 _FILLERS = {
     "Const": {"value": "tensor { }"},
@@ -65,9 +68,8 @@ def function(name, *nodes, takes="", gives="", result=""):
     output = f'output_arg {{ name: "y" type: DT_{gives} }}' if gives else ""
     body = "".join(node.replace("node {", "node_def {", 1) for node in nodes)
     returned = f'ret {{ key: "y" value: "{result}" }}' if gives else ""
-    return (
-        f'library {{ function {{ signature {{ name: "{name}" {argument} {output} }}\n{body}{returned} }} }}\n'
-    )
+    signature = f'signature {{ name: "{name}" {argument} {output} }}'
+    return f"library {{ function {{ {signature}\n{body}{returned}\n}} }}\n"
 
 
 def text(*parts):
@@ -81,4 +83,7 @@ def saved_model(*parts, **signatures):
         for key, name in signatures.items()
     )
     start = 'saved_model_schema_version: 1 meta_graphs { meta_info_def { tags: "serve" } graph_def {\n'
-    return text(start, *parts, "}\n", *listed, "}\n")
+    graph = "".join(parts)
+    if functions := _LIBRARY.findall(graph):  # TensorFlow's parser takes only one `library`
+        graph = f"{_LIBRARY.sub('', graph)}library {{ {' '.join(functions)} }}\n"
+    return text(start, graph, "}\n", *listed, "}\n")

@@ -95,8 +95,7 @@ def _place(case: Case) -> None:
         return
     if None in placed.signatures.values():
         assert placed.problems or case.options["ignore"]
-    elif placed.signatures:  # without any, the top level is shown even if one of its calls then fails
-        assert {problem.kind for problem in placed.problems} <= set(_DEFECTS)
+    assert placed.problems == problems
     devices = set(case.options["devices"])
     devices |= {f"{runtime.split_name(name)[0]}/device:CPU:0" for name in devices}
     for nodes in (placed.devices, *placed.signatures.values()):

@@ -117,7 +117,8 @@ def test_name_that_tensorflow_never_meets_is_a_note(model):
 def test_op_without_a_kernel_in_a_function_that_nothing_calls_does_not_stop_fix():
     def model(device):
         unused = function("train", gpu_only("g", "x"), takes="FLOAT")
-        return calling(number("a", device)).replace(b"library {", unused.encode() + b"library {")
+        called = function("f", number("a", device), gives="FLOAT", result="a:output:0")
+        return saved_model(call("c", "f", gives="FLOAT"), unused, called, serve="c")
 
     assert fixed(model("/job:gone")) == model("/job:localhost")
 

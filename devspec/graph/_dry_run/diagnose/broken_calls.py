@@ -65,10 +65,11 @@ def _missing_functions(trial: Trial, reach: Reach, unregistered: Container[str])
 
 def _missing_results(structure: Structure, reach: Reach) -> Iterator[Fault]:
     table = structure.table
-    for function, scope in structure.calls.scope_of.items():
+    for scope in sorted(reach.instantiated - {TOP_LEVEL}):
         names, _ = structure.functions.result_names(scope)
         lacking = set(names).difference(map(table.name, table.members(scope, Role.RESULT)))
-        if lacking and scope in reach.instantiated:
+        if lacking:
+            function = table.scope_names[scope]
             yield Fault(
                 "result", 0, f'The function "{function}" does not return its result {listed(lacking)}.'
             )
