@@ -1,4 +1,5 @@
-"""Says what is wrong with a trial. All the wording of problems, notes and reasons for edits is here.
+"""Explains what went wrong in a trial, which is one simulated load of a model.
 
-The modules `names`, `causes` and `harms` make each `diagnostic.Diagnostic`. Later layers add its edits.
+All the wording of problems, notes and reasons for edits is in this package. The modules `names`, `causes` and
+`harms` make `Diagnostic` objects, and the `fix` package then adds the edits that mend them.
 """

@@ -1,4 +1,4 @@
-"""Finds a model's assets, and those of them that it reads when it is loaded and called."""
+"""Lists a model's asset files, and finds which of them it reads when it is loaded and called."""
 
 import re
 from collections import defaultdict
@@ -19,7 +19,10 @@ from devspec.graph._wire.walk import Plan, Role
 
 _PLANS = {name: Plan(schema.PARTS[name], None) for name in ("asset_file_def", "nodes")}
 _TYPE_URL = re.compile(rb"\[\s*type\.googleapis\.com/tensorflow\.AssetFileDef\s*\]")
-"""The name under which a text spells out an asset. The reader would step over it, so it gets a plain one."""
+"""Matches the bracketed type URL with which a text file writes an `AssetFileDef` inside an `Any`.
+
+The text reader skips fields with such names, so the URL is replaced with the field name `spelled_out`.
+"""
 _ANY = Message(value=Text(2), spelled_out=Nested(3, schema.PARTS["asset_file_def"]))
 _ANY_LIST = Message(any_list=Nested(5, Message(value=Nested(1, _ANY))))
 _COLLECTION = Plan(Message(key=Text(1), value=Nested(2, _ANY_LIST)), None)
@@ -48,7 +51,11 @@ def listed_assets(table: NodeTable) -> list[Asset]:
 
 
 def read_assets(structure: Structure, setting: Setting, assets: list[Asset]) -> set[Asset]:
-    """Returns the assets whose path reaches a node that runs, and that does more than hand the path on."""
+    """Returns those of `assets` that the model reads when it is loaded and called.
+
+    An asset counts as read if its path reaches a running node that uses it. A node that only passes the path
+    on, such as an Identity or an assignment to a variable, does not count.
+    """
     table, used = structure.table, _used_rows(structure, setting)
     rows = table.rows_named(asset.node for asset in assets)
     read = {asset for asset in assets if rows.get(asset.node) in used}
@@ -64,7 +71,10 @@ def _parts(table: NodeTable, name: str) -> list[ParsedMessage]:
 
 
 def _definitions_in_collection(table: NodeTable) -> list[ParsedMessage]:
-    """Returns the items of the collection of assets. Each is an `Any`, which a text file may spell out."""
+    """Returns the `AssetFileDef` messages in the meta graph's collection of assets.
+
+    Each is wrapped in a protobuf `Any`, which a text file may hold either as bytes or as ordinary fields.
+    """
     items = []
     for body in table.parts.get((TOP_LEVEL, "collection_def"), ()):
         if not isinstance(table.reader, BinaryReader):
@@ -83,7 +93,10 @@ def _unpacked(table: NodeTable, value: str) -> ParsedMessage:
 
 
 def _captured_assets(structure: Structure) -> Iterator[tuple[int, int]]:
-    """Yields the row of each argument for which Python passes an asset, with that asset's position."""
+    """Yields a pair for each function argument to which Python's loader passes a captured asset.
+
+    The pair is the argument's index in the node table, and the asset's index in the model's list of assets.
+    """
     calls = structure.calls
     positions = {
         number: [0, *integers(last(saved, "asset", {}), "asset_file_def_index")][-1]
@@ -100,7 +113,11 @@ def _captured_assets(structure: Structure) -> Iterator[tuple[int, int]]:
 
 
 def _used_rows(structure: Structure, setting: Setting) -> set[int]:
-    """Returns the rows whose value some running node works on, after any copies, variables and calls."""
+    """Returns the node-table indexes of the nodes and arguments whose value a running node uses.
+
+    Passing a value on is not a use. The value is followed through Identity nodes, variables and calls, to see
+    whether it reaches any other op.
+    """
     table, calls = structure.table, structure.calls
     origins: defaultdict[int, list[int]] = defaultdict(list)
     used: list[int] = []
@@ -133,9 +150,12 @@ def _sources(table: NodeTable, row: int) -> list[int]:
 
 
 def _running_rows(structure: Structure, setting: Setting) -> set[int]:
-    """Returns the rows of the nodes that run. Where the dry run cannot tell, any node may."""
+    """Returns the node-table indexes of the nodes that run when the model is loaded and called.
+
+    Where the dry run cannot tell which nodes run, as when the model fails to load, all of them are included.
+    """
     table = structure.table
-    # Devices are left out, so that the answer also holds for the model that `fix` writes.
+    # Ignore every device name, so that the answer also holds after `fix` has changed the names.
     trial = try_out(structure, setting, ignored=frozenset(table.device_names()))
     flats = [graph.flat for graph in trial.graphs if graph is not trial.top_level]
     if not (trial.loads and flats):

@@ -33,7 +33,12 @@ def _is_lowered(structure: Structure, row: int) -> bool:
 
 
 def _missing_functions(trial: Trial, reach: Reach, unregistered: Container[str]) -> Iterator[Fault]:
-    """The placer looks up the function of each call, and of what it lowers. Other ops do so when they run."""
+    """Yields a fault for each node that needs a function which the graph's library lacks.
+
+    The placer looks up the function of each call, and of each If, Case or While that it lowers to Switch and
+    Merge nodes, so those fail even if they never run. Other ops fail only when they run, or when Python's
+    loader imports them.
+    """
     structure, table = trial.structure, trial.structure.table
 
     def fault(row: int, name: str) -> Fault:
@@ -44,7 +49,7 @@ def _missing_functions(trial: Trial, reach: Reach, unregistered: Container[str])
     for row in table.rows_of_ops({name for name in traced if name in unregistered}):
         if table.scope(row) in reach.instantiated:
             yield fault(row, table.op(row))
-    # An attribute may also name an op, as that of a SymbolicGradient does.
+    # A function attribute may name an op instead, as in SymbolicGradient. That is not a missing function.
     absent = {
         it for it in structure.calls.missing if not kernels.recorded_op(it) and not trial.setting.declares(it)
     }
@@ -76,7 +81,10 @@ def _missing_results(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _own_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
-    """Follows `ValidateFunctionNotRecursive`, with which the C API's loader refuses a whole SavedModel."""
+    """Yields a fault for each node whose op is the name of the function that contains the node.
+
+    This follows `ValidateFunctionNotRecursive`, with which the C API's loader refuses the whole SavedModel.
+    """
     table = structure.table
     for row, callees in structure.calls.callees.items():
         scope = table.scope(row)
@@ -86,7 +94,11 @@ def _own_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _recursion(structure: Structure, reach: Reach) -> Iterator[Fault]:
-    """Follows `_sort_function_defs`: Python's loader makes each function after those that it calls."""
+    """Yields a fault if the functions that Python's loader imports have a cycle of calls.
+
+    This follows `_sort_function_defs`. The loader builds each function after those that it calls, which a
+    cycle makes impossible.
+    """
     table, calls = structure.table, structure.calls
     called = {
         scope: [callee.scope for row in calls.calls_in[scope] for callee in calls.callees[row]]
@@ -102,7 +114,11 @@ def _recursion(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _misfits(structure: Structure, reach: Reach) -> Iterator[Fault]:
-    """A call's arguments are counted when it runs, or when it is lowered."""
+    """Yields a fault for each call whose inputs do not match the arguments of its function.
+
+    TensorFlow notices the mismatch only when the call runs, or when it lowers an If, Case or While to Switch
+    and Merge nodes. Other mismatched calls are not reported.
+    """
     table, functions = structure.table, structure.functions
     lowered = {row for row in functions.misfits if _is_lowered(structure, row)}
     if not reach.has_session:  # Python lowers only what is left of the top level once it is pruned
@@ -121,7 +137,10 @@ def _misfits(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _surplus_outputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
-    """A call may declare more outputs than its function has results, as long as no node takes them."""
+    """Yields a fault wherever a running node takes a call's output that the function does not return.
+
+    A call may declare more outputs than its function has results, as long as no node takes the extra ones.
+    """
     table, results = structure.table, {}
     for row, call in structure.functions.calls_read().items():
         if call.kind is not CallKind.OTHER and call.functions:

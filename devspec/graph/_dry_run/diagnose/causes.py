@@ -109,9 +109,10 @@ class _Explainer:
         self._members_by_root: dict[PlacedNode, list[PlacedNode]] = {}
 
     def causes(self) -> Iterator[Diagnostic]:
-        """Returns a diagnostic for each node or group at fault.
+        """Returns a diagnostic for each node or colocation group that could not be placed or run.
 
-        Rows that fail in the same way in several placed graphs count once.
+        A saved node can be in several placed graphs, as when two signatures call its function. If it fails in
+        the same way in each, it is counted once.
         """
         seen_groups: set[Hashable] = set()
         located: set[Hashable] = set()
@@ -173,7 +174,7 @@ class _Explainer:
         )
 
     def _away(self, user: PlacedNode, holder: PlacedNode) -> _Cause:
-        """Explains an op that is not on the device of a resource that it takes."""
+        """Explains that the op `user` takes a resource from `holder`, which is on another device."""
         start = "XLA compiles the" if user.flags & Flag.CALLS else "TensorFlow runs the"
         message = (
             f"{start} {self._describe(user)} on {self._device(user)}, but it takes the "
@@ -216,7 +217,11 @@ class _Explainer:
         return f"{start}. It has no kernel anywhere in this release, so the model needs another one."
 
     def _moved(self, maker: PlacedNode, earlier: PlacedNode) -> _Cause:
-        """Explains a resource that is filled on one device and would be used on another."""
+        """Explains that a resource is initialized on one device, but would later be used on another.
+
+        `earlier` is the resource's node in the run that initializes it, and `maker` is its node in the later
+        run.
+        """
         on_cpu = min(maker, earlier, key=lambda node: self._target.by_preference[node.position].type or "")
         other = earlier if on_cpu is maker else maker
         holder, limit = self._limiting_member(on_cpu, {self._target.by_preference[other.position].type or ""})
@@ -258,7 +263,7 @@ class _Explainer:
         return _Cause(ProblemKind.RESOURCE_EDGE, requesters, message + self._python_hint(requesters))
 
     def _unplaced(self, node: PlacedNode) -> _Cause:
-        """Explains a group whose constraints no device meets."""
+        """Explains why no device of the target suits the colocation group of `node`."""
         constraints, graph = node.constraints, node.graph
         wanted = address(constraints.requested) if graph.constraint_table.soft else constraints.requested
         wanted = constraints.assigned if constraints.assigned.type else wanted
@@ -274,7 +279,7 @@ class _Explainer:
         )
 
     def _no_common_device(self, node: PlacedNode, wanted: ParsedName) -> _Cause:
-        """Explains a group whose requests add up to `wanted`, which matches no device."""
+        """Explains a colocation group whose device names merge into `wanted`, which no device matches."""
         together, requesters = ANY, []
         for member in self._members(node):
             name = (
@@ -302,7 +307,7 @@ class _Explainer:
         return _Cause(kind, requesters, f"{message} The target has {self._target.describe()}.")
 
     def _no_kernel_there(self, node: PlacedNode, wanted: ParsedName) -> _Cause:
-        """Explains a group that asks for an existing device, on which a member cannot run."""
+        """Explains a colocation group that asks for an existing device, on which a member cannot run."""
         there = {
             name for name in self._target.types if self._target.has(wanted._replace(type=wanted.type or name))
         }
@@ -334,9 +339,10 @@ class _Explainer:
         )
 
     def _members(self, node: PlacedNode) -> list[PlacedNode]:
-        """Returns the members of a node's group, one for each form and device name, resources first.
+        """Returns a sample of the members of a node's colocation group, with the resources first.
 
-        The members of the groups in called functions that constrain this group are included.
+        Members that have the same op, attributes and device name are represented by one node. The sample also
+        covers the groups inside called functions that pass their constraints on to this group.
         """
         root = node.root
         if root not in self._members_by_root:
@@ -345,7 +351,10 @@ class _Explainer:
         return self._members_by_root[root]
 
     def _limiting_member(self, node: PlacedNode, types: Collection[str]) -> tuple[PlacedNode, str]:
-        """Returns the member that keeps a node's group off all of `types`, and a clause that says why."""
+        """Returns the node that keeps `node`'s colocation group off the device `types`, and a clause on why.
+
+        If no single member is responsible, the node returned is `node` itself.
+        """
         for member in self._members(node):
             if member.form.priorities and not any(map(member.form.supports, types)):
                 return (
@@ -357,15 +366,16 @@ class _Explainer:
         return node, f"the group of the {self._node(node)} can run only on {' or '.join(_types(node))}"
 
     def _requester_against(self, node: PlacedNode, other: ParsedName) -> PlacedNode:
-        """Returns the member of a node's group whose request conflicts with `other`."""
+        """Returns the member of a node's colocation group whose device name conflicts with `other`."""
         return self._requester(node, lambda name: conflicts(other, name))
 
     def _requester(
         self, node: PlacedNode, is_at_fault: Callable[[ParsedName], object], likely: PlacedNode | None = None
     ) -> PlacedNode:
-        """Returns the member of a node's group whose request is at fault, trying `likely` first.
+        """Returns the first member of a node's colocation group whose device name satisfies `is_at_fault`.
 
-        If no request is at fault, the result is any member that has a device name, or else `node`.
+        `likely` is tried first, unless the group already has an assigned device. If no name satisfies the
+        test, the result is any member that has a device name, or else `node`.
         """
         members = self._members(node)
         if likely and not node.constraints.assigned.type:
@@ -379,7 +389,11 @@ class _Explainer:
         return f"{_TIES[failure.tie]} ties the {first} to the {second}"
 
     def _why_in_group(self, member: PlacedNode, other: PlacedNode) -> str:
-        """Returns a sentence on how `member` joined the group of `other`, or "" if it would add nothing."""
+        """Returns a sentence that names the node which `member` must share a device with, and says why.
+
+        The result is "" if the sentence would add nothing, as when `member` is `other`, the node that the
+        message already names.
+        """
         tied_to, tie = member.graph.groups.tie(member.number)
         ends = self._describe(member), self._describe(PlacedNode(member.graph, tied_to)) if tied_to else ""
         if member == other or not tied_to or ends[0] == ends[1]:
@@ -420,7 +434,11 @@ class _Explainer:
 
 
 def _rank(member: PlacedNode) -> tuple[bool, bool]:
-    """Returns a sort key that puts resources first, and nodes that borrow their device last."""
+    """Returns a sort key that orders the members of a colocation group by how useful they are in a message.
+
+    Resources, and nodes whose device is already assigned, come first. Nodes that inlining added, and that
+    only copy the device name of their input, come last.
+    """
     holds_resource = member.form.traits & Trait.MAKES_RESOURCE or member.flags & Flag.ASSIGNED
     return not holds_resource, bool(member.flags & Flag.BORROWS)
 

@@ -1,4 +1,4 @@
-"""Words why a CPU's kernel refuses a node, and what would help."""
+"""Builds the text that says why a CPU's kernel refuses a node, and what would help."""
 
 from devspec.graph._dry_run.program.cpu_limits import Feature, Refusal
 
@@ -17,7 +17,10 @@ _FEATURES = {
 
 
 def why_refused(refusal: Refusal) -> str:
-    """Returns the rest of a sentence that starts with the node."""
+    """Returns text that says why a CPU's kernel refuses a node, and what the user can do about it.
+
+    The text starts with a verb, as in "is dilated, which ...", because the caller names the node first.
+    """
     features = " and ".join(_FEATURES[feature] for feature in refusal.features)
     if refusal.runs_with_onednn:
         return (

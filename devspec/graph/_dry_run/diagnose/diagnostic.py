@@ -14,7 +14,11 @@ EXAMPLES = 3
 
 
 class Rename(NamedTuple):
-    """An edit that replaces the device name `old` with `new`, wherever `scopes` have it for one of `uses`."""
+    """An edit that replaces the device name `old` with `new`.
+
+    It applies only in `scopes` (functions, the top level or the object graph), and only where the name has
+    one of `uses`, such as placing a node or addressing a remote call. `why` is the reason shown to the user.
+    """
 
     old: str
     new: str
@@ -24,7 +28,10 @@ class Rename(NamedTuple):
 
 
 class Move(NamedTuple):
-    """An edit that changes the device name of some rows from `old` to `new`."""
+    """An edit that changes the device name of some nodes from `old` to `new`.
+
+    `rows` are the indexes of those nodes in the node table.
+    """
 
     rows: tuple[int, ...]
     old: str
@@ -33,7 +40,10 @@ class Move(NamedTuple):
 
 
 class Uncolocate(NamedTuple):
-    """An edit that removes the colocations (`_class` entries) of the node `row` with the rows `named`."""
+    """An edit that removes some colocations (`_class` entries) from one node.
+
+    `row` is the node's index in the node table. `named` has the indexes of the nodes that those entries name.
+    """
 
     row: int
     named: tuple[int, ...]
@@ -64,25 +74,32 @@ class Diagnostic:
     key: Hashable
     """Faults that have the same key are merged into one diagnostic."""
     failures: list[Failure] = dataclasses.field(default_factory=list)
-    """The placer's failures behind this diagnostic that moving nodes or removing colocations may mend."""
+    """The placer's failures that led to this diagnostic, if moving or uncolocating nodes may mend them."""
     uses: frozenset[Use] = frozenset()
-    """The uses for which the name `device` is bad. It is empty unless the name itself is at fault."""
+    """The ways of using the name `device` that fail, such as placing a node or addressing a remote call.
+
+    It is empty unless the name itself is at fault.
+    """
     scopes: frozenset[int] = frozenset()
-    """The scopes in which the name `device` is bad. It is empty unless the name itself is at fault."""
+    """The parts of the graph (functions, top level or object graph) in which the name `device` fails.
+
+    It is empty unless the name itself is at fault.
+    """
     edits: list[Edit] = dataclasses.field(default_factory=list)
     rows: set[int] = dataclasses.field(default_factory=set)
-    """The rows of the nodes at fault, so that no node is reported for a second cause."""
+    """The node-table indexes of the nodes at fault, kept so that no node is reported for a second cause."""
     custom_ops: list[str] = dataclasses.field(default_factory=list)
-    """For unknown ops, the patterns with which a user can declare that the loader has them."""
+    """For unknown ops, glob patterns of their names, with which the user can declare them as custom ops."""
 
     def summary(self) -> "Diagnostic":
-        """Returns a copy without failures and edits, so that it keeps no placed graph alive."""
+        """Returns a copy without failures and edits, so that the placed graphs they refer to can be freed."""
         return dataclasses.replace(self, failures=[], edits=[], rows=set(self.rows))
 
     def absorb(self, other: "Diagnostic") -> None:
-        """Merge another diagnostic that has the same key into this diagnostic.
+        """Merge `other`, a diagnostic with the same key, into this diagnostic.
 
-        If the message is about several nodes together, the examples stay the nodes that it names.
+        The examples are merged too, unless the message is about several nodes together, such as two that
+        conflict. The examples then remain the nodes that the message names.
         """
         if self.uses or len(other.examples) == 1:
             self.examples = list(dict.fromkeys(self.examples + other.examples))[:EXAMPLES]

@@ -1,4 +1,4 @@
-"""Defines a fault of a graph that no device mends, and merges alike faults into diagnostics."""
+"""Defines `Fault`, a defect that no choice of devices can mend, and turns faults into diagnostics."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -11,9 +11,10 @@ from devspec.graph._wire.walk import Role
 
 
 class Fault(NamedTuple):
-    """One broken part of a graph. `row` is the row at fault, or 0 if the part has none.
+    """One defect in a graph, such as a call of a missing function.
 
-    Faults with the same `cause` are alike, and the `message` of the first stands for all.
+    `row` is the node-table index of the node at fault, or 0 if there is no such node. Faults with the same
+    `cause` become one diagnostic, which shows the `message` of the first.
     """
 
     cause: str
@@ -22,7 +23,10 @@ class Fault(NamedTuple):
 
 
 def examples_of(table: NodeTable, rows: Iterable[int]) -> list[Location]:
-    """Returns the places of the first few rows that are nodes."""
+    """Returns the locations of the first few nodes among `rows`, to show as a diagnostic's examples.
+
+    `rows` are indexes in the node table. Entries that are not nodes, such as function arguments, are skipped.
+    """
     nodes = [row for row in rows if row and table.role(row) == Role.NODE]
     return [location_of(table, row) for row in nodes[:EXAMPLES]]
 

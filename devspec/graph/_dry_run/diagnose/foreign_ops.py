@@ -34,11 +34,14 @@ _PACKAGES = {
         "FusedConv2DBiasActivation ZeroInitializer ZeroVarInitializer"
     ),
 }
-"""The patterns of the ops that each well-known package registers."""
+"""For each well-known package, space-separated glob patterns for the names of the ops that it registers."""
 
 
 def _origin(op: str) -> tuple[str, str]:
-    """Returns the package that an op likely comes from, or "", and a pattern that declares the op."""
+    """Returns the package that an op probably comes from ("" if unknown), and a glob pattern for the op.
+
+    The user can pass the pattern to declare that the op will be registered where the model is loaded.
+    """
     for package, patterns in _PACKAGES.items():
         for pattern in patterns.split():
             if fnmatchcase(op, pattern):
@@ -47,13 +50,21 @@ def _origin(op: str) -> tuple[str, str]:
 
 
 def unregistered_ops(trial: Trial) -> set[str]:
-    """Returns the graph's ops that are not TensorFlow's, not functions of its library, and not declared."""
+    """Returns the names of the ops in the graph that nothing is known to define.
+
+    They are not TensorFlow's ops, not functions in the graph's library, and not custom ops that the user
+    declared.
+    """
     names = {form.name for form in trial.structure.forms if form.name and not form.is_function}
     return {name for name in names if not kernels.recorded_op(name) and not trial.setting.declares(name)}
 
 
 def unknown_ops(trial: Trial, reach: Reach, ops: set[str], reported: Container[int]) -> Iterator[Diagnostic]:
-    """Yields a diagnostic for each package whose ops the loader would meet. `ops` are the unregistered."""
+    """Yields a diagnostic for each package whose unregistered ops would make the loader fail.
+
+    `ops` is the result of `unregistered_ops`. Nodes whose table index is in `reported` already have a
+    diagnostic, and are skipped.
+    """
     table, kind = trial.structure.table, ProblemKind.UNKNOWN_OP
     origins = {op: _origin(op) for op in ops if not TRACED_FUNCTION.fullmatch(op)}
     if table.is_trace:  # the runtime adds ops of its own, which differ from one build to the next

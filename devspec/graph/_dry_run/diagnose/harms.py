@@ -32,9 +32,11 @@ def harms_of_edits(structure: Structure) -> Iterator[Diagnostic]:
 
 
 def _moved_users_of_parts(structure: Structure) -> Iterator[int]:
-    """Yields the rows that take a resource near a composite device, and whose type or index was edited.
+    """Yields the table index of each node that an edit may have moved to another part of a resource.
 
-    A composite device has one part of a resource on each real device. A node gets the part on its own device.
+    A resource on a COMPOSITE device has one part on each real device, and a node gets the part on its own
+    device. A node is yielded if it takes a resource handle, an edit changed the device type or index that it
+    asked for, and its function (or the top level) names a COMPOSITE device.
     """
     table = structure.table
     composite = {name for name, _ in structure.names.uses if _local_part(name).type == "COMPOSITE"}

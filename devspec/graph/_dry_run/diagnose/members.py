@@ -11,9 +11,10 @@ from devspec.graph._model.calls import closure
 
 
 class AlikeMembers(NamedTuple):
-    """The members of one colocation group that have the same form and the same device names.
+    """The members of one colocation group that have the same op, attributes and device names.
 
-    `first` stands for them all, so a group of millions of nodes is examined in a few steps.
+    `numbers` are their node numbers in the placed graph. The node `first` represents them all, so a group of
+    millions of nodes is examined in a few steps.
     """
 
     first: PlacedNode
@@ -27,13 +28,17 @@ class LinkedGroups(NamedTuple):
     """Colocation groups that must all get the same device, and so are mended together."""
 
     outer: list[PlacedNode]
-    """The roots of a failed group and of the groups that are linked to it."""
+    """A colocation group that failed and the groups that need the same device, each given by its root node.
+    """
     inner: list[PlacedNode]
-    """The roots of the groups in called functions that constrain the outer groups."""
+    """The root nodes of further groups, inside called functions, that constrain the groups in `outer`."""
     members: list[AlikeMembers]
-    """The members of the outer groups, and then the members of the inner groups."""
+    """The members of the groups in `outer`, followed by the members of the groups in `inner`."""
     anchors: list[PlacedNode]
-    """The placed nodes of the outer groups that other nodes follow, or must share a device with."""
+    """The nodes of the groups in `outer` that already have a device, which some other node must share.
+
+    An example is a variable that is passed to a function: the function's argument goes on its device.
+    """
     failures: list[Failure]
 
 
@@ -45,9 +50,13 @@ class Members:
 
     def __init__(self, trial: Trial) -> None:
         self.inner: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
-        """For each group, the groups in called functions that passed their constraints on to it."""
+        """For each colocation group, the groups inside called functions that constrain its device."""
         self.linked: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
-        """For each group, the groups that need its device: in other placed graphs, or after a failed join."""
+        """For each colocation group, the other groups that must be on the same device.
+
+        They are either in another placed graph, such as a called function's, or are groups that the placer
+        failed to keep together with this one.
+        """
         for graph in trial.graphs:
             for passage in graph.passages:
                 self.inner[PlacedNode(graph, passage.outer).root].append(passage.inner.root)
@@ -65,7 +74,7 @@ class Members:
         for root in closure(failed, lambda root: self.linked[root] + self.inner[root]):
             by_graph[root.graph].append(root.number)
         self.by_group: defaultdict[PlacedNode, list[AlikeMembers]] = defaultdict(list)
-        """For each group, its members, gathered by form and device name."""
+        """For each colocation group, its members. Those with equal op, attributes and device are one item."""
         for graph, roots in by_graph.items():
             for root_number, arrays in graph.groups.kinds(roots).items():
                 self.by_group[PlacedNode(graph, root_number)] = [
@@ -78,9 +87,10 @@ class Members:
 
 
 def name_owner(node: PlacedNode) -> PlacedNode:
-    """Returns the node that `node` takes its device name from, which is usually `node` itself.
+    """Returns the node whose device name `node` uses, which is usually `node` itself.
 
-    Inlining adds nodes that borrow the device of their input.
+    Inlining a call adds nodes that have no device name of their own, and ask for the device of their first
+    input. For such a node, the inputs are followed back to the node that has the name.
     """
     seen = set()
     while node.flags & Flag.BORROWS and node not in seen and (source := node.inputs()[0][0]).number:

@@ -45,7 +45,10 @@ class NameJudge:
                 self.mesh_faults[mesh[0]] = fault
 
     def fault(self, name: str, use: Use, soft: bool) -> NameFault | None:
-        """Returns what is wrong with `name` when it is used as `use`, or None if nothing is."""
+        """Returns what is wrong with the device name `name`, or None if nothing is.
+
+        `use` is what the name is for, such as placing a node. `soft` is whether soft placement is on.
+        """
         if use is Use.UNREAD:
             return None
         try:
@@ -86,9 +89,11 @@ class NameJudge:
 
 
 class _BadName(NamedTuple):
-    """A device name that is at fault, with the uses and scopes in which it fails.
+    """A device name that is at fault, and where it fails.
 
-    `node` is an example of a node that fails because of the name.
+    `uses` are the ways of using the name that fail, such as placing a node. `scopes` are the parts of the
+    graph (functions, the top level or the object graph) in which it fails. `node` is an example of a node
+    that fails because of the name.
     """
 
     name: str
@@ -118,7 +123,10 @@ def bad_names(trial: Trial, judge: NameJudge) -> list[Diagnostic]:
 
 
 def _counted(structure: Structure, scopes: frozenset[int], names: list[_BadName]) -> Iterator[Diagnostic]:
-    """Yields a diagnostic for each of the bad names that occurs in `scopes`, with its count and examples."""
+    """Yields a diagnostic for each of `names` that occurs in `scopes`, with its count and examples.
+
+    `scopes` are parts of the graph: functions, the top level or the object graph.
+    """
     if not scopes.isdisjoint({TOP_LEVEL, OBJECTS}):
         scopes |= _scopes_that_make_resources(structure)
     counts, places = NameCounts(structure.table.counts(structure.sites, scopes)).uses, defaultdict(list)
@@ -136,9 +144,10 @@ def _counted(structure: Structure, scopes: frozenset[int], names: list[_BadName]
 
 
 def _scopes_that_make_resources(structure: Structure) -> set[int]:
-    """Returns the scopes that say where resources live, in which a name must be replaced together.
+    """Returns the parts of the graph whose device names decide where resources live.
 
-    They are the top level, the object graph, and the functions that create or fill resources.
+    They are the top level, the object graph, and the functions that create or initialize resources. A bad
+    name must be replaced in all of them at once, so that they still agree on each resource's device.
     """
     entries, calls = structure.entries, structure.calls
     names = entries.filling_functions() + [
@@ -178,7 +187,7 @@ def _of_failures(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
 
 
 def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
-    """Yields the bad names that Python's loader refuses before anything is placed."""
+    """Yields the bad device names that `tf.saved_model.load` refuses before anything is placed."""
     for name in trial.unreadable_names:
         if fault := judge.fault(name, Use.OBJECT, soft=True):
             yield _BadName(name, fault, _PLACEMENTS, frozenset(trial.imported_scopes))
@@ -191,7 +200,10 @@ def _of_python(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
 
 
 def _of_compiled_functions(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
-    """Yields the malformed names in what XLA compiles. It obeys no device name, but it parses them all."""
+    """Yields the malformed device names in the functions that XLA compiles.
+
+    XLA ignores the device that a node asks for, but it still parses the name, so a malformed one fails.
+    """
     if not trial.nameless_scopes:
         return
     structure = trial.structure
@@ -203,9 +215,10 @@ def _of_compiled_functions(trial: Trial, judge: NameJudge) -> Iterator[_BadName]
 
 
 def _of_other_uses(trial: Trial, judge: NameJudge) -> Iterator[_BadName]:
-    """Yields the bad names of meshes, virtual devices and remote calls, which the placer does not check.
+    """Yields the bad device names that the placer does not check.
 
-    Meshes and virtual devices count anywhere in the model. A remote call counts only in code that may run.
+    The names in DTensor meshes, and those of virtual devices such as COMPOSITE, are reported anywhere in the
+    model. The destination of a remote call is reported only in code that may run.
     """
     structure = trial.structure
     everywhere = frozenset({OBJECTS, *range(len(structure.table.scope_names))})

@@ -1,4 +1,4 @@
-"""Words the reason for each edit that `fix` makes."""
+"""Builds the sentences that tell the user why `fix` made each edit."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -53,14 +53,20 @@ def why_moved(trial: Trial, groups: LinkedGroups, device: ParsedName, old: str) 
 
 
 def reasons(edits: Iterable[Edit], mended: Trial) -> Iterator[Notice]:
-    """Yields one reason for all the edits that are alike. `mended` is the trial after the last edit."""
+    """Yields the notices that explain `edits` to the user. Edits that are alike share one notice.
+
+    A last notice says if variables were left pinned to a CPU although the target has a GPU. `mended` is the
+    result of loading the model after the last edit.
+    """
     alike: defaultdict[object, list[Edit]] = defaultdict(list)
     for edit in edits:
         alike[_reason_key(edit)].append(edit)
     found = [_reason(same, mended.structure.table) for same in alike.values()]
     new_names = {reason.change[1] for reason in found if reason.change} - {""}
     for reason in found:
-        # The report lists changes from saved names, so it has no line for a name that an edit gave.
+        # The report has a line for each change from a name in the original file to its final name. If one
+        # edit turns A into B and another turns B into C, no line starts at B, so the second reason is not
+        # attached to a line.
         is_second_step = reason.change and reason.change[0] in new_names
         yield reason._replace(change=None) if is_second_step else reason
     renamed_to = {edit.new for edit, *_ in alike.values() if isinstance(edit, Rename)}
@@ -111,7 +117,7 @@ def _movement(move: Move) -> str:
 
 
 def _variables_kept_on_a_cpu(new_names: set[str], mended: Trial) -> int:
-    """Counts the variables that were renamed to a CPU, and that a session would otherwise put on a GPU."""
+    """Counts the variables that an edit pinned to a CPU, and that a session would otherwise put on a GPU."""
     table = mended.structure.table
     on_cpu = {name for name in new_names if (fields_of(name) or ANY).type == "CPU"}
     if not on_cpu or mended.setting.loader != "session" or "GPU" not in mended.target.types:

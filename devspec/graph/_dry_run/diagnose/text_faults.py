@@ -1,4 +1,4 @@
-"""Finds what TensorFlow's parser refuses in a text file that devspec has read."""
+"""Finds mistakes in a text-format model that devspec can read past, but TensorFlow's parser refuses."""
 
 import codecs
 import os
@@ -18,7 +18,11 @@ _SCALARS = {"string": "a quoted string", "int": "an integer", "float": "a number
 
 
 def text_faults(model: Model) -> Iterator[Diagnostic]:
-    """Yields the first fault of the text, if there is one. All graphs of the model have been read by now."""
+    """Yields a diagnostic for the first mistake that stops TensorFlow from parsing a text-format model.
+
+    Call this only after every graph of the model has been read, because the reader records the mistake as it
+    goes.
+    """
     if not isinstance(model.reader, TextReader):
         return
     cause, fault = _wrong_encoding(model), model.reader.first_fault
@@ -30,7 +34,10 @@ def text_faults(model: Model) -> Iterator[Diagnostic]:
 
 
 def _wrong_encoding(model: Model) -> str:
-    """Returns what is wrong with the encoding, or "". A user's own code decodes any other file."""
+    """Returns why TensorFlow would refuse the encoding of a `saved_model.pbtxt`, or "" if it would not.
+
+    Other text files are not checked, because the user's own code opens and decodes them.
+    """
     if os.path.basename(model.label or "") != "saved_model.pbtxt":
         return ""
     if model.encoding != "utf-8":

@@ -32,7 +32,10 @@ def entry_name(entry: EntryPoint) -> str:
 
 
 def whereabouts(node: PlacedNode) -> str:
-    """Returns a sentence on the entry point and calls that lead to a node, or "" for a top-level node."""
+    """Returns a sentence that says through which entry point, such as a signature, and calls a node runs.
+
+    The result is "" for a node of the top-level graph that no call leads to.
+    """
     if node.graph.entry.kind == "graph" and not node.call() and not node.graph.caller:
         return ""
     path = node.path()

@@ -1,4 +1,4 @@
-"""Checks that the target can fill the group of each collective op, which would otherwise wait forever."""
+"""Checks that the target has enough devices for each collective op, which would otherwise wait forever."""
 
 from collections import defaultdict
 
@@ -19,9 +19,10 @@ _INPUTS = {
 
 
 def check_collectives(placer: Placer, graphs: list[PlacedGraph]) -> None:
-    """Record a failure for each collective op whose group is larger than the target can fill.
+    """Record a failure for each collective op whose `group_size` exceeds the devices that could take part.
 
-    The possible members are the devices of the model's own ops, and devices of the same type in other tasks.
+    Those are the devices on which the ops of the same collective group are placed, and the devices of the
+    same types in other tasks.
     """
     forms = {form for form in placer.structure.forms if form.name.startswith("Collective")}
     nodes = [PlacedNode(graph, number) for graph in graphs for number in graph.flat.having(forms)]

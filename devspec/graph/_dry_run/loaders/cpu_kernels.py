@@ -10,7 +10,11 @@ from devspec.graph._dry_run.program.order import Trait
 
 
 def check_cpu_kernels(placer: Placer, graphs: list[PlacedGraph], has_onednn: bool) -> None:
-    """Record a failure for each such node that these graphs run. What XLA compiles is in none of them."""
+    """Record a failure for each node that runs on a CPU whose kernel refuses the node's attributes.
+
+    An example is a convolution with its channels first. Nodes that XLA compiles are not in `graphs`, and so
+    are not checked.
+    """
     structure = placer.structure
     doubted = {
         form for form in structure.forms if form.op and cpu_limits.may_be_refused(form.name, form.attributes)
@@ -20,7 +24,7 @@ def check_cpu_kernels(placer: Placer, graphs: list[PlacedGraph], has_onednn: boo
         on_cpu = [node for node in nodes if placer.target.by_preference[node.position].type == "CPU"]
         if not on_cpu:
             continue
-        # No kernel is made for a node of a function whose result nothing uses.
+        # TensorFlow makes no kernel for a function's node whose output is unused, so such a node cannot fail.
         is_live = graph.flat.live(graph.results or None)
         for node in on_cpu:
             refusal = refusal_of(node) if is_live[node.number] and not node.flags & Flag.MADE else None
@@ -29,7 +33,7 @@ def check_cpu_kernels(placer: Placer, graphs: list[PlacedGraph], has_onednn: boo
 
 
 def refusal_of(node: PlacedNode) -> cpu_limits.Refusal | None:
-    """Returns why a CPU without oneDNN refuses a node, going by its attributes and by its inputs."""
+    """Returns why a CPU without oneDNN refuses a node's attributes or inputs, or None if it accepts them."""
     op, window, follows_forward_pass = node.form.name, [], True
     if source := _source(node, cpu_limits.WINDOW_INPUTS.get(op)):
         table = node.graph.flat.table
@@ -41,7 +45,7 @@ def refusal_of(node: PlacedNode) -> cpu_limits.Refusal | None:
 
 
 def _source(node: PlacedNode, position: int | None) -> PlacedNode | None:
-    """Returns the node that computes one of a node's inputs, behind any Identity nodes."""
+    """Returns the node that computes input `position` of `node`, skipping Identity nodes, or else None."""
     inputs, seen = node.inputs(), set()
     if position is None or position >= len(inputs):
         return None

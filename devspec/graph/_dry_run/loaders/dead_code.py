@@ -1,7 +1,8 @@
-"""Finds the faults that vanish when Grappler optimizes a function of a session, before it is placed.
+"""Finds the placement failures that a session never meets, because Grappler first removes their nodes.
 
-Grappler does more than is known here. It also folds constants, for one. A fault that only such a step would
-remove is kept, because the step depends on values and sizes.
+Only the removal of unused nodes and of Identity nodes is simulated. Grappler does more, such as folding
+constants, but those steps depend on tensor values and sizes. A failure that only they would remove is still
+reported.
 """
 
 import functools
@@ -21,9 +22,10 @@ _DROPPED_IF_UNUSED = ("PartitionedCall", "StatelessWhile")
 
 
 class DeadCode:
-    """The nodes of a failed graph that Grappler's `ModelPruner` and `DependencyOptimizer` remove.
+    """The nodes that Grappler would remove from a graph which failed to be placed.
 
-    They are the nodes that `results` do not need, and the Identity nodes that can be bypassed. By default,
+    This follows `ModelPruner` and `DependencyOptimizer`. They remove the nodes that `results` do not need,
+    and the Identity nodes whose users can take the input directly (here called bypassed). By default,
     `results` is every node that did not come from inlining.
     """
 
@@ -36,7 +38,7 @@ class DeadCode:
         self._is_unused = functools.cache(self._is_unused_call)
 
     def holds_every_fault(self) -> bool:
-        """Whether no failure is sure to remain once the dead code is gone."""
+        """Returns whether removing the dead code may cure every failure, so a second try is worthwhile."""
         failures = (each for failure in self._failures for each in failure.each())
         if any(failure.kind is FailureKind.MALFORMED for failure in self._failures):
             # A malformed name stops Grappler, so each function that runs is then placed as it was saved.
@@ -44,7 +46,10 @@ class DeadCode:
         return not any(map(self._remains, failures))
 
     def remove(self) -> list[int]:
-        """Take the dead code out of the graph. Returns the bypassed nodes, which only lose their devices."""
+        """Remove the unused nodes from the graph, and return the failed Identity nodes that are bypassed.
+
+        Those Identity nodes stay in the graph. Their device names are cleared, to imitate their removal.
+        """
         failures = (each for failure in self._failures for each in failure.each())
         at_fault = {node for failure in failures for node in (failure.first, failure.second)}
         bypassed = [node.number for node in at_fault if node.graph is self._graph and self._is_bypassed(node)]
@@ -63,28 +68,36 @@ class DeadCode:
             return False
         if failure.kind is not FailureKind.UNPLACED:
             return True
-        # A node whose own task is there may be unplaced only because its group has a dead member.
+        # If the target has the job and task that the node asks for, the node may have failed only because of
+        # another member of its colocation group, which may be dead code.
         return not self._placer.target.has(address(self._placer.names.request(failure.first.device) or ANY))
 
     def _survives(self, node: PlacedNode) -> bool:
         return bool(self._is_live[node.number]) and not self._is_bypassed(node)
 
     def _is_bypassed(self, node: PlacedNode) -> bool:
-        """Whether a node is an Identity that can go without a new edge between two devices."""
+        """Returns whether a node is an Identity that Grappler removes, joining its input to its users.
+
+        Grappler does so only if that adds no edge between two devices.
+        """
         if node.form.name not in _IDENTITIES or node.flags & Flag.ASSIGNED or not self._is_live[node.number]:
             return False
         if self._flat.has_control_input(node.number):
             return False
         passers = set(closure([node], lambda it: filter(_only_passes_on, self._live_users(it))))
         users = {user for it in passers for user in self._live_users(it)} - passers
-        # Grappler bypasses only some of the results of a loop's body, so none is counted on.
+        # Grappler removes only some of the Identity nodes that return a loop body's results, so assume that
+        # they all stay.
         if any(user.form.traits & Trait.NEXT_ITERATION for user in users):
             return False
         sources = {self._request(source) for source, _ in node.inputs() if self._is_live[source.number]}
         return sources == {node.device} or len(sources.union(map(self._request, users))) == 1
 
     def _request(self, node: PlacedNode) -> int:
-        """Returns the device name that Grappler sees. Arguments and results get their devices later."""
+        """Returns the number of the device name that Grappler sees on a node, or 0 for no name.
+
+        Grappler sees none on a function's arguments and results, which get their devices after it has run.
+        """
         return 0 if node.flags & Flag.ASSIGNED else node.device
 
     @functools.cached_property
@@ -97,7 +110,7 @@ class DeadCode:
         ]
 
     def _is_never_called(self, node: PlacedNode) -> bool:
-        """Whether a node is part of a stateless call or loop whose results its own function does not use."""
+        """Returns whether a node belongs to a stateless call or loop that never runs, as nothing uses it."""
         if node.graph is not self._graph:
             return False
         if node.flags & Flag.MADE or node.flags & Flag.EXPANDED:

@@ -1,4 +1,4 @@
-"""Follows a placed graph as it runs: the function of each remaining call is placed or compiled."""
+"""Simulates running a placed graph, which places or compiles the function of each call not yet inlined."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -25,7 +25,11 @@ def takes_string_handle(form: Form) -> bool:
 
 
 class _Instance(NamedTuple):
-    """The key of one instantiation of a function. TensorFlow places the function once for each key."""
+    """The cache key of one instantiation of a function. TensorFlow places the function once for each key.
+
+    `scope` identifies the function. `position` and `argument_positions` are the devices of the call and of
+    its arguments, as indexes in `Target.by_preference`.
+    """
 
     scope: int
     handling: CallHandling
@@ -48,7 +52,7 @@ class Executor:
         self._instances: dict[_Instance, PlacedGraph | None] = {}
         self.executed: list[PlacedGraph] = []
         self.one_device_scopes: set[int] = set()
-        """The functions that run wholly on the device of their op, whatever their nodes ask for."""
+        """The functions that run wholly on the calling op's device, whatever their nodes ask for."""
         # The next three attributes become fields of `Trial`, which describes them.
         self.bodies: dict[PlacedNode, PlacedGraph] = {}
         self.origins: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
@@ -61,7 +65,11 @@ class Executor:
         return graph
 
     def home(self, node: PlacedNode, invocation: Invocation) -> PlacedNode:
-        """Returns the node whose device holds the resource that the function result `node` returns."""
+        """Returns the node that created the resource which a function returns through its result `node`.
+
+        If the resource came in as an argument, that argument is returned. Either way, the resource is on the
+        device of the returned node.
+        """
         sources = node.inputs()
         return finish(self._home(*sources[0], invocation)) if sources else node
 
@@ -120,7 +128,11 @@ class Executor:
                         sources.append(number)
 
     def _home(self, node: PlacedNode, port: int, invocation: Invocation) -> Recursion[PlacedNode]:
-        """Returns the node that made the resource at an output, or the argument that brought it in."""
+        """Returns the node that created the resource at output `port` of `node`.
+
+        The handle is followed back through calls and through ops that forward it, such as Identity. If the
+        resource is an argument of the node's graph, that argument is returned.
+        """
         passed = []
         while (node, port) not in self._homes:
             self._homes[node, port] = node
@@ -163,7 +175,8 @@ class Executor:
             for function in call.functions:
                 self.compiler.check(function, node, invocation)
             return
-        # Nothing is inlined into a function that runs on one device.
+        # A call that would normally be inlined or lowered gets here if it is inside a function that runs on
+        # one device, where TensorFlow does neither. It then runs as a call of its own.
         handling = {
             CallHandling.INLINED: CallHandling.NOT_INLINED,
             CallHandling.LOWERED: CallHandling.ONE_DEVICE,
@@ -183,9 +196,10 @@ class Executor:
         return {row for pairs in typed for row, dtype in pairs if dtype == "resource"}
 
     def _twin(self, function: Function, call: PlacedNode, invocation: Invocation) -> Function:
-        """Returns the implementation of a function that Grappler picks for the call's device.
+        """Returns the implementation of `function` that Grappler picks for the device of `call`.
 
-        Grappler keeps `function` if the call's device is not yet known when it chooses.
+        Functions with the same `api_implements` attribute are alternatives, such as an LSTM's generic and
+        cuDNN versions. Grappler keeps `function` if the call's device is not yet known when it chooses.
         """
         outer = call.call()
         is_known = (
@@ -206,7 +220,8 @@ class Executor:
     ) -> Recursion[PlacedGraph | None]:
         """Place and run a function for a call. Returns its placed graph, or None for a recursive call.
 
-        Each argument is put on the device of the matching node in `followed`.
+        `followed` has one node for each argument of the function, and the argument goes on that node's
+        device. An int32 or string argument goes on the CPU of that device's task instead.
         """
         positions = tuple(map(self._position_of_value, followed, function.argument_types))
         key = _Instance(
@@ -283,7 +298,7 @@ class Executor:
 
 
 def _passed_on(output: tuple[PlacedNode, int]) -> list[tuple[PlacedNode, int]]:
-    """Returns the inputs whose value a node may give unchanged at this output."""
+    """Returns the inputs that a node may forward unchanged to `output`. All are (node, port) pairs."""
     node, port = output
     if node.form.name == "IdentityN":
         return node.inputs()[port : port + 1]

@@ -1,4 +1,4 @@
-"""Cuts out of the top-level graph what one run needs, as TensorFlow's `RewriteGraphForExecution` does."""
+"""Prunes the top-level graph to the nodes that one run needs, as `RewriteGraphForExecution` does."""
 
 from collections.abc import Iterable, Mapping
 
@@ -17,9 +17,10 @@ def pruned_graphs(
     runs: Mapping[EntryPoint, FeedsAndFetches],
     by_python: bool,
 ) -> dict[EntryPoint, Inliner | None]:
-    """Returns the start of a flat graph for each run, or None for a run that fetches a missing node.
+    """Returns, for each run, an `Inliner` that holds the nodes of the graph `whole` which the run needs.
 
-    With an `assignment` of `whole`, each node asks for the device that it has there.
+    The calls among those nodes are not inlined yet. A run that fetches a missing node gets None. If
+    `assignment`, a placement of `whole`, is given, each node asks for the device that it was placed on.
     """
     nodes = _nodes_by_name(whole, runs.values())
     parts: dict[EntryPoint, Inliner | None] = dict.fromkeys(runs)
@@ -29,13 +30,13 @@ def pruned_graphs(
             inliner = parts[entry] = placer.inliner(by_python)
             _add_needed_nodes(inliner, whole, assignment, run, nodes, by_python)
             calls += inliner.waiting_calls()
-    # A model that is too large is refused before the first of its runs is inlined.
+    # Check the size of all runs together, to refuse too large a model before any work is spent on inlining.
     placer.budget.require(placer.structure.functions.size_when_run(calls, INLINE))
     return parts
 
 
 def _nodes_by_name(whole: FlatGraph, runs: Iterable[FeedsAndFetches]) -> dict[str, int]:
-    """Returns the node of each name that is fed or fetched. One search serves all runs."""
+    """Returns the node number in `whole` of each name that any of the runs feeds or fetches."""
     rows = whole.table.rows_named(name for run in runs for name, _ in run.feeds + run.fetches)
     by_row = whole.outermost(set(rows.values()))
     return {name: by_row[row] for name, row in rows.items() if row in by_row}
@@ -51,10 +52,12 @@ def _add_needed_nodes(
 ) -> None:
     fed = {(nodes[name], port) for name, port in run.feeds if name in nodes}
     targets = [nodes[name] for name, port in run.fetches if (nodes[name], port) not in fed]
-    # A fed node without inputs, such as a placeholder, stays to stand for the argument that replaces it.
+    # TensorFlow replaces each fed tensor with an argument. A fed node without inputs, such as a placeholder,
+    # is kept to play that argument. For any other, the edges from the fed output are cut.
     cut = {(node, port) for node, port in fed if whole.inputs(node)}
     inliner.add_part(whole, targets, cut, assignment)
     part = inliner.flat
     for node in part.outermost({whole.row(node) for node, _ in fed - cut}).values():
-        # Python makes it an argument of a function, which is wherever its value is.
+        # Python's loader turns a fed node into a function argument, which goes on the device of the value
+        # passed to it. So under that loader the node's own device name is cleared.
         part.change(node, 0 if by_python else part.device(node), part.flags(node) | Flag.MADE)

@@ -19,9 +19,9 @@ class Compiler:
     def __init__(self, placer: Placer) -> None:
         self._placer = placer
         self.scopes: set[int] = set()
-        """The functions that have been compiled, whose device names XLA ignores."""
+        """The numbers of the functions that have been compiled. XLA ignores the device names in them."""
         self.folded: set[str] = set()
-        """The ops that XLA would refuse, but that TensorFlow is taken to turn into constants first."""
+        """The ops that XLA cannot compile, but that constant folding is assumed to remove beforehand."""
         self._compiled: dict[int, tuple[list[PlacedNode], list[PlacedNode]]] = {}
 
     def check(self, function: Function, call: PlacedNode, invocation: Invocation) -> None:
@@ -42,7 +42,11 @@ class Compiler:
     def _compile(
         self, function: Function, call: PlacedNode, invocation: Invocation
     ) -> tuple[list[PlacedNode], list[PlacedNode]]:
-        """Returns a list with the first node that XLA refuses, if any, and a list of the XlaCallModules."""
+        """Simulates compiling a function, and returns two lists of its nodes.
+
+        The first holds the first node that XLA refuses, or is empty. The second holds the XlaCallModule
+        nodes, which the caller must check against the type of its device.
+        """
         placer = self._placer
         inliner, arguments, results = placer.body(function, invocation.by_python)
         inliner.expand(_EVERY_CALL)
@@ -75,9 +79,9 @@ def _lacks_xla_kernel(form: Form) -> bool:
 
 
 def _first_not_folded(flat: FlatGraph, nodes: list[int]) -> list[int]:
-    """Returns a list with the first of `nodes` that constant folding leaves for XLA, or an empty list.
+    """Returns a list with the first of `nodes` that constant folding would not remove, or an empty list.
 
-    TensorFlow evaluates a node that depends only on constants before XLA sees it.
+    TensorFlow replaces a node that depends only on constants with its value, so XLA never has to compile it.
     """
     constant: set[int] = set()
 
