@@ -1,4 +1,4 @@
-"""Builds the `devspec fix` command that mends a model for a setting, for Python and the command alike."""
+"""Builds the `devspec fix` command line that is suggested to the user when a check finds problems."""
 
 from collections.abc import Sequence
 
@@ -10,14 +10,19 @@ from devspec.graph._dry_run.setting import Setting, Target, address
 def fix_command(
     paths: list[str], setting: Setting, format: str | None, tags: list[str] | None, search: Sequence[str] = ()
 ) -> str:
-    """Without `paths`, the command has the word MODEL. `search` has the options that find the models."""
+    """Returns the `devspec fix` command line that mends the models at `paths` for `setting`.
+
+    If `paths` is empty, the placeholder MODEL stands in for them. `search` has the command-line options with
+    which the models were found, and they are repeated in the command.
+    """
     options = [*search]
     options += _target_options(setting.target) if setting.target_options is None else setting.target_options
     if setting.loader != "session":
         options += ["--loader", setting.loader]
     if setting.given_soft is not None:
         options.append("--soft" if setting.given_soft else "--no-soft")
-    for name in setting.signatures or ():
+    signatures = setting.signatures or ()
+    for name in signatures:
         options += _commands.option("--signature", name)
     options += allowance_options(setting.custom_ops, setting.ignore)
     if format and paths:
@@ -33,12 +38,15 @@ def allowance_options(custom_ops: Sequence[str], ignore: Sequence[str]) -> list[
 
 
 def _target_options(target: Target) -> list[str]:
-    """Returns the shortest options that give a target. Their first device is in the client's task."""
+    """Returns the shortest `--device` and `--gpus` options that describe `target`.
+
+    The first device listed is in the client's task, because `Target` takes the client from the first device.
+    """
     others = [device for device in target.by_preference if device.type != "GPU"]
     tasks = set(map(address, others))
     gpu_count = (len(target.devices) - len(others)) // len(tasks)
     gpus = {task._replace(type="GPU", id=index) for task in tasks for index in range(gpu_count)}
-    if gpus.union(others) != set(target.devices):  # `--gpus` gives every task the same
+    if gpus.union(others) != set(target.devices):  # `--gpus` cannot describe uneven GPUs
         return ["--device", *target.names]
     names = [device.to_string() for device in others]
     options = [] if names == [LOCAL_CPU] else ["--device", *names]

@@ -19,7 +19,7 @@ KNOWN_TYPES = ("GPU", "CPU")
 
 
 def address(name: ParsedName) -> ParsedName:
-    """Returns the job, replica and task of a name, which soft placement never changes."""
+    """Returns a name with only its job, replica and task. Soft placement never changes those fields."""
     return name._replace(type=None, id=None)
 
 
@@ -45,8 +45,9 @@ class NameIndex:
 class Target:
     """The devices that a model is to run on, like TensorFlow's `DeviceSet`.
 
-    A device's position is its index in `by_preference`. That list starts with the devices of `client`, which
-    is the task of the first device given. A task without a CPU gets one, as it does in TensorFlow.
+    Other code refers to a device by its "position", which is its index in `by_preference`. That list starts
+    with the devices of `client`, the task of the first device given. A task that was given no CPU gets one,
+    as it does in TensorFlow.
     """
 
     def __init__(self, devices: Iterable[str]) -> None:
@@ -100,9 +101,9 @@ class Setting(NamedTuple):
     signatures: list[str] | None = None
     unpin: bool = False
     custom_ops: tuple[str, ...] = ()
-    """Shell-style patterns for the ops that the loader has, besides those of stock TensorFlow."""
+    """Shell-style patterns for the custom ops that will be registered when the model is loaded."""
     ignore: tuple[str, ...] = ()
-    """The kinds of problem and of note that the user accepts."""
+    """The lower-case names of the `ProblemKind` and `NoteKind` values that the user asked to ignore."""
     target_options: list[str] | None = None
     """The command-line options that gave the target, so that a suggested command can repeat them."""
 
@@ -111,7 +112,7 @@ class Setting(NamedTuple):
         return self.loader == "python" if self.given_soft is None else self.given_soft
 
     def declares(self, op: str) -> bool:
-        """Whether the user has said that the loader has this op."""
+        """Whether `op` matches `custom_ops`, so the user has said that it will be registered."""
         return any(fnmatch.fnmatchcase(op, pattern) for pattern in self.custom_ops)
 
     def ignores(self, kind: ProblemKind | NoteKind) -> bool:

@@ -20,7 +20,11 @@ def with_fields(name: str, values: Mapping[str, Any]) -> str:
 
 
 def follow(name: str, before: str, after: str) -> str:
-    """Returns `name`, changed in the same way as another name that went from `before` to `after`."""
+    """Returns the device name `name`, changed in the way that turned `before` into `after`.
+
+    The fields of `after` are set, and the fields that only `before` has are removed. If `after` is empty, so
+    is the result.
+    """
     if not after or name == before:
         return after
     lost = dict.fromkeys(set_fields(fields_of(before) or ParsedName()))

@@ -14,9 +14,10 @@ from devspec.graph._wire.walk import Role
 
 
 def move_objects(structure: Structure) -> list[Notice]:
-    """Give each object the new device of its nodes, and return warnings for variables that cannot follow.
+    """Update the devices in the object graph to match the edited nodes that create those objects.
 
-    An object whose own device has already been edited is left alone.
+    A variable or resource whose own device has already been edited is left alone. Returns a warning for
+    variables that cannot be updated, because they share a name and their nodes moved to different devices.
     """
     table, warnings = structure.table, dict[str, None]()
     for rows, makers in _makers(structure):
@@ -41,14 +42,21 @@ def move_objects(structure: Structure) -> list[Notice]:
 
 
 def _makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
-    """Yields pairs of lists: the rows of some objects, and the rows of the nodes that may make them."""
+    """Yields (objects, nodes): saved variables or resources, and the graph nodes that may create them.
+
+    Both are lists of indexes in the node table. There are several objects in a list only when variables share
+    a name, so that it is unknown which node creates which variable.
+    """
     if structure.table.rows(Role.RESOURCE):
         yield from _resource_makers(structure)
     yield from _variable_makers(structure)
 
 
 def _resource_makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
-    """Pairs each resource that has a saved device with the nodes that make it in its creator functions."""
+    """Yields ([resource], nodes) for each saved resource, such as a table, that has a device in the file.
+
+    The nodes are the ops that create a resource in its `_create_resource` function, or in that one's callees.
+    """
     table, entries, calls = structure.table, structure.entries, structure.calls
     for resource in entries.resources():
         if table.saved_device(resource.row):
@@ -59,7 +67,7 @@ def _resource_makers(structure: Structure) -> Iterator[tuple[list[int], list[int
 
 
 def _variable_makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
-    """Pairs variables with their top-level `VarHandleOp` nodes, if any such node has moved."""
+    """Yields (variables, their top-level `VarHandleOp` nodes), or nothing if no such node has moved."""
     table = structure.table
     variables = table.rows(Role.VARIABLE)
     if not variables:
@@ -73,9 +81,10 @@ def _variable_makers(structure: Structure) -> Iterator[tuple[list[int], list[int
 
 
 def _captured_handles(structure: Structure, handles: set[int]) -> Iterator[tuple[int, int]]:
-    """Yields the row of each variable that a concrete function captures, with the row of its handle.
+    """Yields (variable, its `VarHandleOp`) for each variable that a concrete function captures.
 
-    A top-level call of such a function passes the handles of the captured objects as its last inputs.
+    Both are indexes in the node table. They can be matched up because a top-level call of the function passes
+    the handles of the captured objects as its last inputs.
     """
     table, entries, calls = structure.table, structure.entries, structure.calls
     for call in calls.calls_in[TOP_LEVEL]:

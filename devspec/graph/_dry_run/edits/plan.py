@@ -19,7 +19,7 @@ from devspec.graph._wire.node_edits import NodeEditor
 from devspec.graph._wire.walk import Role
 
 _ROWS_OF_USE = {Use.NODE: Role.NODE, Use.OBJECT: Role.VARIABLE | Role.RESOURCE}
-"""The roles of the rows to rename, for each use in which the name is a row's own `device` field."""
+"""The uses in which a name is a `device` field, each with the kinds of table entry that have that field."""
 
 
 class EditPlan:

@@ -20,7 +20,7 @@ _CARRIED = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
 _ON_ONE_DEVICE = (CallHandling.COMPILED, CallHandling.ONE_DEVICE)
 
 _Edge = tuple[int, int, int, int]
-"""The source node of an edge, its output port, the node that takes the edge, and what the edge carries."""
+"""An edge, as (source node, output port, consumer node, the `Carries` kind of its tensor)."""
 
 
 class WholeGroups:
@@ -41,15 +41,16 @@ class WholeGroups:
         inliner.expand(frozenset())
         self.flat, self.node_of = inliner.flat, inliner.node_of
         self.calls = {node: structure.functions.call(self.flat.row(node)) for node in self.flat.calls}
-        # A lowered If, Case or While is not colocated with the resources that it takes. Neither is a call
-        # that returns a resource, so lowered ops are given the form of such a call.
+        # A lowered If, Case or While need not share a device with the resources that it takes. The placer
+        # already makes that exception for a call that returns a resource, so lowered ops are relabelled as
+        # such calls.
         uncolocated = structure.made_form("StatefulPartitionedCall", "resource")
         for node, call in self.calls.items():
             if call.handling is CallHandling.LOWERED:
                 self.flat.change(node, self.flat.device(node), self.flat.flags(node), uncolocated)
         self.groups = ColocationGroups(self.flat, placer.constraint_table(soft=False))
         self.bound_calls: dict[int, Call] = {}
-        """The calls that must be on the device of the resources that they take, by node."""
+        """The calls that must be on the device of the resources that they take, keyed by calling node."""
         self._variant_takers: defaultdict[int, list[int]] = defaultdict(list)
         joins.join_edges(self.groups)
         joins.join_colocations(self.groups, False)
@@ -67,7 +68,7 @@ class WholeGroups:
                     self.groups.join(origin, taker, Tie.CALL, must=False)
 
     def _hidden_edges(self) -> Iterator[_Edge]:
-        """Yields the edges that carry resources and variants where the placer's groups do not follow them."""
+        """Yields the resource and variant edges that `join_edges` misses, such as those into functions."""
         for node, call in self.calls.items():
             yield from self._argument_edges(node, call)
             yield from self._result_edges(node, call)
@@ -90,7 +91,10 @@ class WholeGroups:
                 yield *edge, node, carried
 
     def _result_edges(self, node: int, call: Call) -> Iterator[_Edge]:
-        """Yields the edges into the results of a call's functions, and from a loop's results back round."""
+        """Yields the resource and variant edges into and out of the results of a call's functions.
+
+        In a While, each result also feeds the matching argument of the next iteration.
+        """
         for function in call.functions:
             for port, (row, dtype) in enumerate(zip(function.results, function.result_types, strict=True)):
                 if dtype not in _CARRIED or not row:
@@ -136,7 +140,7 @@ class WholeGroups:
         ]
 
     def fixed_rows(self) -> Iterator[tuple[str, list[int]]]:
-        """Yields each reason why nodes must stay where they are, with the rows that it applies to."""
+        """Yields (reason, nodes) for the nodes that must never be moved, as indexes in the node table."""
         table, calls, forms = self._structure.table, self._structure.calls, self._structure.forms
         has_meshes = bool(self._structure.names.meshes)
         virtual = {
@@ -157,9 +161,10 @@ class WholeGroups:
             yield "a part in a remote call", iterators + inside
 
     def holders(self, device_type: str) -> dict[int, int]:
-        """Maps each node that keeps its group off `device_type` to the node that cannot run there.
+        """Finds the nodes that prevent their group from moving to `device_type`, and maps each to the cause.
 
-        The two differ for a call that runs on one device, where the cause is inside the called function.
+        The cause is usually the node itself. For a call that runs its whole function on one device, the cause
+        is the node inside the function that cannot run on `device_type`.
         """
         flat, structure = self.flat, self._structure
         found = {node: node for node in flat.having({it for it in flat.forms if not it.runs_on(device_type)})}
@@ -175,7 +180,10 @@ class WholeGroups:
         return found if device_type == "CPU" else {node: node for node in self._on_host()} | found
 
     def _spread_to_callers(self, by_scope: dict[int, int]) -> dict[int, int]:
-        """Returns `by_scope`, extended so that each direct or indirect caller has the value of its callee."""
+        """Returns `by_scope`, a dict keyed by function, with each value copied to the function's callers.
+
+        Indirect callers are included. A caller that already has a value keeps it.
+        """
         callers, pending = defaultdict(list), list(by_scope)
         for node, call in self.calls.items():
             if call.handling is not CallHandling.OWN_ENTRY:

@@ -1,4 +1,4 @@
 """Chooses the edits of `fix`: `nearest` replaces bad device names, and `groups` mends colocation groups.
 
-`repair` repeats both until the model passes. The verdict takes only `repair.Repairer` and its result.
+`repair` repeats both until the model passes. Other code uses only `repair.Repairer` and its result.
 """

@@ -1,4 +1,9 @@
-"""Mends a failed colocation group by giving one device to all the nodes that must share it."""
+"""Mends a failed colocation group by giving one device to all the nodes that must share it.
+
+Three terms come from `LinkedGroups`. The "outer" groups are the failed group and the groups that need the
+same device. The "inner" groups are in functions that those call, and pass their constraints out to them. An
+"anchor" is a placed node whose device other nodes copy or must share. A "row" is an index in the node table.
+"""
 
 import functools
 from collections import Counter, defaultdict
@@ -33,7 +38,7 @@ _OF_PLACED_NODES = (
 """The kinds of failure that are found after the nodes have been given devices."""
 
 _NewNames = dict[int, str]
-"""The new device name for each row that moves."""
+"""The new device name for each node that moves, keyed by the node's index in the node table."""
 
 
 class History:
@@ -41,11 +46,11 @@ class History:
 
     def __init__(self, resources: Resources) -> None:
         self.moved: set[int] = set()
-        """The rows that have been moved."""
+        """The nodes that have been moved, as indexes in the node table."""
         self.types: dict[int, set[str]] = {}
-        """For the row of a resource, the device types that suit all its users in every placed graph."""
+        """For each node that creates a resource, the device types that suit all users of the resource."""
         self.sharers: defaultdict[int, list[int]] = defaultdict(list)
-        """For the row of a resource, the other rows that open the same resource by its `shared_name`."""
+        """For each node that creates a resource, the other nodes that open it by the same `shared_name`."""
         for row, other in resources.sharing_pairs():
             self.sharers[row].append(other)
             self.sharers[other].append(row)
@@ -65,7 +70,7 @@ class GroupRepair:
         self._moved_now: set[int] = set()
         self._failures: defaultdict[PlacedNode, list[Failure]] = defaultdict(list)
         self._anchors: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
-        """For each group, its placed nodes that other nodes follow, or must share a device with."""
+        """For each group's root, its "anchors": the placed nodes whose device others copy or must share."""
         anchors = [origin for origins in trial.origins.values() for origin in origins]
         for failure in trial.single_failures:
             self._failures[failure.first.root].append(failure)
@@ -102,7 +107,9 @@ class GroupRepair:
         if device is None:
             return self._uncolocate(groups.failures)
         moves = self._conflicting_moves(groups, device)
-        if not (moves and self._trial.setting.unpin):  # with `unpin`, removing names is tried first
+        # With `unpin`, the user prefers removing device names to adding them. So if `moves` already removes
+        # some, add none in this round: the next dry run shows whether the removals were enough.
+        if not (moves and self._trial.setting.unpin):
             self._pin_anchors(groups, device, moves)
         if not moves:
             self._pin_members(groups, device, moves)
@@ -125,9 +132,10 @@ class GroupRepair:
         )
 
     def _usable_types(self, groups: LinkedGroups) -> list[str]:
-        """Returns the device types that all members can run on, the most preferred first.
+        """Returns the device types that all members of the groups can run on, the most preferred first.
 
-        Other placed graphs may use the same resources, so the types are also recorded in the history.
+        Other graphs of the model may use the same resources. So the result is limited to the types that
+        `History.types` already allows for those resources, and is then saved there.
         """
         preferred = [name for name, _ in groups.outer[0].constraints.types]
         usable = set(preferred)
@@ -145,7 +153,11 @@ class GroupRepair:
         return [name for name in preferred if name in usable]
 
     def _resource_rows(self, groups: LinkedGroups) -> list[int]:
-        """Returns the rows of the groups' resources and anchors, and the rows that share those resources."""
+        """Returns the node-table indexes of the nodes whose usable device types `History.types` tracks.
+
+        They are the members that create resources, the members whose device others depend on (`anchors`), and
+        the nodes that open the same resources by `shared_name`.
+        """
         rows = [
             node.row for alike in groups.members if _makes_resource(alike.first) for node in alike.nodes()
         ]
@@ -161,22 +173,24 @@ class GroupRepair:
         return _common_device(self._target, types, wanted, self._preferred_names(groups))
 
     def _required_names(self, groups: LinkedGroups) -> set[ParsedName]:
-        """Returns the names that the device must match, because no edit can change them."""
+        """Returns the device names that the groups' new device must match, as no edit can change them."""
         trial, required = self._trial, set()
         if len({group.graph for group in groups.outer}) == 1:
             required.add(groups.outer[0].graph.task)
         for alike in groups.members:
             first = alike.first
             is_assigned = first.flags & Flag.ASSIGNED and not first.flags & Flag.BORROWS
-            # A node that has origins follows them, so it can be moved after all.
+            # An assigned device is fixed, unless the node takes it from other nodes (`trial.origins`). Moving
+            # those nodes moves this one too.
             if is_assigned and any(node not in trial.origins for node in alike.nodes()):
                 required.add(self._request(first))
         return required
 
     def _preferred_names(self, groups: LinkedGroups) -> list[ParsedName]:
-        """Returns the names that the device should match if it can, the most important first.
+        """Returns the device names that the groups' new device should match, the most important first.
 
-        The requests of resources come first, then the devices that the anchors are on, then other requests.
+        The names on nodes that create resources come first. Next are the current devices of the nodes that
+        others depend on (`anchors`), and last the names that the other members ask for.
         """
         of_resources, of_others = Counter[ParsedName](), Counter[ParsedName]()
         for alike in groups.members:
@@ -193,24 +207,28 @@ class GroupRepair:
         ]
 
     def _conflicting_moves(self, groups: LinkedGroups, device: ParsedName) -> _NewNames:
-        """Returns new names for the members whose own names conflict with `device`."""
+        """Returns new device names for the members whose own device names conflict with `device`."""
         moves: _NewNames = {}
         for alike in self._members.of(groups.inner):
-            # A called function may have other callers, so its nodes only lose fields.
+            # These nodes are in a called function, whose other callers may need another device. So the
+            # conflicting fields are removed from their names, not overwritten.
             moves |= self._own_moves(alike, device, may_set=False)
         for alike in self._members.of(groups.outer):
             moves |= self._own_moves(alike, device, may_set=not self._trial.setting.unpin)
         return moves
 
     def _pin_anchors(self, groups: LinkedGroups, device: ParsedName, moves: _NewNames) -> None:
-        """Add to `moves` a name for each anchor that the placer did not put on `device`."""
+        """Add to `moves` a name for each anchor (a node that others follow) that is not on `device`."""
         ambiguous = {failure.first for failure in groups.failures if failure.kind is FailureKind.AMBIGUOUS}
         for node in groups.anchors:
             now = ANY if node in ambiguous else self._target.by_preference[node.position]
             moves |= self._explicit_move(name_owner(node), now, device, moves)
 
     def _pin_members(self, groups: LinkedGroups, device: ParsedName, moves: _NewNames) -> None:
-        """Add to `moves` a name for each outer member that inherits a request for another device."""
+        """Add to `moves` a name for each member that inherits a request for a device other than `device`.
+
+        The groups in called functions (`groups.inner`) are left alone.
+        """
         for alike in self._members.of(groups.outer):
             for node in map(name_owner, alike.nodes()):
                 now = overlay(device, self._strict_part(node, self._request(node)))
@@ -243,7 +261,7 @@ class GroupRepair:
     def _own_move(
         self, like: PlacedNode, rows: Iterable[int], device: ParsedName, may_set: bool
     ) -> _NewNames:
-        """Returns new names for `rows`, which all have the form and the device name of the node `like`.
+        """Returns new device names for the nodes `rows`, which have the same op and device name as `like`.
 
         Fields that conflict with `device` take its values if `may_set`, and are removed otherwise.
         """
@@ -260,16 +278,17 @@ class GroupRepair:
         return {row: dropped if self._is_moved_in_function(row) else changed for row in rows}
 
     def _is_moved_in_function(self, row: int) -> bool:
-        """Returns whether a row is in a function and was moved before, perhaps for another caller."""
+        """Returns whether a node is in a function and was moved before, perhaps for another caller."""
         return row in self._history.moved and self._table.scope(row) != TOP_LEVEL
 
     def _explicit_move(
         self, node: PlacedNode, now: ParsedName, device: ParsedName, moves: _NewNames
     ) -> _NewNames:
-        """Returns new names that take `node` from `now` to `device`, by spelling out the differing fields.
+        """Returns the new device names that move `node` from the device `now` to `device`.
 
-        A node in a function that was moved before loses those fields instead, and its call gets them. Each
-        caller can then choose its own device.
+        The fields in which the two devices differ are written into the node's name. If the node is in a
+        function and was moved before, perhaps for another caller, those fields are removed from it and
+        written on the call instead. Each caller can then choose its own device.
         """
         fields = {field: value for field, value in set_fields(device).items() if getattr(now, field) != value}
         if not fields or node.flags & Flag.ASSIGNED:
@@ -309,7 +328,8 @@ class GroupRepair:
         of_colocations = [failure for failure in failures if failure.tie == Tie.COLOCATION]
         if of_colocations:
             of_types = [failure for failure in of_colocations if failure.kind is FailureKind.TYPES]
-            for failure in of_types or of_colocations:
+            to_remove = of_types or of_colocations
+            for failure in to_remove:
                 yield from self._remove_failed_colocation(failure)
         else:
             for failure in failures:
@@ -327,7 +347,7 @@ class GroupRepair:
                 yield Uncolocate(row, (failure.named,), WHY_NO_COMMON_DEVICE)
 
     def _remove_all_colocations(self, failure: Failure) -> Iterator[Uncolocate]:
-        """Yields edits that free each node which a colocation brought into either group of `failure`."""
+        """Yields edits that remove the colocations of each node that joined a group of `failure` by one."""
         for alike in self._members.of([failure.first.root, failure.second.root]):
             for node in alike.nodes():
                 _, tie = node.graph.groups.tie(node.number)

@@ -42,7 +42,8 @@ class NameRepair:
         else:
             new = _nearest(self._target, wanted)
         if new == parse_or_none(old) and not is_virtual:
-            # Soft placement would excuse the name, so it failed in a graph that is placed strictly.
+            # The name is unchanged because soft placement would accept it. Since it failed anyway, it is in a
+            # graph that is placed without soft placement, and has to be replaced or removed.
             new = _nearest(self._target, wanted) if not self._target.has(wanted) else ANY
         if new.id is not None and new.type is None:
             new = new._replace(type="*")
@@ -53,7 +54,8 @@ class NameRepair:
         """Maps each missing device of a DTensor mesh, or of the collective ops, to a free device.
 
         Meshes and collectives hang if they have a device twice, and DTensor refuses a mesh that has two
-        types. A mesh is left out if the target has too few free devices of one type.
+        types. So a device is free only if the mesh does not use it yet. A mesh gets no replacements if the
+        target has too few free devices of one type.
         """
         target, judge = self._target, self._judge
         meshes = [

@@ -23,7 +23,7 @@ from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
 
 _MOST_ROUNDS = 16
-"""The most rounds of edits to groups. A model that needs more has requests that undo each other."""
+"""The limit on rounds of edits to colocation groups. If more are needed, the edits are undoing each other."""
 
 
 class Repair(NamedTuple):
@@ -41,8 +41,9 @@ class Repair(NamedTuple):
 class Repairer:
     """Mends one graph for one setting. It edits a copy, so the user's model stays as it was read.
 
-    Names at fault are mended before groups, so that each cause is reported once. One edit can bring out the
-    need for another, so the model is tried again after each round.
+    Bad device names are mended before colocation groups, so that a group which fails only because of a bad
+    name is not reported too. One edit can reveal the need for another, so the dry run (a `Trial`) is repeated
+    after each round of edits.
     """
 
     def __init__(self, structure: Structure, setting: Setting) -> None:
@@ -54,11 +55,11 @@ class Repairer:
         self._found: dict[Hashable, Diagnostic] = {}
         """All diagnostics so far, by their keys."""
         self._lasting_names: list[Diagnostic] = []
-        """The diagnostics of names that nothing mends. Later trials treat these names as unset."""
+        """The diagnostics of bad device names that no edit mends. Later dry runs treat them as unset."""
         self._open: list[Diagnostic] = []
         """The diagnostics of the latest trial, other than bad device names."""
         self._can_move_all = False
-        """Whether every open diagnostic is of a kind that moving nodes can mend."""
+        """Whether every diagnostic in `_open` is of a kind that moving nodes can mend."""
         self._made: set[Edit] = set()
 
     def repair(self) -> Repair:
@@ -104,7 +105,7 @@ class Repairer:
         """Record why the latest trial failed, and return the edits that may help."""
         members = Members(self.trial)
         found = causes(self.trial, members)
-        # A failure points into its flat graph, which must not outlive its trial.
+        # Keep only summaries. A full diagnostic refers to the trial's graphs, and would keep them in memory.
         self._open = [diagnostic.summary() for diagnostic in found]
         self._can_move_all = all(diagnostic.failures for diagnostic in found)
         for diagnostic in self._open:
@@ -115,7 +116,7 @@ class Repairer:
         return [(self._found[diagnostic.key], edit) for diagnostic, edit in edits]
 
     def _apply(self, edits: list[tuple[Diagnostic, Edit]]) -> bool:
-        """Make the edits that have not been made before, and try again. Returns whether there were any."""
+        """Make the edits that are new, and repeat the dry run. Returns whether any edit was new."""
         new = {edit: diagnostic for diagnostic, edit in edits if edit not in self._made}
         if not new:
             return False

@@ -27,7 +27,7 @@ class Choice:
         self.has_matched = False
 
     def rows(self, table: NodeTable) -> list[int]:
-        """Returns the rows of the chosen nodes in one graph."""
+        """Returns the chosen nodes of one graph, as indexes in its node table."""
         rows = table.rows(Role.NODE) if self._ops is None else table.rows_of_ops(set(self._ops))
         if self._nodes is not None:
             names = list(map(table.name, rows))
@@ -40,12 +40,13 @@ class Choice:
         return rows
 
     def _matches(self, names: list[str]) -> set[str]:
-        """Returns the sorted `names` that match a pattern, as a set.
+        """Returns those of `names` that match any of the user's patterns. `names` must be sorted.
 
         For speed, a pattern is tried only on the names that start with its text before the first wildcard.
         """
         found: set[str] = set()
-        for pattern in self._nodes or ():
+        patterns = self._nodes or ()
+        for pattern in patterns:
             start = re.split(r"[*?[]", pattern, maxsplit=1)[0]
             first = bisect.bisect_left(names, start)
             if pattern == start:
@@ -53,7 +54,7 @@ class Choice:
             else:
                 end = bisect.bisect_right(names, start, first, key=lambda name: name[: len(start)])
             matches = names[first:end]
-            if pattern not in (start, start + "*"):  # compiling a pattern costs more than all the rest
+            if pattern not in (start, start + "*"):  # these two need no regex, which is slow to compile
                 matches = list(filter(re.compile(fnmatch.translate(pattern)).match, matches))
             if matches:
                 self._unmatched_nodes.pop(pattern, None)

@@ -50,25 +50,28 @@ class Pinner:
         self._rule = rule
         whole, root = self._whole, self._whole.groups.root
         self._held: dict[int, tuple[str, int]] = {}
-        """For the root of each group that must not move: the reason, and the row of the node responsible."""
+        """Maps the root of each group that must not move to (reason, table index of the node at fault)."""
         for why, rows in whole.fixed_rows():
             for row in rows:
                 self._held.setdefault(root(whole.node_of(row)), (why, row))
         holders = whole.holders(self._type) if self._type in KNOWN_TYPES else {}
         self._unable = set(map(root, holders)) - self._held.keys()
-        """The roots of the groups that stay only because they cannot run on the new device type."""
+        """The roots of the groups that are not moved only because they cannot run on the new device type."""
         for node in sorted(holders, key=lambda it: (whole.flat.flags(it) & Flag.MADE, it)):
             self._held.setdefault(root(node), (f"no {self._type} kernel", whole.flat.row(holders[node])))
 
     def pin(self, rows: list[int]) -> EditPlan:
-        """Returns the plan that moves `rows` with their groups. Raises if that would break the model."""
+        """Returns the plan that moves the nodes `rows` (indexes in the node table) with their groups.
+
+        Raises if the move would break the model.
+        """
         table, whole, plan = self._table, self._whole, self._plan
         chosen, inheritors = self._with_inheritors(list(map(whole.node_of, rows)))
         moved = set(map(whole.groups.root, chosen))
         held = moved.intersection(self._held)
         moved -= held
         kinds = whole.groups.rows_by_kind(moved)
-        # Nodes that XLA compiles are not pinned. Their names do not place them, and a CPU name may lead
+        # Nodes that XLA compiles are not pinned. XLA ignores their device names, and a CPU name may lead
         # Grappler to fuse them into an op that XLA refuses.
         if self._fields and (inside := self._structure.functions.compiled_scopes):
             kinds = [
@@ -78,7 +81,7 @@ class Pinner:
                 plan.notices.append(Notice(_ONLY_COMPILED))
         for alike in kinds:
             old = table.device(alike[0])
-            # A malformed name is replaced whole.
+            # A malformed device name has no fields to keep, so the rule starts from an empty name.
             table.set_devices(
                 alike, checked_length(self._rule(old if meaning_or_none(old) is not None else ""))
             )
@@ -92,7 +95,8 @@ class Pinner:
             for node, call in whole.bound_calls.items()
             if call.handling is CallHandling.COMPILED and whole.groups.root(node) in moved
         ]
-        # Only a TF2 model is at risk: Python's loader ignores its variables' pins, but not its calls' pins.
+        # Moving a compiled call can break only a TF2 model. `tf.saved_model.load` ignores the devices of its
+        # variables but obeys those of its calls, so the two can end up apart.
         compiled = compiled if self._fields and self._structure.entries.has_objects else []
         if harm := next(self._harms([row for alike in kinds for row in alike[:1]], compiled), None):
             raise refusal(table.reader.content.label, harm)
@@ -105,7 +109,8 @@ class Pinner:
     def _harms(self, moved: list[int], compiled_calls: list[int]) -> Iterator[str]:
         """Yields the reasons why the pinned model would not run as it did before.
 
-        `moved` has one example row for each form and old device name.
+        `moved` has one moved node for each combination of op, attributes and old device name. It and
+        `compiled_calls` hold indexes in the node table.
         """
         table = self._table
         if harm := self._structure.resources().first_harm(table):
@@ -125,10 +130,10 @@ class Pinner:
                 yield f"The {location_of(table, row)} ({form.name}) {why_refused(refused)}"
 
     def _with_inheritors(self, chosen: list[int]) -> tuple[list[int], list[int]]:
-        """Returns the chosen nodes, and the nodes that would inherit a new field from a chosen call.
+        """Returns the nodes to move, and the nodes that would inherit a new device field from a moved call.
 
-        A node in a function inherits the fields that it lacks from its call. If such a node must share a
-        device with others, it is added to the chosen nodes, so that its whole group moves.
+        A node in a function inherits from its call the device fields that it lacks. If such a node decides
+        the device of others, it is added to the nodes to move, so that its whole group moves.
         """
         whole, table, root = self._whole, self._table, self._whole.groups.root
         lacking = {
@@ -167,16 +172,17 @@ class Pinner:
         return bool(is_maker) or node in whole.bound_calls or whole.groups.tie(node)[1] == Tie.COLOCATION
 
     def _block_inheritance(self, left_behind: list[int]) -> None:
-        """Spell out the device fields of nodes that stay, so that they do not inherit a moved call's fields.
+        """Write device fields on the nodes `left_behind`, so that they do not inherit those of a moved call.
 
-        A node whose group cannot run on the new type gets the group's request. A node that names another
-        device type without an index gets the index 0.
+        If a node's group cannot run on the new device type, the node gets the device that its group already
+        asks for. If a node names another device type without an index, it gets the index 0.
         """
         table, flat, groups = self._table, self._whole.flat, self._whole.groups
         requests = dict.fromkeys(self._unable.intersection(map(groups.root, left_behind)), ANY)
         for root, kinds in groups.kinds(requests).items():
             makers = [first for first, *_ in kinds if flat.form(first).traits & Trait.MAKES_RESOURCE]
-            for member in makers or [first for first, *_ in kinds]:
+            deciding_members = makers or [first for first, *_ in kinds]
+            for member in deciding_members:
                 requests[root] = overlay(requests[root], fields_of(table.device(flat.row(member))) or ANY)
         other_type = ANY._replace(type="GPU" if self._type == "CPU" else "CPU")
         for node in left_behind:

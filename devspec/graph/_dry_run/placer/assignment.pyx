@@ -18,25 +18,27 @@ from devspec.graph._wire.walk cimport to_text
 
 from collections import Counter
 
-# In this module, a device is stored as its position in the target plus one. These values are not devices.
+# In this module, a device is stored as its index in `Target.by_preference` plus one. That leaves zero and the
+# negative numbers free for these special values.
 cdef enum:
     NOT_YET = 0
     NOWHERE = -1
     SEVERAL = -2147483647
 
 cdef enum:
-    NAMES_PER_CHARGE = 1 << 20  # characters. The budget is in Python, and too slow to call for each node.
+    # How many characters of node names are reported to the `Budget` at once. A Python call per node is slow.
+    NAMES_PER_CHARGE = 1 << 20
 
 
 @cython.final
 cdef class Assignment:
     """The device of each node of a flat graph, chosen as in the loops of TensorFlow's `Placer::Run`.
 
-    Nodes whose device is settled are placed first. Nodes without inputs are placed last, so that they can
-    follow their consumers.
+    Nodes that already have an assigned device are placed first. Nodes without inputs are placed last, so that
+    they can follow their consumers.
 
-    `choose` maps a group's constraints and a preferred position to a position in the target. `unplaced` lists
-    one node of each group that no device suits.
+    `choose` maps a group's constraints and a preferred device to the chosen device. Both devices are indexes
+    in `Target.by_preference`. `unplaced` lists one node of each group that no device suits.
     """
 
     def __cinit__(self, ColocationGroups groups not None, PairCache choose not None):
@@ -70,9 +72,10 @@ cdef class Assignment:
         return 0
 
     cdef inline int32_t _device_of_input(self, int32_t node, const int32_t* only_users) except? -2:
-        """Returns the device of a node's input if the node prefers to be there, or else NOT_YET.
+        """Returns the device of a node's first input if the node prefers to be there, or else NOT_YET.
 
-        Shape, Size and Rank prefer that device. So does an Identity between two nodes with the same request.
+        Shape, Size and Rank prefer that device. So does an Identity that asks for no device, if its producer
+        and its only consumer ask for the same one.
         """
         cdef int traits = traits_of(self.flat, node)
         cdef FlatNode* it = flat_node(self.flat, node)
@@ -89,9 +92,10 @@ cdef class Assignment:
         return self.places[source].of_node
 
     cdef int _find_only_users(self, int32_t* users) except -1:
-        """Fill `users` with each node's only consumer, or with SEVERAL.
+        """Fill `users` with each node's only consumer, or with SEVERAL if it has more than one outgoing edge.
 
-        A consumer by a control edge is negated, because repeats of a control edge count as one edge.
+        A consumer that is reached by a control edge is stored negated. That lets a repeat of the same control
+        edge be recognized, and counted only once.
         """
         cdef int32_t node, user
         cdef Edge* edge
@@ -116,14 +120,15 @@ cdef class Assignment:
         return 0
 
     cpdef int32_t position(self, int32_t node) except -2:
-        """Returns the position of a node's device in the target, or -1 if the node has no device."""
+        """Returns the index of a node's device in `Target.by_preference`, or -1 if it has no device."""
         self.flat.checked(node)
         return max(self.places[node].of_node, 0) - 1
 
     def displaced(self, PairCache is_elsewhere not None):
-        """Returns the rows of the nodes that landed elsewhere than they asked.
+        """Returns the node-table indexes of the nodes that were placed on a device that they did not ask for.
 
-        `is_elsewhere` decides that, from the number of the row's own device name and the node's position.
+        `is_elsewhere` makes the comparison. It takes the number of the device name written on the node, and
+        the index in the target of the device that the node got.
         """
         cdef int32_t node, own
         cdef FlatNode* it
@@ -140,7 +145,7 @@ cdef class Assignment:
         """Returns a dict from each placed node's path to its device, and a list of those nodes' ops.
 
         With `is_inlined`, the nodes of inlined functions take the place of their calls. Otherwise only the
-        outermost scope is listed, in the order of the file.
+        nodes that did not come from inlining are listed, in the order of the file.
         """
         cdef dict placed = {}, prefixes = {}
         cdef Table op_table = self.flat.table.ops

@@ -1,6 +1,7 @@
-"""The limits on the work that one trial of a model may do.
+"""The limits on the work that one dry run of a model may do.
 
-A small file can describe a huge program: a function that calls the next one twice doubles it at each level.
+A small file can describe a huge program: if each function calls the next one twice, the inlined graph doubles
+in size at each level.
 """
 
 from collections.abc import Iterable
@@ -17,9 +18,9 @@ LIMITS = {
     "faults of placement": 200_000,
     "characters of node names": 300_000_000,
 }
-"""The most of each thing that a trial may make. Each limit stands for a few hundred megabytes."""
+"""The most of each thing that one dry run may create. Each limit equals a few hundred megabytes."""
 COPIES = 20
-"""A large model may make this many times what its file holds, even if that is past `LIMITS`."""
+"""For a large model, each of `LIMITS` is raised to this many times the count in the model's file."""
 
 
 class Budget:
@@ -44,7 +45,7 @@ class Budget:
         self._spend("edges", edges)
 
     def spend_on_calls(self, calls: Iterable[int], handlings: Handlings) -> None:
-        """Count all that expanding the calls at these rows will add."""
+        """Count the nodes, edges and calls that inlining `calls` (indexes in the node table) will add."""
         if rows := list(calls):
             self.require(self._functions.size_when_run(rows, handlings))
             for what, count in self._functions.size_when_expanded(rows, handlings)._asdict().items():

@@ -60,7 +60,7 @@ class GroupConstraints(NamedTuple):
 
     requested: ParsedName
     resource: ParsedName
-    """The device requested by the nodes that make the group's resources. Soft placement keeps it longest."""
+    """The device requested by the nodes that create the group's resources. Soft placement relaxes it last."""
     assigned: ParsedName
     """The device that a node of the group has already been given."""
     types: Types
@@ -98,10 +98,10 @@ class ConstraintTable:
         return self._numbers[constraints]
 
     def _start(self, device: int, form_number: int) -> tuple[int, FailureKind]:
-        """Returns the number of a single node's constraints, and the node's failure if it has any.
+        """Returns the initial constraints of one node, as an index in `by_number`, and its failure if any.
 
-        A constraint that fails is dropped, so that other faults are still found. A device that is already
-        assigned is passed as `~device`.
+        `device` is the number of the node's device name, or the complement (`~`) of that number if the device
+        is already assigned. A constraint that cannot be met is dropped, so that other faults are still found.
         """
         is_assigned = device < 0 or self._is_settled
         device = ~device if device < 0 else device
@@ -154,7 +154,7 @@ class ConstraintTable:
         """Returns the consumer's constraints, adjusted to join the producer, or -1 if they stay apart."""
         producer, consumer = self.by_number[source], self.by_number[user]
         if (producer.hardware, consumer.hardware) == (Hardware.VIRTUAL, Hardware.REAL):
-            return -1  # the consumer picks one part of a composite device
+            return -1  # the consumer runs on one of the real devices behind a composite device
         is_hopeless = conflicts(producer.resource, consumer.resource) or conflicts(
             producer.assigned, consumer.assigned
         )
@@ -181,17 +181,17 @@ class ConstraintTable:
         return self._number(constraints._replace(types=types))
 
     def chooser(self, caller: int = -1, task: ParsedName = ANY) -> PairCache:
-        """Returns a cache that maps constraints and a preferred position to the chosen device's position.
+        """Returns a cache that maps a group's constraints and a preferred device to the chosen device.
 
-        Positions index `target.by_preference`, and -1 means no device. The preferred device is tried first,
-        and then the `caller`'s. Only the devices of `task` are considered.
+        Devices are indexes in `target.by_preference`, and -1 means none. The preferred device is tried first,
+        and then the device `caller`. Only the devices of `task` are considered.
         """
         return PairCache(
             lambda number, preferred: self._choose(self.by_number[number], preferred, caller, task)
         )
 
     def position_for(self, wanted: ParsedName, form: Form) -> int:
-        """Returns the position of the device on which Python runs a single op eagerly, or -1."""
+        """Returns the index in the target of the device on which an op runs eagerly, or -1 if none suits."""
         return self._choose(
             GroupConstraints(wanted, ANY, ANY, self._supported_types(form), Hardware.OPEN), -1, -1, ANY
         )
@@ -213,7 +213,8 @@ class ConstraintTable:
     def _requests(self, constraints: GroupConstraints) -> list[ParsedName]:
         """Returns the device names to try for a group, in order.
 
-        Soft placement first drops the type and index that no resource asks for, and then drops both anyway.
+        The full request comes first. Soft placement then drops its type and its index, except where a
+        resource of the group asks for them. As a last resort it keeps only the job, replica and task.
         """
         requested, resource = constraints.requested, constraints.resource
         if constraints.assigned.type is not None:

@@ -8,11 +8,11 @@ from devspec.graph._dry_run.program.order cimport Traits
 
 # The state of a node of a flat graph, as bit flags.
 cpdef enum Flag:
-    MADE = 1 << 0  # TensorFlow adds this node. It has the row and the call of the node that it serves.
-    BORROWS = 1 << 1  # the node asks for its first input's device, whatever device its row has
-    ASSIGNED = 1 << 2  # the node's device is settled, and is not just a request
+    MADE = 1 << 0  # TensorFlow adds this node. Its `row` and `call` are those of the node it is made for.
+    BORROWS = 1 << 1  # the node asks for its first input's device, and has no device name of its own
+    ASSIGNED = 1 << 2  # the node's device is already assigned, and is not just a request
     EXPANDED = 1 << 3  # a call that has been inlined or lowered. Only a NoOp is left in its place.
-    NAMELESS = 1 << 4  # a colocation with this node's name does not include the node itself
+    NAMELESS = 1 << 4  # nodes whose `_class` names this node are grouped with each other, but not with it
     ABSENT = 1 << 5  # the node is not placed, but a colocation or another node's path may name it
     CALLS = 1 << 6  # the node refers to functions of the library
 
@@ -39,8 +39,8 @@ cdef class FlatGraph:
     cdef readonly list forms
     cdef readonly list calls  # the nodes that call functions and have not been expanded, in order
     cdef dict outputs  # for each expanded call, the range of the nodes that give its outputs
-    cdef readonly set scopes  # the scopes whose nodes have been copied into this graph
-    cdef readonly dict labels  # node -> "then", "body" and so on, for the calls that lowering makes
+    cdef readonly set scopes  # the functions (and the top level) whose nodes were copied into this graph
+    cdef readonly dict labels  # "then", "body" and so on, for each call made by lowering If, Case or While
     cdef Buffer _nodes, _edges, _colocations
 
     cdef FlatNode* checked(self, int32_t node) except NULL
@@ -103,7 +103,7 @@ cdef inline int32_t add_node(
 
 
 cdef inline int add_edge(FlatGraph flat, int32_t node, int32_t source, int32_t port) except -1:
-    """Add an input to a node. No other node may have got an edge since this node's last edge."""
+    """Add an input to a node. A node's inputs are stored together, so add them all before another node's."""
     if flat._edges.size // sizeof(Edge) >= 1 << 30:
         raise MemoryError
     cdef Edge* edge = <Edge*>extend(flat._edges, sizeof(Edge))

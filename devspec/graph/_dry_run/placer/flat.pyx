@@ -1,7 +1,7 @@
 """A flat graph: what TensorFlow's placer sees once functions have been inlined.
 
-A node points to its row in the node table, and copies no string. Nodes are numbered in the order in which
-TensorFlow makes them. `inlining` builds the graph.
+A node holds the index (`row`) of its entry in the node table, and copies no string. Nodes are numbered in the
+order in which TensorFlow makes them. `inlining` builds the graph.
 """
 
 cimport cython
@@ -17,7 +17,7 @@ from devspec.graph._wire.walk cimport to_text
 cdef class FlatGraph:
     """The nodes, edges and colocations that are placed together, as in TensorFlow's `Graph`.
 
-    `forms` has a `Traits` for each number that a node's form can have.
+    A node's `form` is an index in `forms`, whose entries each describe an op with its attributes.
     """
 
     def __cinit__(self, NodeTable table not None, list forms not None):
@@ -59,7 +59,7 @@ cdef class FlatGraph:
         return self.checked(node).edge_count > len(self.inputs(node))
 
     def change(self, int32_t node, int32_t device, int flags, int32_t form=0):
-        """Set a node's device and flags, and also its form if `form` is given."""
+        """Set a node's device and flags. If `form` is given, also replace its op and attributes."""
         cdef FlatNode* changed = self.checked(node)
         changed.form, changed.device, changed.flags = form or changed.form, device, flags
 
@@ -80,7 +80,7 @@ cdef class FlatGraph:
         return known[call]
 
     def having(self, forms):
-        """Returns the nodes that have one of these forms."""
+        """Returns the nodes whose `Form` (an op with its attributes) is in `forms`."""
         if not forms:
             return []
         cdef int32_t node
@@ -97,7 +97,7 @@ cdef class FlatGraph:
         ]
 
     def outermost(self, rows):
-        """Returns the node of each of these rows, among the nodes that did not come from inlining."""
+        """Maps each node-table index in `rows` to its node in this graph. Inlined nodes are left out."""
         cdef int32_t node
         cdef FlatNode* it
         found = {}
@@ -130,14 +130,17 @@ cdef class FlatGraph:
     def live(self, list results=None, splittable=()):
         """Returns a byte for each node, which is 1 if the node survives the removal of dead code.
 
-        The stateful nodes and `results` survive, with all that they need. By default, `results` is every node
-        that did not come from inlining. An inlined node needs its call, and so whatever decides that it runs.
-        An output of an IdentityN in `splittable` needs only the input at the same position.
+        The stateful nodes and `results` survive, with all that they depend on. By default, `results` is every
+        node that did not come from inlining. An inlined node depends on its call, which keeps alive the nodes
+        that decide whether the call runs.
+
+        `splittable` has IdentityN nodes in which each output depends only on the input at the same position.
         """
         cdef Buffer marks = zeroed(size_of(self))
         cdef int32_t node
         cdef Edge* edge
-        cdef list pending = [node for node in results or () if self.checked(node)]
+        given_results = results or ()
+        cdef list pending = [node for node in given_results if self.checked(node)]
         for node in range(size_of(self)):
             if not is_present(self, node):
                 continue
@@ -166,7 +169,7 @@ cdef class FlatGraph:
         return marks.data[:marks.size]
 
     def mark_rows(self, bytes wanted not None, bytearray marks not None):
-        """Set to 1 the byte in `marks` for the row of each node whose byte in `wanted` is not 0."""
+        """Set `marks[row]` to 1 for each node whose byte in `wanted` is set. `row` indexes the node table."""
         cdef int32_t node
         for node in range(size_of(self)):
             if is_present(self, node) and wanted[node]:

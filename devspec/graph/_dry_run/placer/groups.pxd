@@ -15,7 +15,7 @@ cpdef enum Tie:
 
 
 cdef struct GroupMember:
-    int32_t parent  # NO_NODE in a root
+    int32_t parent  # the parent in the union-find tree, or NO_NODE for the root of a group
     int32_t constraints  # a number in the `ConstraintTable`; valid only in a group's root
     int32_t tied_to  # the first node that this one was joined with, for messages
     uint8_t rank, tie

@@ -52,7 +52,7 @@ cdef class ColocationGroups:
         return root_of(self, node)
 
     def constraints(self, int32_t node):
-        """Returns the number of the constraints of a node's group."""
+        """Returns the constraints of a node's group, as an index in `ConstraintTable.by_number`."""
         return member_at(self, self.root(node)).constraints
 
     def set_constraints(self, int32_t node, int32_t constraints):
@@ -83,7 +83,8 @@ cdef class ColocationGroups:
         if answer.failure_kind and must:
             _add_failure(self, (answer.failure_kind, <int>tie, first, second, named))
         else:
-            # As in TensorFlow, the names stay merged if only the types clash.
+            # As in TensorFlow, a join that fails only for lack of a common device type still leaves the
+            # merged device names on `root`.
             member_at(self, root).constraints = answer.value
         if not answer.failure_kind:
             member_at(self, other).parent = root
@@ -116,7 +117,7 @@ cdef class ColocationGroups:
         return marks
 
     def devices_in(self, nodes):
-        """Returns each device requested in the groups of these nodes, with the first node that asks."""
+        """Maps each device name's number to the first node that asks for it, in the groups of `nodes`."""
         cdef Buffer is_wanted = self._marks(nodes)
         cdef int32_t node, last = 0
         cdef dict found = {}
@@ -127,9 +128,10 @@ cdef class ColocationGroups:
         return found
 
     def kinds(self, nodes):
-        """Returns the members of these nodes' groups, by root.
+        """Maps the root of each group that has one of `nodes` to the members of that group.
 
-        Each group is a list of arrays. The nodes of one array have the same form, devices and flags.
+        The members are split into arrays. The nodes of one array have the same op, attributes, flags,
+        requested device and device name in the table, so the first can stand for them all.
         """
         cdef Buffer is_wanted = self._marks(nodes)
         cdef Table numbers = Table(copies_keys=True)
@@ -152,7 +154,10 @@ cdef class ColocationGroups:
         return found
 
     def rows_by_kind(self, nodes):
-        """Returns the rows of the members of these nodes' groups, in one list for each form and device."""
+        """Returns the members of the groups of `nodes`, as lists of indexes in the node table.
+
+        The nodes of one list have the same op, attributes and device name.
+        """
         cdef Buffer is_wanted = self._marks(nodes)
         cdef Table numbers = Table(copies_keys=True)
         cdef list found = []

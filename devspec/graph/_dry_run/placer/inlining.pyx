@@ -1,4 +1,4 @@
-"""Builds a flat graph: copies a scope, and then inlines its calls and lowers its If, Case and While.
+"""Builds a flat graph: copies a function or the top level, inlines calls, and lowers If, Case and While.
 
 As in TensorFlow, calls are expanded breadth first, from a queue. An edge out of an expanded call is
 redirected only when the edge is next read, so no node needs a list of its consumers.
@@ -32,8 +32,8 @@ from devspec.graph._dry_run.program.functions import CallKind
 cdef class Inliner:
     """Builds one flat graph, following TensorFlow's `LowerFunctionalOpsPass` and `InlineFunctionBody`.
 
-    With `by_python`, functions are as Python's importer leaves them, and are inlined as for an eager call.
-    Otherwise they are inlined as Grappler does it for a session.
+    With `by_python`, nodes get the device names that Python's importer would give them, and functions are
+    inlined as for an eager call. Otherwise functions are inlined as Grappler does it for a session.
     """
 
     cdef readonly FlatGraph flat
@@ -42,7 +42,8 @@ cdef class Inliner:
     cdef object functions, made_form, budget, queue
     cdef PairCache merge, respell, full_name
     cdef bint by_python
-    cdef dict colocated_devices  # row -> the device that Python gives a colocated node of the current scope
+    # The device that Python's importer gives each colocated node of the function that is being copied.
+    cdef dict colocated_devices
 
     def __cinit__(self, structure, names, budget, bint by_python):
         self.order, self.functions, self.made_form = structure.order, structure.functions, structure.made_form
@@ -51,7 +52,10 @@ cdef class Inliner:
         self.flat, self.queue = FlatGraph(self.table, structure.forms), deque()
 
     def add_scope(self, int32_t scope, int32_t only_device=0):
-        """Copy a scope's nodes, arguments and results. If `only_device` is given, all ask for that."""
+        """Copy the nodes, arguments and results of a function (or the top level) into the flat graph.
+
+        If `only_device` is given, every node asks for that device instead of its own.
+        """
         self.budget.spend(*self.table.size(scope))
         cdef int32_t* rows = self.order.sorted_rows(scope)
         cdef int32_t at, count = first_member(self.table, scope + 1) - first_member(self.table, scope)
@@ -63,9 +67,10 @@ cdef class Inliner:
             self._copy(rows[at], NO_NODE, only_device, only_device != 0)
 
     def node_of(self, int32_t row):
-        """Returns the node that `add_scope` made for a row.
+        """Returns the flat graph's node that `add_scope` made for the index `row` of the node table.
 
-        The answer is valid only until any inliner copies that scope again.
+        The answer is valid only until any inliner copies the same function (or the top level) again, because
+        all inliners keep this mapping in one shared buffer.
         """
         if not row:
             return NO_NODE
@@ -110,7 +115,7 @@ cdef class Inliner:
         self.budget.spend(len(nodes), self.flat._edges.size // sizeof(Edge))
 
     def waiting_calls(self):
-        """Returns the rows of the calls that have been added, and that `expand` has not yet met."""
+        """Returns the node-table indexes of the calls that are still queued for `expand`."""
         return [flat_node(self.flat, node).row for node, _ in self.queue]
 
     def expand(self, handlings):
@@ -146,10 +151,13 @@ cdef class Inliner:
         return 0
 
     cdef int _copy(self, int32_t row, int32_t call, int32_t outer, bint is_forced) except -1:
-        """Add the node for a row, as a part of `call`, whose device is `outer`.
+        """Copy the node at `row` of the node table into the flat graph, as a part of the inlined `call`.
 
-        With `is_forced`, the node's own device is ignored. A colocation with a name that the scope lacks is
-        stored as minus that name's row, until `_resolve_outside_colocations` runs.
+        `outer` is the call's device, which fills in the fields that the node's own device lacks. With
+        `is_forced`, it replaces the node's own device.
+
+        A colocation may name a node that its function lacks. It is then stored as the negated table index of
+        that name, until `_resolve_outside_colocations` runs.
         """
         cdef int32_t device = outer if is_forced else self._own_device(row)
         if outer and device != outer:
@@ -174,9 +182,10 @@ cdef class Inliner:
         return 0
 
     cdef inline int32_t _own_device(self, int32_t row) except -1:
-        """Returns the number of the device name that a row has after it is imported.
+        """Returns the number of the device name that the node at `row` has after it is imported.
 
-        Python gives a colocated node the first device found among the nodes that its `_class` names.
+        Python's importer gives a colocated node the first device found among the nodes that its `_class`
+        names.
         """
         cdef int32_t device = device_of(self.table, row)
         if not self.by_python:
@@ -238,7 +247,7 @@ cdef class Inliner:
         return numbers_of(self.order)[edge.source], self._port(edge)
 
     cdef int _lower_branches(self, int32_t op, call) except -1:
-        """Lower an If or a Case: each input passes a Switch, and each output merges the branches."""
+        """Lower an If or a Case to a Switch for each input, a call for each branch and a Merge per output."""
         choice, *inputs = self._inputs(op)
         gates, switch = [], "Switch" if call.kind is CallKind.COND else "_SwitchN"
         for dtype, edge in zip(call.functions[0].argument_types, inputs):
@@ -285,7 +294,10 @@ cdef class Inliner:
         return self._end(op, first_output, len(dtypes), [(node, CONTROL_PORT) for node in needed])
 
     cdef int32_t _branch(self, int32_t op, str label, function, list edges) except -1:
-        """Add the call of a branch, condition or body. Its edge from `op` stands for TensorFlow's pivot."""
+        """Add and return the call of one branch, condition or body of the If, Case or While node `op`.
+
+        The call has a control edge from `op`, in place of the pivot node with which TensorFlow triggers it.
+        """
         cdef int32_t node = self._make(op, "NoOp", "", [*edges, (op, CONTROL_PORT)])
         self.flat.labels[node] = label
         self.queue.append((node, function))
@@ -319,7 +331,11 @@ cdef class Inliner:
         return add_colocation(self.flat, node, edge[0]) if edge[0] else 0
 
     cdef int _end(self, int32_t call, int32_t first_output, int32_t output_count, list waits) except -1:
-        """Turn a call into a NoOp, which stands for all the control edges that TensorFlow makes round it."""
+        """Turn an expanded call into a NoOp, and record which nodes now give its outputs.
+
+        The NoOp depends on `waits` and on the call's control inputs. It stands for all the control nodes and
+        edges that TensorFlow adds round an inlined function.
+        """
         cdef int32_t form = self.made_form("NoOp", "", 1)
         cdef Edge* edge = first_edge(self.flat, call)
         while edge < edges_end(self.flat, call):
@@ -337,8 +353,8 @@ cdef class Inliner:
     cdef int _resolve_outside_colocations(self) except -1:
         """Resolve the colocations that name a node which their own function lacks.
 
-        Inlining adds no prefix to such a name, so the name may match a node of the outermost scope. If it
-        matches none, the nodes that mention it are still colocated with each other.
+        Inlining adds no prefix to such a name, so it may match a node that did not come from inlining. If it
+        matches none, the nodes that mention the name are still colocated with each other.
         """
         cdef Table names = Table()
         cdef Colocation* entry = first_colocation(self.flat)

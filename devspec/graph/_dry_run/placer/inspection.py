@@ -1,4 +1,4 @@
-"""Carries groups and constraints out of a function that returns a resource, to the graph that calls it.
+"""Applies the colocation constraints inside a function that returns a resource to the calling graph.
 
 This follows `ColocationGraph::AddInspectionConstraints`.
 """
@@ -13,9 +13,10 @@ from devspec.graph._dry_run.program.order import Carries
 def join_through_call(
     graph: PlacedGraph, call: int, users: list[tuple[int, int, int]], inner: PlacedGraph
 ) -> list[Failure]:
-    """Join the neighbours of a call wherever its function joins their arguments and results.
+    """Group a call's producers and consumers in the same way as its function groups arguments and results.
 
-    `inner` has the groups of the function, whose constraints pass to those neighbours. Returns the conflicts.
+    `inner` is the called function, with its colocation groups. Each producer and consumer also takes on the
+    constraints of the function's group that it connects to. Returns the failures where those conflict.
     """
     groups, failures = graph.groups, []
     ends = _ends_by_inner_group(graph, call, users, inner)

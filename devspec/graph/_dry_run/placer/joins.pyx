@@ -67,7 +67,7 @@ cdef inline bint _ties(FlatGraph flat, int32_t node, const Edge* edge) except -1
 
 
 def join_colocations(ColocationGroups groups not None, bint soft):
-    """Join each node with the nodes that its `_class` names, and then with the nodes that name it."""
+    """Put each node in one group with the nodes that its `_class` attribute names."""
     cdef FlatGraph flat = groups.flat
     if first_colocation(flat) == colocations_end(flat):
         return
@@ -96,7 +96,8 @@ cdef inline int _join_colocated(
 def keep_on_host(ColocationGroups groups not None, is_host_type):
     """Restrict to the CPU each group that takes a variant tensor which only host memory can hold.
 
-    `is_host_type` judges the body of an `experimental_type`. Returns the nodes that restricted a group.
+    `is_host_type` says whether a serialized `experimental_type` is such a type. Returns the nodes that
+    caused a group to be restricted.
     """
     cdef FlatGraph flat = groups.flat
     cdef PairCache on_host = <PairCache?>groups.constraint_table.on_host
@@ -127,7 +128,7 @@ cdef bint _forwards_host_output(FlatGraph flat, int32_t node, is_host_type) exce
 cdef bint _has_host_output(FlatGraph flat, int32_t node, is_host_type) except -1:
     cdef int32_t row = flat_node(flat, node).row
     cdef Detail* detail = first_detail(flat.table, row)
-    if flat_node(flat, node).flags & (MADE | EXPANDED):  # the row describes another node
+    if flat_node(flat, node).flags & (MADE | EXPANDED):  # the table's entry is for the original node
         return traits_of(flat, node) & HOST_OUTPUT != 0
     while detail < first_detail(flat.table, row + 1):
         if detail.role == FULL_TYPE:
@@ -144,7 +145,10 @@ cdef list _variant_sources(FlatGraph flat, int32_t node):
 
 
 cdef dict _lists_upstream(FlatGraph flat, list takers):
-    """Returns, for each node, the traits of the nearest TensorList ops upstream along variant edges."""
+    """Maps each node to the kinds of the nearest TensorList ops upstream of it, along variant edges.
+
+    A value is HOST_LIST (a list of strings or resources), OTHER_LIST, or both bits together.
+    """
     cdef dict lists = {}, users = {}
     cdef list pending = []
     for node in takers:
@@ -162,10 +166,10 @@ cdef dict _lists_upstream(FlatGraph flat, list takers):
 
 
 cdef bint _takes_host_list(FlatGraph flat, int32_t node, dict lists) except -1:
-    """Whether a node takes a TensorList that only the host can hold.
+    """Whether a node takes a TensorList that only host memory can hold.
 
-    If lists of both kinds are upstream, this finds the kind that TensorFlow would see, and saves it in
-    `lists`.
+    `lists` comes from `_lists_upstream`. If it shows both a host list and another list upstream, this finds
+    the one that TensorFlow's search would settle on, and saves that answer in `lists`.
     """
     cdef list chain = []
     while lists.get(node) == ANY_LIST:

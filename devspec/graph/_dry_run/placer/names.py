@@ -24,7 +24,7 @@ class Names:
 
     @property
     def merge(self) -> PairCache:
-        """A cache that maps a call's name and the name of a node in its function to the merged name."""
+        """A cache that merges a call's device name with the device name of a node in its function."""
         return PairCache(self._merge)
 
     @property
@@ -34,17 +34,17 @@ class Names:
 
     @property
     def full_name(self) -> PairCache:
-        """A cache that maps a position in the target to the full name of that device."""
+        """A cache that maps a device's index in the target to the number of its full name."""
         return PairCache(lambda position, _: self.of_position(position))
 
     def of_position(self, position: int) -> int:
         return 0 if position < 0 else self._new(self._target.names[position], ())
 
     def _new(self, text: str, parts: tuple[int, ...]) -> int:
-        """Returns the number of a name that was made from the file's names in `parts`.
+        """Returns the number for the device name `text`, which was derived from the names numbered `parts`.
 
-        The same text gets another number if it is made from other parts, so that a message can name the right
-        ones.
+        The same text gets another number if it is derived from other names, so that an error message can
+        quote the names in the file that really caused it.
         """
         key = text, parts
         if key not in self._numbers:
@@ -54,7 +54,7 @@ class Names:
         return self._numbers[key]
 
     def parts(self, number: int) -> list[str]:
-        """Returns the names in the file from which a name was made."""
+        """Returns the device names in the file that were merged or respelled to give the name `number`."""
         return [self.texts[part] for part in self._parts_of(number)]
 
     def _parts_of(self, number: int) -> tuple[int, ...]:
@@ -81,7 +81,7 @@ class Names:
             return own if node is None else outer
         if node is None or (merged := overlay(call, node)) == node:
             return own
-        # A name counts as a part only if it adds a field, so the list stays short however deep the calls go.
+        # Record a source name only if it adds a field, so that `parts` stays short however deep calls nest.
         parts, given = [], ANY
         for part in (*self._parts_of(own), *self._parts_of(outer)):
             if (more := overlay(self._parsed(part) or ANY, given)) != given:

@@ -33,13 +33,13 @@ class PlacedGraph:
         self.has_failed = False
         """Whether this graph, or a function that it calls, has a failure."""
         self.is_reimported = False
-        """Whether this is a session's run over again, with the devices that Python's importer leaves."""
+        """Whether this repeats a session's run, with the device names that Python's importer would give."""
         self.task = ANY
         """The task whose devices the graph may use, or `ANY` if it may use every device."""
         self.passages: list[Passage] = []
         self.held_on_host: list[int] = []
         self.bypassed: list[int] = []
-        """The Identity nodes whose faults do not count, because Grappler removes them."""
+        """The Identity nodes whose placement failures are ignored, because Grappler removes these nodes."""
         self.arguments: list[int] = []
         self.results: list[int] = []
 
@@ -105,7 +105,8 @@ class PlacedNode(NamedTuple):
 class Passage(NamedTuple):
     """A record that constraints passed out of a function to its caller.
 
-    The group of the node `outer` took on the constraints of the group of `inner`, in the function of `call`.
+    `outer` is a node of the calling graph, and `inner` is a node of the function that `call` calls.
+    The colocation group of `outer` took on the constraints of the group of `inner`.
     """
 
     outer: int
@@ -114,9 +115,10 @@ class Passage(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """A fault that TensorFlow would raise: two nodes that conflict, or one node given twice.
+    """A placement error that TensorFlow would raise.
 
-    If a colocation joined the nodes, `named` is the row that the colocation names.
+    `first` and `second` are the two nodes that conflict, or the same node if only one is at fault. If a
+    colocation joined them, `named` is the node-table index of the node that the colocation names.
     """
 
     kind: FailureKind
@@ -125,7 +127,7 @@ class Failure(NamedTuple):
     tie: int = Tie.NO_TIE
     named: int = 0
     alike: Sequence[int] = ()
-    """Other nodes of the placed graph that each fail in this way. A missing device can leave millions."""
+    """Other nodes that fail in the same way. They share one record, because there can be millions."""
 
     def each(self) -> Iterator["Failure"]:
         """Yields a separate failure for the first node and for each node in `alike`."""

@@ -73,7 +73,10 @@ class Placer:
         return Inliner(self.structure, self.names, self.budget, by_python)
 
     def body(self, function: Function, by_python: bool, only_device: int = 0) -> Body:
-        """Start a flat graph with the nodes of a function. If `only_device` is given, all ask for that."""
+        """Returns a new flat graph that has the nodes of a function.
+
+        If `only_device` is given, every node asks for that device instead of its own.
+        """
         inliner = self.inliner(by_python)
         inliner.add_scope(function.scope, only_device)
         arguments = list(map(inliner.node_of, function.arguments))
@@ -87,7 +90,7 @@ class Placer:
         return Body(inliner, arguments, results)
 
     def assign(self, flat: FlatGraph, node: int, position: int) -> None:
-        """Settle a node on the target's device at `position`, before its graph is placed."""
+        """Assign a node to the device `target.by_preference[position]`, before its graph is placed."""
         if node and position >= 0:
             flat.change(node, self.names.of_position(position), flat.flags(node) | Flag.ASSIGNED)
 
@@ -102,8 +105,8 @@ class Placer:
     ) -> tuple[PlacedGraph, list[Failure]]:
         """Give each node a device, and return the placed graph with its failures.
 
-        Neither is a part of the result until it is passed to `keep`. The device at the position `preferred`
-        is tried first. Only the devices of `task` are considered.
+        They are not added to `self.graphs` and `self.failures` until they are passed to `keep`. The device
+        `target.by_preference[preferred]` is tried first. Only the devices of `task` are considered.
         """
         graph = PlacedGraph(flat, constraint_table, invocation.entry, caller)
         graph.task = task
@@ -116,7 +119,7 @@ class Placer:
         return graph, failures
 
     def keep(self, graph: PlacedGraph, failures: list[Failure]) -> PlacedGraph:
-        """Make a graph and its failures a part of the result."""
+        """Add a graph to `self.graphs` and its failures to `self.failures`, and return the graph."""
         self.graphs.append(graph)
         self.failures += failures
         has_cycle = not self.structure.order.cycles.keys().isdisjoint(graph.flat.scopes)
@@ -135,7 +138,8 @@ class Placer:
         joins.join_edges(groups)
         calls = [call for call in flat.calls if flat.form(call).traits & Trait.INSPECTED]
         users = flat.users(calls)
-        # TensorFlow takes these calls in the order of their addresses in memory. Backward is closest to that.
+        # TensorFlow visits these calls in the order of their memory addresses, which cannot be predicted. The
+        # reverse order of creation comes closest.
         for call in sorted(calls, reverse=True):
             node = PlacedNode(graph, call)
             for function in self.structure.functions.call(flat.row(call)).functions:
@@ -171,7 +175,8 @@ class Placer:
             graph = PlacedGraph(inliner.flat, constraint_table, invocation.entry, call)
             graph.arguments, graph.results = arguments, results
             failures = yield self._form_groups(graph, invocation)
-            # Another task looks for a kernel only when the function runs, and it is then placed again.
+            # A remote task looks for its kernels only when the function runs. The function is placed again at
+            # that point, so a missing kernel is reported then.
             failures = [it for it in failures if it.kind is not FailureKind.NO_KERNEL_ON_ITS_TASK]
             self._inspected[key] = self.keep(graph, failures)
         return self._inspected[key]

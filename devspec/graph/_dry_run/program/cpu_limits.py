@@ -1,7 +1,7 @@
 """The attributes that TensorFlow's CPU kernels refuse, although the placer puts their nodes on a CPU.
 
 The placer looks only at a kernel's registration. These kernels test their attributes once they are made or
-run. With oneDNN on, other kernels take over some of the ops. The tests hold this table against real runs.
+run. With oneDNN on, other kernels take over some of the ops. The tests compare this table with real runs.
 """
 
 import enum
@@ -39,7 +39,7 @@ _FIRST_AND_PADDED = _FIRST | Feature.EXPLICIT_PADDING
 _FIRST_AND_FROZEN = _FIRST | Feature.NOT_TRAINING
 _CHANNELS, _BATCH = Feature.OVER_CHANNELS, Feature.OVER_BATCH
 
-# Each row has some ops, what they run only with oneDNN, and what they never run.
+# Each entry is (op names, features that a CPU runs only with oneDNN, features that a CPU never runs).
 _ROWS: list[tuple[str, list[Feature], list[Feature]]] = [
     ("Conv", [], [_FIRST, Feature.GROUPED]),
     ("Conv2D", [_FIRST], []),
@@ -56,7 +56,7 @@ _ROWS: list[tuple[str, list[Feature], list[Feature]]] = [
         [_FIRST_AND_FROZEN],
         [_FIRST_AND_FROZEN | Feature.THREE_DIMENSIONS],
     ),
-    # oneDNN takes these over the channels, but gives wrong numbers.
+    # oneDNN accepts these ops when they pool across channels, but computes wrong numbers.
     ("AvgPool AvgPoolGrad AvgPool3DGrad", [_FIRST], [_CHANNELS, _BATCH]),
     ("AvgPool3D", [_FIRST, _CHANNELS], [_BATCH]),
     ("MaxPool", [_FIRST], [_FIRST_AND_PADDED, _FIRST | _CHANNELS, _BATCH]),
@@ -75,7 +75,7 @@ _ONEDNN_TYPES = (("float",), ("bfloat16",))
 WINDOW_INPUTS = {"MaxPoolV2": 1, "MaxPoolGradV2": 3, "MaxPoolGradGradV2": 3}
 """For the ops that take their `ksize` as an input and not as an attribute: the position of that input."""
 FORWARD_OPS = {"MaxPoolGrad": "MaxPool", "MaxPool3DGrad": "MaxPool3D"}
-"""oneDNN runs these gradients only beside their pooling, which hands them its work space."""
+"""The pooling op of each gradient op. oneDNN's gradient needs the workspace output of that pooling."""
 
 
 def attributes_of(op: str) -> list[str]:
@@ -86,7 +86,11 @@ def attributes_of(op: str) -> list[str]:
 
 
 def features_of(op: str, attributes: Attributes, window: Sequence[int] = ()) -> Feature:
-    """Returns what a node's attributes show. Exporters leave out those with default values."""
+    """Returns the `Feature` flags that apply to a node with these attributes.
+
+    `window` is the `ksize` of an op that takes it as an input. A missing attribute counts as having its
+    default value, because exporters leave those out.
+    """
     data_format = "".join(attributes.get("data_format", ()))
     is_first = data_format.startswith("NC") or data_format == "CHANNELS_FIRST"
     sizes = attributes.get("ksize") or tuple(map(str, window)) or ("1", "1")
@@ -106,7 +110,7 @@ def features_of(op: str, attributes: Attributes, window: Sequence[int] = ()) -> 
 
 
 def may_be_refused(op: str, attributes: Attributes) -> bool:
-    """Whether a node with these attributes is refused, or may be because of its inputs."""
+    """Whether a CPU kernel refuses these attributes, or might refuse the op's `ksize` input."""
     return op in WINDOW_INPUTS or refusal(op, attributes) is not None
 
 

@@ -1,4 +1,4 @@
-"""What a meta graph says can be run: its signatures, its restore and init ops, and its objects' functions."""
+"""Reads what can be run in a `MetaGraphDef`: signatures, restore and init ops, and TF2 functions."""
 
 import functools
 import re
@@ -37,13 +37,13 @@ class SavedObject(NamedTuple):
     """An object of a TF2 model, such as a variable or a function. TensorFlow's message has the same name."""
 
     row: int
-    """The object's row in the node table if it is a variable or a resource, and otherwise 0."""
+    """The object's index in the node table if it is a variable or a resource, and otherwise 0."""
     dtype: str
     children: dict[str, int]
     functions: list[str]
     """The names of the object's concrete functions, if the object is a function."""
     checkpoint_functions: list[int]
-    """The numbers of the function objects that save and restore this object."""
+    """The indexes in `EntryPoints.objects` of the functions that save and restore this object."""
 
 
 class EntryPoints:
@@ -59,7 +59,7 @@ class EntryPoints:
             for name in sorted(definitions.keys() - {_INIT, _TRAIN})
         }
         self.loading: dict[EntryPoint, FeedsAndFetches] = {}
-        """What a session's loader runs before any signature."""
+        """The restore op and the init op, which a session's loader runs before any signature."""
         for saver in self._parts("saver_def")[-1:]:
             if restore_op := last(saver, "restore_op_name", ""):
                 filename = _tensor(last(saver, "filename_tensor_name", ""))
@@ -72,14 +72,18 @@ class EntryPoints:
 
     @property
     def is_loaded_as_objects(self) -> bool:
-        """Whether Python rebuilds the objects. It loads a file with several meta graphs the TF1 way."""
+        """Whether `tf.saved_model.load` rebuilds the model's TF2 objects.
+
+        It does not if the file has several meta graphs: it then loads the file as a TF1 model.
+        """
         return self.has_objects and not self.has_other_graphs
 
     @functools.cached_property
     def python_loading(self) -> dict[EntryPoint, FeedsAndFetches]:
-        """What Python runs when it loads the TF1 way.
+        """The restore and init ops that `tf.saved_model.load` runs for a TF1 model.
 
-        Without an init op it initializes the tables and local variables, as `default_local_init_op` does.
+        If the model has no init op, the loader initializes the tables and local variables, as
+        `default_local_init_op` does.
         """
         if EntryPoint("init") in self.loading:
             return self.loading
@@ -116,7 +120,10 @@ class EntryPoints:
 
     @functools.cached_property
     def captures(self) -> dict[str, list[int]]:
-        """For each concrete function, the numbers of the objects that it takes as its last arguments."""
+        """Maps each concrete function's name to the objects that it captures, as indexes in `objects`.
+
+        The captured objects are passed as the function's last arguments.
+        """
         return {
             name: integers(saved, "bound_inputs") for name, saved in self._keyed("concrete_functions").items()
         }
@@ -141,7 +148,10 @@ class EntryPoints:
         return [name for saved in found for name in saved.functions[:1]]
 
     def callable_functions(self) -> dict[EntryPoint, str]:
-        """Returns the concrete function of each signature, or without signatures, of each root method."""
+        """Returns the name of the concrete function behind each signature.
+
+        If the model has no signatures, the methods of its root object are returned instead.
+        """
         root = self.object(0)
         signatures = self.child(root, "signatures")
         kind, holder = ("signature", signatures) if signatures.children else ("function", root)

@@ -1,4 +1,4 @@
-"""What an op and its attributes mean to the placer: what the inputs carry, and where there are kernels."""
+"""Defines `Form`, an op with its attributes, which tells the placer a node's input types and kernels."""
 
 import re
 from collections.abc import Collection
@@ -34,9 +34,9 @@ _PLATFORMS = {"CPU": {"CPU"}, "GPU": {"CUDA", "ROCM"}}
 
 
 def attributes_of(name: str, op: OpDef | None) -> list[str]:
-    """Returns the names of the attributes that a `Form` of this op needs.
+    """Returns the names of the attributes that can affect where a node of this op is placed or can run.
 
-    An unknown op may be the name of a function, so it gets the attributes of a call.
+    An unknown op may be the name of a function, so the attributes of a call are included for it.
     """
     names = [*op.attributes(), *op.host_if_string, "_kernel"] if op else []
     if op is None or _MARKED_OP.fullmatch(name):
@@ -75,10 +75,10 @@ def _total(lengths: Collection[int]) -> int:
 
 
 class Form(Traits):
-    """An op together with the attributes that affect its placement. Many nodes share each form.
+    """An op together with the attributes that affect its placement. Nodes that agree in both share a form.
 
-    `op` is None for an unknown op. `most_inputs` is the most inputs that any node of the graph has, and caps
-    the length that an attribute can claim for a list of inputs.
+    `op` is None for an unknown op. `most_inputs` is the largest number of inputs of any node in the graph. It
+    caps the length of a list of inputs, so that a corrupt attribute such as a huge `N` cannot exhaust memory.
     """
 
     def __init__(
@@ -92,7 +92,7 @@ class Form(Traits):
         self.name, self.op, self.is_function = name, op, is_function
         self.attributes = (op.defaults if op else {}) | (given or {})
         self.priorities: dict[str, int] | None = None
-        """The kernel's priority for each device type that can run this form. None if kernels are unknown."""
+        """The kernel priority for each device type that can run the op, or None if that is unknown."""
         self.near_types: set[str] = set()
         """The device types that have some kernel for the op, even if none fits these attributes."""
         traits: int = sum(trait for trait, ops in _OPS_WITH_TRAIT.items() if name in ops)
@@ -140,7 +140,10 @@ class Form(Traits):
         return sum(trait for trait, holds in traits.items() if holds)
 
     def _find_kernels(self, kernels: list[Kernel]) -> None:
-        """Fill `priorities` and `near_types`. A type with no fitting kernel tries the DEFAULT kernels."""
+        """Fill `priorities` and `near_types` from the op's kernels.
+
+        If none of a device type's own kernels accepts the attributes, the kernels for DEFAULT are tried.
+        """
         label = "".join(self.attributes.get("_kernel", ()))
         self.priorities = {}
         for device_type in KNOWN_TYPES:

@@ -57,7 +57,7 @@ _KEYS = {
     CallKind.COND: ["then_branch", "else_branch"],
     CallKind.WHILE: ["cond", "body"],
 }
-"""The attributes that name the functions, in the order in which they are expanded."""
+"""For each kind of call, the attributes that name its functions, in the order in which they are inlined."""
 Handlings = frozenset[CallHandling]
 LOWER = frozenset({CallHandling.LOWERED})
 INLINE = frozenset({CallHandling.LOWERED, CallHandling.INLINED})
@@ -77,7 +77,8 @@ class Size(NamedTuple):
 class Function(NamedTuple):
     """A function of the graph's library, like TensorFlow's `FunctionDef`.
 
-    `arguments`, `results` and `controls` are rows of the node table. A missing result is row 0.
+    `scope` is the function's number in the node table. `arguments`, `results` and `controls` (the control
+    outputs) are indexes in that table. A result that is declared but never returned has the index 0.
     """
 
     scope: int
@@ -102,13 +103,13 @@ class Call(NamedTuple):
     kind: CallKind
     functions: list[Function]
     labels: list[str]
-    """What TensorFlow calls each branch in the names of inlined nodes."""
+    """The label of each branch, such as "then", which TensorFlow puts in the names of inlined nodes."""
 
 
 class Functions:
     """A graph's functions and calls, read on first use, like TensorFlow's `FunctionLibraryDefinition`.
 
-    `forms` has the `Form` for each form number of the table.
+    `forms[table.form_number(row)]` is the op and attributes of the node at index `row` of the node table.
     """
 
     def __init__(self, table: NodeTable, calls: CallGraph, forms: list[Form]) -> None:
@@ -118,9 +119,9 @@ class Functions:
         self._ports: dict[int, dict[str, int]] = {}
         self._sizes: dict[tuple[int, Handlings], Size | None] = {}
         self.recursive: set[int] = set()
-        """The rows of the calls that would inline a function into itself."""
+        """The call nodes that would inline a function into itself, as indexes in the node table."""
         self.misfits: set[int] = set()
-        """The rows of the calls whose inputs do not match their functions' arguments."""
+        """The call nodes that do not match their functions' signatures, as indexes in the node table."""
 
     def function(self, scope: int) -> Function:
         if scope not in self._functions:
@@ -147,7 +148,7 @@ class Functions:
         )
 
     def result_names(self, scope: int) -> tuple[list[str], list[str]]:
-        """Returns a function's declared results and control results, without reading the rest of it."""
+        """Returns the names of a function's outputs and control outputs, without parsing the rest of it."""
         return read_result_names(
             self._table.reader, b"".join(self._table.parts.get((scope, "signature"), ()))
         )
@@ -185,7 +186,7 @@ class Functions:
         return self._by_row[row]
 
     def calls_read(self) -> dict[int, Call]:
-        """Returns, by row, the calls that have been asked about so far."""
+        """Returns the `Call` of each node that has been passed to `call`, by index in the node table."""
         return self._by_row
 
     def _read_call(self, row: int) -> Call:
@@ -193,7 +194,9 @@ class Functions:
         kind = CallKind.FUNCTION_OP if form.is_function else _CALL_KINDS.get(form.name, CallKind.OTHER)
         keys = _KEYS.get(kind, {CallKind.CASE: ["branches"], CallKind.FUNCTION_OP: [""]}.get(kind))
         scopes = [scope for key in keys for found, scope in callees if found == key] if keys else None
-        functions = list(map(self.function, [scope for _, scope in callees] if scopes is None else scopes))
+        if scopes is None:
+            scopes = [scope for _, scope in callees]
+        functions = list(map(self.function, scopes))
         labels = (
             ["then", "else"] if kind is CallKind.COND else [f"branch{at}" for at in range(len(functions))]
         )
@@ -208,7 +211,7 @@ class Functions:
 
     @functools.cached_property
     def compiled_scopes(self) -> set[int]:
-        """The functions that run only as part of what XLA compiles."""
+        """The numbers of the functions that are reached only through calls that XLA compiles."""
         calls, scopes = self._calls, range(len(self._table.scope_names))
         compiled = {row for row in calls.callees if self.call(row).handling is CallHandling.COMPILED}
         inside = set(calls.reached_from(scope for row in compiled for _, scope in calls.callees[row]))
@@ -221,14 +224,16 @@ class Functions:
         return inside.difference(closure((scope for scope in scopes if scope not in inside), run_as_they_are))
 
     def size_when_expanded(self, calls: Iterable[int], handlings: Handlings) -> Size:
-        """Returns what expanding the calls at these rows adds to a flat graph, without making any node.
+        """Returns how many nodes, edges and calls a graph gains if `calls` are inlined, at every depth.
 
-        A call that would expand a function into itself is added to `recursive`, and is never followed again.
+        `calls` are indexes in the node table. Only calls whose handling is in `handlings` count, and no node
+        is created. A call that would inline a function into itself is added to `recursive`, and is never
+        followed again.
         """
         return finish(self._size_of_calls(calls, handlings))
 
     def size_when_run(self, calls: Iterable[int], handlings: Handlings) -> Size:
-        """Like `size_when_expanded`, but also counts each call's function if that is placed on its own."""
+        """Like `size_when_expanded`, but also counts functions that are placed separately, not inlined."""
         if CallHandling.INLINED in handlings:
             handlings |= {CallHandling.NOT_INLINED}
         return self.size_when_expanded(calls, handlings)
@@ -283,7 +288,7 @@ def _handling(form: Form, kind: CallKind, functions: list[Function]) -> CallHand
 
 
 def _fits(kind: CallKind, functions: list[Function], input_count: int) -> bool:
-    """Whether a call's functions take as many arguments as it passes, and agree on their results."""
+    """Whether each function of a call takes the arguments passed, and has the right number of results."""
     if kind is CallKind.OTHER:
         return True
     # The first input of an If or a Case chooses the branch, and is not passed on.

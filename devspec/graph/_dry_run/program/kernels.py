@@ -40,18 +40,19 @@ class OpDef(NamedTuple):
     is_exempt: bool = False
     is_stateful: bool = False
     xla_lacks: Attributes | None = None
-    """By attribute, the dtypes for which XLA cannot compile the op. None if XLA can never compile it."""
+    """Maps a type attribute to the dtypes that XLA cannot compile. None if XLA cannot compile the op."""
     has_host_output: bool = False
     host_if_string: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
     """The names of the attributes that have no default."""
     removed_in: int | None = None
-    """The first version of graphs that may not use the op."""
+    """The GraphDef version in which the op was removed, or None if it has not been."""
 
     def attributes(self) -> list[str]:
         """Returns the names of the attributes on which the op's types and kernels depend."""
         names = self.argument_attributes()
-        names.update(name for kernel in self.kernels or () for name in kernel.allowed)
+        kernels = self.kernels or ()
+        names.update(name for kernel in kernels for name in kernel.allowed)
         return sorted(names)
 
     def argument_attributes(self) -> set[str]:
@@ -85,7 +86,7 @@ def version() -> str:
 
 @functools.cache
 def graph_version() -> int:
-    """Returns the version of graphs that this TensorFlow writes, which is its `TF_GRAPH_DEF_VERSION`."""
+    """Returns the GraphDef version (`TF_GRAPH_DEF_VERSION`) of the TensorFlow in `kernels.txt`."""
     return int(dict(_lines(_table()[0]))["graph_version"][0])
 
 

@@ -38,7 +38,7 @@ class Versions(NamedTuple):
 
 
 def read_versions(reader: Reader, bodies: Iterable[bytes]) -> Versions:
-    """Returns the versions in a graph's `versions` field, which may come in several parts."""
+    """Returns a graph's `VersionDef`. If the field occurs several times, its `bodies` are merged."""
     parts = [parse(reader, body, _VERSIONS, "the field `versions`") for body in bodies]
     producers, lowest, bad = (
         [number for part in parts for number in integers(part, name)] for name in Versions._fields
@@ -55,7 +55,7 @@ def read_result_names(reader: Reader, body: bytes) -> tuple[list[str], list[str]
 
 
 def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:
-    """Returns the attributes in some map entries. A placeholder or an empty value is left out."""
+    """Returns the attributes in serialized entries of an `attr` map, without placeholders and empty ones."""
     parsed = [parse(reader, entry, _ENTRY, "an attribute") for entry in entries]
     return _valued({last(entry, "key", ""): last(entry, "value", {}) for entry in parsed})
 
@@ -82,7 +82,10 @@ def is_host_type(reader: Reader, body: bytes) -> bool:
 
 
 def read_integers(reader: Reader, entry: bytes) -> list[int]:
-    """Returns the numbers in the `value` attribute of a Const of type int32. Equal ones may come as one."""
+    """Returns the numbers in the `value` attribute of an int32 Const.
+
+    If all the elements are equal, TensorFlow may store the number only once, and it is then returned once.
+    """
     tensor = last(last(parse(reader, entry, _ENTRY, "a constant"), "value", {}), "tensor", {})
     packed = last(tensor, "tensor_content", "").encode("utf-8", "surrogateescape")
     starts = range(0, len(packed), 4)
@@ -99,7 +102,7 @@ def parse(reader: Reader, body: bytes, plan: Plan, what: str) -> ParsedMessage:
     try:
         return reader.parse(body, plan)
     except GraphError as error:
-        # The error's own place counts from the start of `body`, so its start is shown instead.
+        # The error's offset is relative to `body`, not to the file, so quote the start of `body` instead.
         problem = f"{what} that starts with {shorten(body.strip()[:60])} is corrupt: {error._cause}"
         raise GraphError(located(reader.content.label, problem)) from None
 

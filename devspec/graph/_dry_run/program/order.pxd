@@ -41,11 +41,12 @@ cdef class Traits:
 @cython.final
 cdef class Order:
     cdef readonly NodeTable table
-    cdef readonly dict cycles  # scope -> a row on a cycle, for the scopes sorted so far that have a cycle
+    # Maps each function (or the top level) in which sorting has found a cycle to one node on that cycle.
+    cdef readonly dict cycles
     cdef list _forms
     cdef Buffer _sorted, _is_sorted
-    # Scratch space with a number for each row, which any walk of a scope may overwrite.
-    # The number stays 0 for a name that no node has.
+    # Scratch space with an int32 for each entry of the node table. Sorting and inlining both overwrite it.
+    # The value stays 0 for an entry that only stands for the name of a missing node.
     cdef Buffer _numbers
 
     cdef int32_t* sorted_rows(self, int32_t scope) except NULL

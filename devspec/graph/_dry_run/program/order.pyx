@@ -1,6 +1,7 @@
-"""The order in which TensorFlow's importer makes the nodes of a scope.
+"""The order in which TensorFlow's importer creates the nodes of a function, or of the top level.
 
-The importer always takes the ready node that comes first in the file, and the placer's answers depend on it.
+Of the nodes whose inputs already exist, the importer always takes the one that comes first in the file. The
+order matters because the placer's choices depend on it.
 """
 
 cimport cython
@@ -32,9 +33,10 @@ cdef class Traits:
 
 @cython.final
 cdef class Order:
-    """Sorts each scope's nodes in the order in which TensorFlow's `GraphConstructor` makes them.
+    """Sorts nodes into the order in which TensorFlow's `GraphConstructor` creates them.
 
-    A scope is the top level or one function. `forms` has a `Traits` for each of the table's forms.
+    Each "scope", which is the top level or one function, is sorted separately. `forms` has a `Traits` for
+    each distinct combination of op and attributes in the node table.
     """
 
     def __cinit__(self, NodeTable table not None, list forms not None):
@@ -45,7 +47,10 @@ cdef class Order:
         self._is_sorted = zeroed(len(table.scope_names))
 
     cdef int32_t* sorted_rows(self, int32_t scope) except NULL:
-        """Returns a scope's rows, each after its inputs. Rows that wait on a cycle come last."""
+        """Returns the nodes of a function (or the top level), sorted so that each follows its inputs.
+
+        The nodes are indexes in the node table. Those on a cycle, or downstream of one, come last.
+        """
         self.table.check_scope(scope)
         cdef int32_t* members = first_member(self.table, scope)
         cdef int32_t* out = <int32_t*>self._sorted.data + (members - first_member(self.table, 0))
@@ -60,7 +65,7 @@ cdef class Order:
         return out
 
     cdef bint _is_in_order(self, const int32_t* members, int32_t count) except -1:
-        """Whether each row already follows its inputs, as it does in most files that TensorFlow wrote."""
+        """Whether each node already follows its inputs, as it does in most files that TensorFlow wrote."""
         cdef int32_t row
         cdef Input* edge
         for row in members[:count]:
@@ -73,9 +78,9 @@ cdef class Order:
         return True
 
     cdef int32_t _sort(self, const int32_t* members, int32_t count, int32_t* out) except -1:
-        """Write the sorted rows to `out`. Returns a row on a cycle, or NO_NODE if there is no cycle.
+        """Sort the nodes in `members` into `out`. Returns a node on a cycle, or NO_NODE if there is none.
 
-        Here a node's number is its position in `members`, counted from 1.
+        `numbers`, `ends`, `users` and `waiting` identify a node by its position in `members`, counted from 1.
         """
         cdef int32_t* numbers = numbers_of(self)
         cdef int32_t at, ready, user, done = 0, on_cycle = NO_NODE
@@ -109,7 +114,7 @@ cdef class Order:
         return on_cycle
 
     cdef int32_t _waits_for(self, int32_t row) except -1:
-        """Returns the number of inputs that must be made before a row can be made.
+        """Returns the number of inputs that must be created before the node at `row` can be.
 
         The Merge of a loop waits only for its control inputs and for one data input.
         """
@@ -126,7 +131,7 @@ cdef class Order:
         return min(inputs, controls + 1) if is_loop else inputs
 
     cdef int32_t _row_on_cycle(self, int32_t row, const int32_t* waiting) except -1:
-        """Returns a row on a cycle, found by following unfinished inputs from `row` until a row repeats."""
+        """Returns a node on a cycle, found by following unsorted inputs from `row` until a node repeats."""
         cdef set seen = set()
         cdef Input* edge
         while row not in seen:

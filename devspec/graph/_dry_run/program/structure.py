@@ -34,7 +34,7 @@ from devspec.graph._storage.model import Model
 _REPLACED_EARLY = frozenset({"AccumulateNV2"})
 """The ops that need no kernel, because a Session turns them into other ops before it places the graph."""
 _ANYWHERE = Setting(Target([LOCAL_CPU]))
-"""The setting for work that has no target."""
+"""The default setting, for callers such as `pin` that do not check against particular devices."""
 
 
 def structures(model: Model, setting: Setting = _ANYWHERE) -> Iterator["Structure"]:
@@ -96,7 +96,7 @@ class Structure:
         raise GraphError(located(self.table.reader.content.label, problem))
 
     def copy_for_editing(self) -> "Structure":
-        """Returns a structure whose table can be edited. The other parts ignore devices, and are shared."""
+        """Returns a copy whose node table can be edited. The other parts hold no devices, and are shared."""
         edited = copy.copy(self)
         edited.table = self.table.copy_for_editing()
         return edited
@@ -123,7 +123,7 @@ class Structure:
 
     @functools.cached_property
     def ports(self) -> list[Ports]:
-        """The `Ports` of each of the table's forms. Those of a custom op are unknown."""
+        """The input and output counts for each entry of `forms` from the file. A custom op's are unknown."""
         return list(map(self._ports, self.forms[: self.table.form_count]))
 
     def _ports(self, form: Form) -> Ports:
@@ -134,12 +134,15 @@ class Structure:
         return ports_of(op, form.attributes) if op else Ports()
 
     def lacking_attributes(self, number: int) -> list[str]:
-        """Returns the attributes without a default that the nodes of one of the table's forms lack."""
+        """Returns the names of the required attributes that are missing from nodes of `forms[number]`."""
         required, bits = _required_attributes(self.forms[number].name), self.table.lacking(number)
         return [name for at, name in enumerate(required) if bits >> at & 1]
 
     def made_form(self, name: str, dtype: str, count: int = 1) -> int:
-        """Returns the form number for a node that TensorFlow adds, with `count` inputs of one dtype."""
+        """Returns the index in `forms` for a node that TensorFlow itself adds, such as an `_Arg` or a Merge.
+
+        The node has the op `name`, its type attributes are `dtype`, and its attribute `N` is `count`.
+        """
         key = name, dtype, count
         if key not in self._made_forms:
             self._made_forms[key] = len(self.forms)
@@ -149,9 +152,11 @@ class Structure:
         return self._made_forms[key]
 
     def missing_colocations(self) -> list[tuple[int, int]]:
-        """Returns (row, named row) for each colocation with a missing node, which stops an import.
+        """Returns the colocations that name a missing node, which make TensorFlow refuse to import the graph.
 
-        A trace of a run has none: TensorFlow has already pruned and split its graphs, and never imports them.
+        Each is a pair of indexes in the node table: the node with the colocation, and the missing name. The
+        list is empty for a trace of a run, whose graphs are already pruned and partitioned and are never
+        imported.
         """
         is_forgiven = self.table.is_trace or self._setting.ignores(ProblemKind.UNKNOWN_COLOCATION)
         return [] if is_forgiven else self.table.missing_colocations()

@@ -1,4 +1,4 @@
-"""Holds each node's inputs against what its op takes, and what the ops of their sources give."""
+"""Checks that each node has as many inputs as its op takes, and that each names an existing output."""
 
 cimport cython
 from libc.stdint cimport int32_t
@@ -22,9 +22,9 @@ cpdef enum Miswiring:
 
 @cython.final
 cdef class Ports:
-    """How many tensors the nodes of one form take and give. A count of -1 is unknown.
+    """The number of input and output tensors of an op with given attributes. -1 means unknown.
 
-    `outputs` has the name and the number of tensors of each output. It is None if the op is unknown.
+    `outputs` maps the name of each output to its number of tensors. It is None if the op is unknown.
     """
 
     cdef readonly int32_t input_count, output_count
@@ -39,7 +39,7 @@ cdef class Ports:
             self._first_name = name.encode("utf-8", "surrogateescape")
 
     cdef inline bint _has_named(self, const char* name, int32_t port) except -1:
-        """Whether there is such a tensor in the output whose name runs from `name` up to a colon."""
+        """Whether the op has an output called `name` with a tensor at index `port`. A colon ends `name`."""
         cdef Py_ssize_t size = 0
         while name[size] != c":":
             size += 1
@@ -57,9 +57,10 @@ cdef inline bint _is_within(int32_t port, int32_t count) noexcept:
 
 
 def miswired(NodeTable table not None, list ports not None):
-    """Returns (row, `Miswiring`, source row, port, output name) for the first bad input of each row.
+    """Returns the first bad input of each node, as (node, `Miswiring`, source node, port, output name).
 
-    `ports` has the `Ports` of each form of the table. The rows include the results of functions.
+    Nodes are indexes in the node table, and the results of functions are checked as nodes too. `ports` has a
+    `Ports` for each form (an op with its attributes) in the table.
     """
     if len(ports) < table.forms.count or not all([isinstance(it, Ports) for it in ports]):
         raise ValueError("each form needs its ports")
@@ -121,7 +122,7 @@ cdef str _output_name(const Input* edge):
 
 
 def rows_of_forms(NodeTable table not None, forms):
-    """Returns the rows of the nodes whose form has one of the numbers in `forms`."""
+    """Returns the table indexes of the nodes whose form (op and attributes) has a number in `forms`."""
     cdef int32_t at
     if not forms:
         return []
