@@ -210,7 +210,8 @@ cdef DeviceSpec _parse_odd(str text, bint explain):
             outcome = _scan(&scanner, &fields)
         else:
             outcome = SECOND_DEVICE
-    for field in [INDEX, REPLICA, TASK] if outcome == DONE else [INDEX]:
+    numbers = [INDEX, REPLICA, TASK] if outcome == DONE else [INDEX]
+    for field in numbers:
         if fields.of[field].start:
             try:
                 fields.of[field] = _kept(str(int(decode(fields.of[field]))), owners)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fuzz import arrow
+from fuzz import arrow, checkpoint
 from fuzz.placement import target as placement
 from testkit import graphs
 from testkit.wire import attribute, event, field, function, meta_graph, node, saved_model
@@ -45,6 +45,7 @@ SEEDS = {
     "text": [_TEXT, (_EXAMPLES / "two_towers.pbtxt").read_bytes()],
     "events": [event(field(4, _GRAPH)), event(field(9, meta_graph(_GRAPH, _OBJECTS)))],
     "placement": placement.SEEDS,
+    "checkpoint": checkpoint.SEEDS,
     "fast_case": [
         _GRAPH,
         saved_model(_GRAPH, _OBJECTS),

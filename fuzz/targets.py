@@ -21,6 +21,7 @@ from devspec.graph._wire.splice import Splicer
 from devspec.graph._wire.walk import Role
 from devspec.placer import VirtualPlacer
 from fuzz.arrow import arrow
+from fuzz.checkpoint import checkpoint
 from fuzz.placement.target import placement
 
 _PLACER = VirtualPlacer(["/job:w/cpu:0", "/job:w/gpu:1"])
@@ -122,7 +123,6 @@ def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
                 ]
                 found += [
                     [table.form(number) for number in range(1, table.form_count)],
-                    table.has_repeated_field,
                     table.resource_attributes(resource_ops.ALL),
                 ]
                 table.set_devices(table.rows(Role.NODE)[::2], _rule("a" * len(table)))
@@ -141,4 +141,5 @@ TARGETS: dict[str, Callable[[bytes], None]] = {
     "events": partial(model, "events"),
     "placement": placement,
     "fast_case": fast_case,
+    "checkpoint": checkpoint,
 }

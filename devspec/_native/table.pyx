@@ -60,9 +60,10 @@ cdef class Table:
             raise MemoryError
         advise_huge_pages(slots, size * sizeof(Slot))
         advise_huge_pages(keys, size // self._slots_per_key * sizeof(Span))
-        for at in range(self._mask + 1 if self._slots else 0):
-            if self._slots[at].number:
-                _place(slots, size - 1, self._slots[at])
+        if self._slots:
+            for at in range(self._mask + 1):
+                if self._slots[at].number:
+                    _place(slots, size - 1, self._slots[at])
         free(self._slots)
         self._slots, self._mask = slots, size - 1
         return 0

@@ -41,8 +41,9 @@ class ChangeTable:
                 output.print(line(*rows[change]))
             else:
                 output.paragraph("{} -> {} ({})".format(*rows[change]))
-            for reason in output.cut(() if shared else reasons[change], 3, "reason", "  "):
-                output.paragraph(reason, "dim", "  ")
+            if not shared:
+                for reason in output.cut(reasons[change], 3, "reason", "  "):
+                    output.paragraph(reason, "dim", "  ")
         for reason in output.cut(shared, 3, "reason", "  "):
             output.paragraph(f"each {reason}", "dim", "  ")
         for reason in output.cut(self._reasons[None], 5, "reason"):

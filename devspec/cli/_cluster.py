@@ -32,7 +32,8 @@ def read_tasks(path: str) -> list[str]:
     for job, addresses in cluster.items():
         if not isinstance(addresses, list | dict):
             raise ValueError(f"{path}: the job {job!r} must have a list of addresses, not {addresses!r}")
-        for task in addresses if isinstance(addresses, dict) else range(len(addresses)):
+        numbers = addresses if isinstance(addresses, dict) else range(len(addresses))
+        for task in numbers:
             name = f"/job:{job}/replica:0/task:{task}"
             try:
                 parsed = runtime.parse_full_name(name)

@@ -65,14 +65,14 @@ def fix_model(
                 plans.append(repair.plan)
         if lasting := verdict.problems():
             message = f"no edit of devices can mend this model, so nothing was written. {lasting[0].message}"
-            if lasting.allowances:
+            if lasting._allowances:
                 given = (
                     f"{name}={list(values)}"
-                    for name, values in lasting.allowances._asdict().items()
+                    for name, values in lasting._allowances._asdict().items()
                     if values
                 )
                 message += f" To accept what is left, add {' and '.join(given)}."
             error = PlacementError(located(model.label, message), lasting)
-            error.allowances = lasting.allowances
+            error._allowances = lasting._allowances
             raise error
         return write_plans(model, plans, list(map(Notice, lasting.notes)), destination)

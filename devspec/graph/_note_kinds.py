@@ -39,7 +39,7 @@ class NoteKind(enum.Enum):
         "or run on one device: {names}."
     )
     UNUSED_NAME = (
-        "Some names match no device, but are in parts of the model that this loader does not place: {names}."
+        "Some names match no device, but are in parts of the model that this loader does not run: {names}."
     )
     RUNS_ON_CPU = "The {nodes} would run on a CPU, and not on the GPU that is asked for."
     VIRTUAL_DEVICE = "A node on the virtual device {name} is shown on a real one of its task."

@@ -85,7 +85,7 @@ class Problems(list[Problem]):
 
     # The pickles of format 3 and earlier have only `notes`.
     note_kinds: Sequence[str] = ()
-    allowances: Allowances | None = None
+    _allowances: Allowances | None = None
 
     def __init__(self, problems: Iterable[Problem] = (), notes: Iterable[str] = ()) -> None:
         super().__init__(problems)
@@ -103,7 +103,7 @@ class PlacementError(ValueError):
     """
 
     __module__ = "devspec.graph"
-    allowances: Allowances | None = None
+    _allowances: Allowances | None = None
 
     def __init__(self, message: str, problems: Iterable[Problem] = ()) -> None:
         super().__init__(message)

@@ -107,7 +107,7 @@ def test_same_warning_or_note_is_printed_once(command):
     )
     copies = [f"{name}.pbtxt" for name in "abcde"]
     assert command("check", *copies)[1].count("have no op") == 1
-    assert "d.pbtxt, e.pbtxt: Some nodes" in command("check", *copies, "--verbose")[1]
+    assert "d.pbtxt, e.pbtxt: The nodes" in command("check", *copies, "--verbose")[1]
 
 
 def test_concise(command):

@@ -176,7 +176,7 @@ def test_unknown_op_names_its_package_and_can_be_declared(name, package, pattern
     found = problems(data)
     assert [problem.kind for problem in found] == ["unknown_op"]
     assert package in found[0].message
-    assert found.allowances.custom_ops == (pattern,)
+    assert found._allowances.custom_ops == (pattern,)
     declared = graph.check(data, ["/cpu:0", "/gpu:0"], custom_ops=[pattern])
     assert declared == []
     assert declared.notes == []

@@ -47,8 +47,8 @@ class _Checking(_runner.Command):
         if is_mendable and (not output.is_many or _can_be_rewritten(model)):
             self._mendable.append(model)
         output.notes(model, result.notes, result.note_kinds)
-        if result.allowances:
-            self._allowances[result.allowances] = None
+        if result._allowances:
+            self._allowances[result._allowances] = None
         if result:
             self._print_problems(model, result, is_mendable)
         if not output.is_many:

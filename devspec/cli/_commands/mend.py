@@ -44,8 +44,8 @@ class _Fixing(rewrite.Rewriting):
             super().take(model, result)
             return
         self._refused += 1
-        if result.allowances:
-            self._allowances[result.allowances] = None
+        if result._allowances:
+            self._allowances[result._allowances] = None
         self.raise_status(1)
         if self.output.format == "json":
             self.output.json(model, error=str(result), problems=problems_as_json(result.problems))

@@ -90,7 +90,8 @@ def _tree(counts: Counter[str]) -> dict[str, _Branch]:
         spec = meaning_or_none(name)
         canonical = name if spec is None else spec.to_string()
         branch = root
-        for label in ("(not valid)", name) if spec is None else _labels(canonical):
+        labels = ("(not valid)", name) if spec is None else _labels(canonical)
+        for label in labels:
             if branch.children is None:
                 branch.children = {}
             branch = branch.children.get(label) or branch.children.setdefault(sys.intern(label), _Branch())

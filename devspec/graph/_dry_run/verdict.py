@@ -28,6 +28,7 @@ class _TagSet:
     has_nodes: bool = False
     diagnostics: dict[Hashable, Diagnostic] = dataclasses.field(default_factory=dict)
     lasting: dict[Hashable, Diagnostic] = dataclasses.field(default_factory=dict)
+    """The problems that `fix` cannot mend."""
     notes: dict[Note, None] = dataclasses.field(default_factory=dict)
 
 
@@ -53,12 +54,13 @@ class Verdict:
         present: dict[str, None] = {}
         found = structures(model, setting)
         if setting.loader == "python":
-            found = _knowing_of_each_other(list(found), model)
+            found = _with_other_graphs_noted(list(found), model)
         for structure in found:
             if setting.signatures:
                 present |= dict.fromkeys(signature_names(structure))
             yield structure
-        if unknown := [name for name in setting.signatures or () if name not in present]:
+        wanted = setting.signatures or ()
+        if unknown := [name for name in wanted if name not in present]:
             choice = f"It has {', '.join(map(shorten, present))}." if present else "It has none."
             raise model.error(f"the model has no signature {shorten(unknown[0])}. {choice}")
 
@@ -86,11 +88,13 @@ class Verdict:
         found.notes |= dict.fromkeys(notes.trial_notes(repair.last_trial, described, at_fault, is_live))
 
     def problems(self) -> Problems:
-        model, problems, found_notes = self._model, Problems(), list(self._notes)
+        model, found_notes = self._model, list(self._notes)
         of_text = [] if self._setting.ignores(ProblemKind.BROKEN_GRAPH) else list(text_faults(model))
         lasting = [it for found in self._sets.values() for it in found.lasting.values()] + of_text
+        problems = Problems(Problem(it.kind.value, "", it.count, [], it.message, "") for it in of_text)
         has_several = len(set(map(frozenset, model.all_tag_sets or self._sets))) > 1
-        for found in self._sets.values() or [_TagSet([])]:
+        tag_sets = list(self._sets.values()) or [_TagSet([])]  # a file without a graph counts as an empty one
+        for found in tag_sets:
             listed = repr(",".join(found.tags))
             if not found.has_nodes and (model.label or model.kind != "graphdef"):
                 what = "has no node and no function" if len(model.reader.content) else "is empty"
@@ -106,18 +110,18 @@ class Verdict:
                 for it in diagnostics
             ]
             found_notes += [note._replace(text=preface + note.text) for note in found.notes]
-        problems += [
-            Problem(it.kind.value, it.device, it.count, it.examples, it.message, "") for it in of_text
-        ]
         found_notes = [note for note in found_notes if not self._setting.ignores(note.kind)]
         problems.notes = [note.text for note in found_notes]
         problems.note_kinds = [note.kind_name for note in found_notes]
-        problems.allowances = _allowances(lasting)
+        problems._allowances = _allowances(lasting)
         model.require_loadable_form()
         return problems
 
     def _command(self, tags: list[str] | None) -> str:
-        """Returns the command that mends the graphs with these tags, or "" if none can name them."""
+        """Returns the `devspec fix` command for the meta graphs with these tags, or for all if it is None.
+
+        Returns "" if the command must select those meta graphs, and `--tags` cannot spell their tags.
+        """
         model = self._model
         if tags is not None and not _commands.can_list(tags):
             if model.all_tag_sets is not None:  # the user chose this set, and the others must not change
@@ -129,15 +133,15 @@ class Verdict:
         return fix_command(paths, self._setting, self._format, tags)
 
 
-def _knowing_of_each_other(found: list[Structure], model: Model) -> Iterator[Structure]:
-    """Yields the chosen graphs of a SavedModel, each of which is told whether the file has others."""
+def _with_other_graphs_noted(found: list[Structure], model: Model) -> Iterator[Structure]:
+    """Yields each graph with `has_other_graphs` set, which decides how Python loads it."""
     for structure in found:
         structure.entries.has_other_graphs = len(model.all_tag_sets or found) > 1
         yield structure
 
 
 def _allowances(lasting: list[Diagnostic]) -> Allowances | None:
-    """Returns the options that would take all these diagnostics away, if there are such options."""
+    """Returns the `custom_ops` and `ignore` that would accept all these problems, or None if none would."""
     if not lasting or any(diagnostic.kind not in IGNORABLE for diagnostic in lasting):
         return None
     patterns = dict.fromkeys(pattern for diagnostic in lasting for pattern in diagnostic.custom_ops)

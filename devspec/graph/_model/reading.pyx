@@ -125,13 +125,10 @@ cdef class _TableBuilder(Visitor):
         elif role & (INPUT | CONTROL_INPUT):
             self._add_input(plain, 0 if role == INPUT else CONTROL_PORT)
         elif role == NAME:
-            self.table.has_repeated_field |= node.name_size != 0
             node.name, node.name_size = plain.start, min(plain.size, INT32_MAX)
         elif role == OP:
-            self.table.has_repeated_field |= node.op != 0
             node.op = number_of(self.table.ops, plain)
         elif role & OWN_DEVICES:
-            self.table.has_repeated_field |= node.device != 0
             node.device = number_of(self.table.devices, plain)
             node.offset = offset_of(self.reader.content, raw.start)
         elif role == FUNCTION_NAME:

@@ -54,7 +54,7 @@ cdef class NodeTable:
     cdef readonly dict new_texts  # offset -> what an edit has made of a name that is no row's own device
     cdef readonly list object_rows  # for each object of the object graph: its row, or NO_NODE
     cdef readonly list repeats  # once linked: the rows whose name an earlier one of their scope has
-    cdef readonly bint has_nodes, has_repeated_field, is_trace
+    cdef readonly bint has_nodes, is_trace
     cdef readonly Py_ssize_t most_inputs
 
     cdef int link(self) except -1

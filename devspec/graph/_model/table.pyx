@@ -268,7 +268,6 @@ cdef class NodeTable:
         copy.tags, copy.scope_names, copy.parts = self.tags, self.scope_names, self.parts
         copy.op_list, copy.object_rows, copy.repeats = self.op_list, self.object_rows, self.repeats
         copy.has_nodes, copy.is_trace = self.has_nodes, self.is_trace
-        copy.has_repeated_field = self.has_repeated_field
         copy._shares_details = self._shares_details = True
         for number in range(self.devices.count):
             number_of(copy.devices, self.devices.keys[number])

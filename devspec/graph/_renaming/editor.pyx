@@ -38,7 +38,9 @@ cdef struct FieldChange:
 
 
 cdef bint _is_virtual(const Fields* fields) noexcept:
-    for name in _virtual_types if fields.of[TYPE].size > 3 else ():
+    if fields.of[TYPE].size <= 3:  # CPU, GPU and TPU are real
+        return False
+    for name in _virtual_types:
         if equal(fields.of[TYPE], bytes_span(name)):
             return True
     return False
@@ -95,9 +97,10 @@ cdef class Editor:
         cdef unsigned char choice
         cdef Py_ssize_t number
         cdef int32_t first = NO_MATCH
-        for field in range(FIELD_COUNT if self.values.count else 0):
-            own.values[field] = find(self.values, name.of[field]) if name.of[field].start else OPEN
-            known |= (own.values[field] != OPEN) << field
+        if self.values.count:
+            for field in range(FIELD_COUNT):
+                own.values[field] = find(self.values, name.of[field]) if name.of[field].start else OPEN
+                known |= (own.values[field] != OPEN) << field
         for choice in self.choices:
             if choice & ~known:
                 continue

@@ -57,7 +57,7 @@ class _Index:
     """Where the models of an archive are. It holds no file open."""
 
     def __init__(self, archive: str) -> None:
-        self._archive, self._budget = archive, _Budget(archive, os.path.getsize(archive))
+        self._archive, self._limit = archive, _ExpansionLimit(archive, os.path.getsize(archive))
         self._companions: dict[str, _ArchiveEntry] = {}
         """The members that may be the checkpoint or an asset of a SavedModel, and the folders of those."""
         self._room = 0
@@ -96,16 +96,17 @@ class _Index:
         file.seek(0)
         foreign.refuse_failed_download(self._archive, head)
         if head.startswith((b"PK\3\4", b"PK\5\6")):  # PyTorch's `.pth.tar` is a zip
-            return _zip_entries(file, self._budget)
+            return _zip_entries(file, self._limit)
         if head.startswith(b"\x1f\x8b"):
             self._room = _MOST_KEPT  # each step back in this stream would start it again
             file = gzip.GzipFile(fileobj=file)
-        return _tar_entries(file, self._budget)
+        return _tar_entries(file, self._limit)
 
     def members(self, only: str | None) -> Iterator[Member]:
-        self._budget.renew()
+        self._limit.renew()
+        models = self._models if only is None else self._by_path.get(only, ())
         with _naming_faults(self._archive):
-            for entry, path in self._models if only is None else self._by_path.get(only, ()):
+            for entry, path in models:
                 file, (parent, name) = self._path(entry.name), posixpath.split(entry.name)
                 folder = _ArchiveFolder(self._archive, parent, self._companions)
                 yield Member(
@@ -242,12 +243,12 @@ def _plain(name: str) -> str:
     return posixpath.normpath(name).lstrip("/")
 
 
-def _zip_entries(file: IO[bytes], budget: "_Budget") -> Iterator[_ArchiveEntry]:
+def _zip_entries(file: IO[bytes], limit: "_ExpansionLimit") -> Iterator[_ArchiveEntry]:
     def read(info: zipfile.ZipInfo) -> bytes:
         # `zipfile` expands the other methods without a bound on memory.
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise _UnreadError("this member is compressed by a method other than deflate. Unpack it first.")
-        budget.read(info.file_size)
+        limit.read(info.file_size)
         with archive.open(info) as member:
             return member.read(info.file_size + 1)  # one more, so that its checksum is compared
 
@@ -259,15 +260,15 @@ def _zip_entries(file: IO[bytes], budget: "_Budget") -> Iterator[_ArchiveEntry]:
             )
 
 
-def _tar_entries(stream: io.BufferedIOBase, budget: "_Budget") -> Iterator[_ArchiveEntry]:
+def _tar_entries(stream: io.BufferedIOBase, limit: "_ExpansionLimit") -> Iterator[_ArchiveEntry]:
     def read(info: tarfile.TarInfo) -> bytes:
         member = archive.extractfile(info) if info.isreg() else None
         if member is None:
             raise _UnreadError(_LINK)
-        budget.read(info.size if info.issparse() else 0)  # the holes pass through no stream
+        limit.read(info.size if info.issparse() else 0)  # the holes pass through no stream
         return member.read()
 
-    watched: Any = _WatchedStream(stream, budget)
+    watched: Any = _WatchedStream(stream, limit)
     archive = tarfile.TarFile(fileobj=watched)
     while info := archive.next():
         vars(archive)["members"].clear()  # a list of all would grow without bound
@@ -280,7 +281,7 @@ def _tar_entries(stream: io.BufferedIOBase, budget: "_Budget") -> Iterator[_Arch
         pass
 
 
-class _Budget:
+class _ExpansionLimit:
     """Refuses an archive that expands as no real one does, before the work is done."""
 
     def __init__(self, archive: str, size: int) -> None:
@@ -309,18 +310,18 @@ class _Budget:
 class _WatchedStream:
     """What `tarfile` reads from. It would read a header of any size that the archive declares."""
 
-    def __init__(self, stream: io.BufferedIOBase, budget: _Budget) -> None:
-        self._stream, self._budget, self.tell = stream, budget, stream.tell
+    def __init__(self, stream: io.BufferedIOBase, limit: _ExpansionLimit) -> None:
+        self._stream, self._limit, self.tell = stream, limit, stream.tell
         self.read_an_end_marker = False
 
     def read(self, size: int) -> bytes:
-        self._budget.read(size)
+        self._limit.read(size)
         data = self._stream.read(size)
         self.read_an_end_marker = data == bytes(tarfile.BLOCKSIZE)
         return data
 
     def seek(self, offset: int) -> int:
-        self._budget.reach(offset)
+        self._limit.reach(offset)
         return self._stream.seek(offset)
 
     def seekable(self) -> bool:

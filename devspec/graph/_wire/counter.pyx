@@ -141,7 +141,9 @@ cdef class NameCounter(Visitor):
         cdef Py_ssize_t number
         cdef dict totals = {}
         for kind in self.kinds:
-            for number in range(0 if kind.role == MESH else kind.table.count):
+            if kind.role == MESH:
+                continue
+            for number in range(kind.table.count):
                 spelling = spelling_at(kind, number)
                 spelling.is_settled = True
                 if spelling.value.size and spelling.count:

@@ -220,7 +220,9 @@ cdef class Splicer(NameCounter):
         cdef Py_ssize_t number
         cdef dict found = {}
         for kind in self.kinds:
-            for number in range(0 if kind.role == MESH else kind.table.count):
+            if kind.role == MESH:
+                continue
+            for number in range(kind.table.count):
                 spelling = spelling_at(kind, number)
                 if spelling.replacement and spelling.count:
                     new = <Replacement*>self.replacements.data + ~spelling.replacement

@@ -52,7 +52,7 @@ def missing_files(model: Model, structure: Structure, setting: Setting) -> Itera
 def _checkpoint_diagnostics(folder: Folder, structure: Structure, setting: Setting) -> Iterator[Diagnostic]:
     """Yields what is wrong with those files of the checkpoint that the loader needs."""
     entries, is_session = structure.entries, setting.loader == "session"
-    reads_objects = entries.has_objects and not is_session
+    reads_objects = entries.is_loaded_as_objects and not is_session
     if not (reads_objects or EntryPoint("restore") in entries.loading):
         return
     found = list(bad_checkpoint_files(folder))

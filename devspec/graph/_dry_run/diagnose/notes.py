@@ -1,7 +1,7 @@
 """Finds what a dry run did not check, and what runs otherwise than it was written."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Set
 
 from devspec._names import fields_of
 from devspec._runtime import parse_or_none
@@ -33,10 +33,10 @@ def target_notes(target: Target) -> Iterator[Note]:
 def trial_notes(
     trial: Trial, described: NodeTable, at_fault: Container[str], is_live: bool
 ) -> Iterator[Note]:
-    """Yields the notes on the graph of the table `described`, but none on the device names `at_fault`.
+    """Yields the notes on one graph. The device names in `at_fault` have a problem already, and get none.
 
-    `trial` may be that of a mended copy, which gets further than the graph itself. It then only tells which
-    parts of the graph run.
+    `described` is the graph that the user will see. `trial` may be of a mended copy of it, since that gets
+    past the first failure, and so tells which parts run.
     """
     structure = trial.structure
     if structure.names.meshes:
@@ -79,9 +79,10 @@ def _graph_notes(trial: Trial) -> Iterator[Note]:
 
 
 def _name_notes(trial: Trial, table: NodeTable, at_fault: Container[str]) -> Iterator[Note]:
-    """Yields notes on the names that match no device, and that TensorFlow forgives or never meets."""
+    """Yields notes on device names that match no device of the target, and yet cause no failure."""
     structure, judge = trial.structure, NameJudge(trial.structure, trial.target)
-    if trial.setting.loader == "python":
+    has_saved_objects = trial.setting.loader == "python" and structure.entries.is_loaded_as_objects
+    if has_saved_objects:
         saved = Counter(filter(None, map(table.device, table.rows(Role.VARIABLE))))
         if saved:
             yield NoteKind.VARIABLE_DEVICE.note(names=_counted(saved))
@@ -95,20 +96,26 @@ def _name_notes(trial: Trial, table: NodeTable, at_fault: Container[str]) -> Ite
         return
     placed = trial.scopes() - trial.nameless_scopes
     unmet = set(range(len(table.scope_names))) - placed - trial.nameless_scopes
-    if trial.setting.loader == "session":
+    if not has_saved_objects:
         unmet.add(OBJECTS)
-    scopes_by_kind = {
-        NoteKind.RUNS_ELSEWHERE: placed,
-        NoteKind.IGNORED_NAME: trial.nameless_scopes,
-        NoteKind.UNUSED_NAME: unmet,
-    }
-    for kind, scopes in scopes_by_kind.items():
+
+    def missing_in(scopes: Set[int]) -> Counter[str]:
         missing = Counter[str]()
         for (name, use), count in NameCounts(table.counts(structure.sites, scopes)).uses.items():
             if name not in at_fault and is_missing(name, use):
                 missing[name] += count
-        if missing:
-            yield kind.note(names=_counted(missing))
+        return missing
+
+    in_placed = missing_in(placed)
+    in_dead_code = in_placed & Counter(map(table.device, trial.idle_rows())) if in_placed else in_placed
+    names_by_kind = {
+        NoteKind.RUNS_ELSEWHERE: in_placed - in_dead_code,
+        NoteKind.IGNORED_NAME: missing_in(trial.nameless_scopes),
+        NoteKind.UNUSED_NAME: missing_in(unmet) + in_dead_code,
+    }
+    for kind, names in names_by_kind.items():
+        if names:
+            yield kind.note(names=_counted(names))
 
 
 def _counted(names: Counter[str]) -> str:

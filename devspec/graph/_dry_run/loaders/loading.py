@@ -74,7 +74,6 @@ def try_out(structure: Structure, setting: Setting, ignored: Container[str] = ()
             for entry, graph in (session.outcomes | python.outcomes).items()
             if entry.kind in _CALLED_BY_USERS
         },
-        broken_entries=session.broken_entries + python.broken_entries,
         bodies=executor.bodies,
         origins=dict(executor.origins),
         nameless_scopes=executor.one_device_scopes | executor.compiler.scopes,

@@ -31,10 +31,9 @@ class PythonLoader:
         self._structure, self._target, self._table = placer.structure, placer.target, placer.structure.table
         self._entries = placer.structure.entries
         self._resources: dict[int, PlacedNode] = {}
-        """The node that made each resource of the object graph, by the resource's row."""
-        # The attributes below go into `Trial`, which describes them.
+        """For each resource object, such as a table, the node that made it. The key is the object's row."""
+        # The attributes below become fields of `Trial`, which describes them.
         self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
-        self.broken_entries: list[EntryPoint] = []
         self.objects: dict[PlacedNode, int] = {}
         self.refused_objects: list[int] = []
         self.imported_scopes: set[int] = set()
@@ -62,7 +61,7 @@ class PythonLoader:
         ]
 
     def run_objects(self, functions: dict[EntryPoint, str]) -> None:
-        """Make and fill the resources of a TF2 model, and then call these functions."""
+        """Load a TF2 model: create its resources, restore and initialize them, and call `functions`."""
         self._import_names()
         self._require_room(functions.values())
         for resource in self._entries.resources():
@@ -115,7 +114,6 @@ class PythonLoader:
         """Place and run a function as an eager call does, from the device at the position `caller`."""
         placer, invocation = self._placer, self._invocation(entry)
         if name not in self._structure.calls.scope_of:
-            self.broken_entries.append(entry)
             return None
         function = self._structure.functions.function(self._structure.calls.scope_of[name])
         inliner, arguments, results = placer.body(function, by_python=True)
@@ -197,13 +195,16 @@ class PythonLoader:
         return 0
 
     def run_graph(self, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
-        """Load the TF1 way: make the variables anew, and cut a function out of the graph for each run."""
+        """Load a model as `load_v1_in_v2` does, and call each of `runs`.
+
+        Python creates the variables itself, and prunes the graph into one function for each run.
+        """
         self._import_names()
         placer, inliner = self._placer, self._placer.inliner(by_python=True)
         inliner.add_scope(TOP_LEVEL)
         inliner.expand(frozenset())
         whole = inliner.flat
-        # Python makes anew only the variables that a collection lists, and a TF2 export lists none.
+        # Python creates only the variables that a collection lists, and a TF2 export has no such list.
         if not self._entries.has_objects:
             for node in whole.having({form for form in self._structure.forms if form.name == "VarHandleOp"}):
                 dtype = "".join(whole.form(node).attributes.get("dtype", ()))
@@ -211,7 +212,6 @@ class PythonLoader:
         self.outcomes = dict.fromkeys(runs)
         for entry, part in pruned_graphs(placer, whole, None, runs, by_python=True).items():
             if part is None:
-                self.broken_entries.append(entry)
                 continue
             part.expand(INLINE)
             invocation = self._invocation(entry)

@@ -25,12 +25,11 @@ class Session:
         """The placement of the whole top level, unless TensorFlow refuses that."""
         self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
         """The placed graph of each run, or None if the load failed before that run was placed."""
-        self.broken_entries: list[EntryPoint] = []
         self._first_makers: dict[str, PlacedNode] = {}
-        """For the path of each node that makes a resource, that node in the first run that needed it."""
+        """Where each resource was placed by the first run that used it, by the full name of its node."""
 
     def load_and_run(self, runs: _Runs) -> None:
-        """Place the top level, and then each of `runs`. If there are none, one run needs every node."""
+        """Place the top-level graph, and then each of `runs`. With no runs, the whole graph is run."""
         self.outcomes = dict.fromkeys(runs)
         top, failures = self._place_top_level(has_runs=bool(runs))
         if any(failure.kind is not FailureKind.UNPLACED for failure in failures):
@@ -52,7 +51,7 @@ class Session:
         inliner.expand(LOWER)
         constraint_table = placer.constraint_table(self._soft)
         top, failures = placer.place(inliner.flat, constraint_table, self._invocation(_WHOLE_GRAPH))
-        # Another task misses a kernel only in a run that needs the node, so that does not stop the load.
+        # A remote task finds that it lacks a kernel only when the node is run, so the load succeeds.
         fatal = [failure for failure in failures if failure.kind is not FailureKind.NO_KERNEL_ON_ITS_TASK]
         is_imported = TOP_LEVEL not in structure.order.cycles and not structure.missing_colocations()
         if is_imported and not fatal and not top.has_failed:
@@ -61,7 +60,7 @@ class Session:
         return placer.keep(top, failures), failures
 
     def _parts(self, top: PlacedGraph, runs: _Runs) -> dict[EntryPoint, Inliner | None]:
-        """Returns the start of a flat graph for each run, or for the whole top level if there are no runs."""
+        """Returns the nodes that each run needs, ready to be inlined. With no runs, that is every node."""
         if runs:
             return pruned_graphs(self._placer, top.flat, top.assignment, runs, by_python=False)
         inliner = self._placer.inliner(by_python=False)
@@ -71,11 +70,11 @@ class Session:
     def _run_each(self, top: PlacedGraph, runs: _Runs) -> None:
         for entry, inliner in self._parts(top, runs).items():
             if inliner is None:
-                self.broken_entries.append(entry)
                 continue
             graph, failures = self._place_run(inliner, entry, INLINE)
             if failures and DeadCode(self._placer, graph, failures).holds_every_fault():
-                # Grappler gives up inlining. Each call then places its own function, without the dead code.
+                # When placement fails, Grappler undoes its inlining. Each function is then placed on its
+                # own, after its dead code has been removed.
                 again = self._parts(top, {entry: runs[entry]} if runs else {})[entry]
                 assert again is not None
                 graph, failures = self._place_run(again, entry, frozenset())
@@ -119,7 +118,10 @@ class Session:
                     placer.keep(graph, [])
 
     def _check_that_resources_stay(self, graph: PlacedGraph) -> None:
-        """A resource's value is on the device of the first run that used it, so later runs must agree."""
+        """Record a failure if this run puts a resource on another device than an earlier run did.
+
+        The value stays on the first device, so this run would find the resource uninitialized.
+        """
         for number in graph.flat.with_trait(Trait.MAKES_RESOURCE):
             maker = PlacedNode(graph, number)
             path = graph.flat.path(number)
