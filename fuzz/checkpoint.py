@@ -2,7 +2,7 @@
 
 import contextlib
 
-from devspec.graph._storage.checkpoint_index import DamagedIndexError, shard_sizes
+from devspec.graph._wire.checkpoint_index import DamagedIndexError, shard_sizes
 from testkit.checkpoints import SNAPPY, block, header, snappy, table, tensor
 from testkit.wire import field
 

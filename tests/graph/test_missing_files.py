@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from devspec import graph
-from devspec.graph._storage import checkpoint_index
-from devspec.graph._storage.checkpoint_index import DamagedIndexError, shard_sizes
 from devspec.graph._storage.companions import DiskFolder
+from devspec.graph._wire import checkpoint_index
+from devspec.graph._wire.checkpoint_index import DamagedIndexError, shard_sizes
 from testkit.checkpoints import MAGIC, SNAPPY, block, header, pointer, snappy, table, tensor
 from testkit.wire import field, node, saved_model, varint
 from tests.support import ROOT, posix_only

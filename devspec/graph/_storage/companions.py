@@ -6,8 +6,8 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from devspec.graph._storage import checkpoint_index
 from devspec.graph._storage.foreign import LFS_MARK
+from devspec.graph._wire import checkpoint_index
 
 CHECKPOINT = "variables/variables"
 """The prefix of a checkpoint's files. It is the whole name of a checkpoint in the V1 format."""

@@ -7,7 +7,8 @@ from devspec.graph._storage import file_names, foreign
 from devspec.graph._wire import schema
 from devspec.graph._wire.binary import BinaryReader, EventReader, starts_with_record
 from devspec.graph._wire.content import Content
-from devspec.graph._wire.schema import Field, Message
+from devspec.graph._wire.fit import fit
+from devspec.graph._wire.schema import Message
 from devspec.graph._wire.text import TextReader
 from devspec.graph._wire.walk import Plan, Reader, Role, Visitor
 
@@ -24,13 +25,12 @@ _KIND_OF_TEXT_FIELD = {
     name: kind for kind in _MESSAGES for name in schema.ROOTS[kind].fields if name != "version"
 }
 _CONTROL_BYTE = re.compile(rb"[\0-\x1f]")
-_VARINT, _SIZED = 0, 2
 _CERTAIN_FIT = 80
-"""A score in `_fit` that no file of another kind reaches."""
+"""A score in `fit` that no file of another kind reaches."""
 _CLEAR_FIT = 18
-"""A score in `_fit` that is enough to call a file by the name of another kind."""
+"""A score in `fit` that is enough to call a file by the name of another kind."""
 _CLEAR_LEAD = 24
-"""A lead in `_fit` that leaves no doubt. On real files the true kind leads by about 100."""
+"""A lead in `fit` that leaves no doubt. On real files the true kind leads by about 100."""
 
 
 def format_words(format: str | None) -> list[str]:
@@ -54,7 +54,7 @@ def identify(content: Content, format: str | None) -> tuple[str, Reader]:
     try:
         field, text_fault = text.first_field(_KIND_OF_TEXT_FIELD), None
     except GraphError as error:
-        field, text_fault = None, error
+        field, text_fault = None, error.with_traceback(None)  # which would hold this frame, and so the file
     scores = _scores(binary)
     best = max(scores, key=scores.__getitem__)
     # A binary file can start as a text does: a first node of 32 bytes starts with a newline and a space.
@@ -92,14 +92,14 @@ def identify(content: Content, format: str | None) -> tuple[str, Reader]:
 def _scores(reader: BinaryReader) -> dict[str, int]:
     """How much the file looks like each binary message. Ours come first, and so win a tie."""
     size = len(reader.content)
-    scores = {name: _fit(reader, schema.ROOTS[name], 0, size, True, 0) for name in _MESSAGES}
+    scores = {name: fit(reader, schema.ROOTS[name]) for name in _MESSAGES}
     if max(scores.values()) >= _CERTAIN_FIT:
         return scores
     numbers = {item[0] for item in reader.sample(0, size, 64)[0]}
     for name, message in foreign.MESSAGES.items():
         # Up to its graph, an ONNX model looks just like a SavedModel that is cut short.
         if name != foreign.ONNX or message.fields["graph"].number in numbers:
-            scores[name] = _fit(reader, message, 0, size, True, 0)
+            scores[name] = fit(reader, message)
     return scores
 
 
@@ -124,41 +124,6 @@ def _is_event_file(data: bytes, path: str | None) -> bool:
     if data[12:13] == b"\x0a":
         raise NotAGraphError(located(path, "this is a TFRecord file of data, not an event file."))
     return True
-
-
-def _fit(reader: BinaryReader, message: Message, start: int, end: int, may_be_cut: bool, depth: int) -> int:
-    """How much a sample of the range looks like `message`. The binary format does not say what it holds."""
-    items, fault = reader.sample(start, end, 64)
-    score = -8 if fault == "broken" or (fault and not may_be_cut) else 0
-    fields = {field.number: field for field in message.fields.values()}
-    seen: dict[int, int] = {}  # making a Counter here would be a large part of the work on a small graph
-    for number, wire_type, item_start, item_end in items:
-        times = seen[number] = seen.get(number, 0) + 1
-        if times > 2:
-            continue
-        field = fields.get(number)
-        if field is None:
-            score -= bool(fields) and times == 1
-        elif wire_type != (_VARINT if field.is_number else _SIZED):
-            score -= 8
-        elif field.message is None:
-            score += _fit_of_scalar(reader, field, item_start, item_end)
-        elif depth < 6:
-            is_cut = fault == "cut" and item_end == end
-            score += 2 + _fit(reader, field.message, item_start, item_end, is_cut and may_be_cut, depth + 1)
-    return score
-
-
-def _fit_of_scalar(reader: BinaryReader, field: Field, start: int, end: int) -> int:
-    if field.is_number:
-        return 4
-    sample = reader.content.read(start, min(end - start, 64))
-    if _CONTROL_BYTE.search(sample):
-        is_message = reader.sample(start, end, 8)[1] is None
-        return -24 if is_message else -2
-    if field.role in (Role.DEVICE, Role.OBJECT_DEVICE):
-        return 8 if b":" in sample or b"/" in sample else 3
-    return 4
 
 
 def _no_graph(binary: BinaryReader, field: str | None, fault: GraphError | None) -> GraphError:

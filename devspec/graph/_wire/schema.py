@@ -17,6 +17,10 @@ class Message:
         self.key_path: tuple[int, ...] = ()
         """The numbers of the fields that lead to that key."""
 
+    @functools.cached_property
+    def by_number(self) -> "dict[int, Field]":
+        return {field.number: field for field in self.fields.values()}
+
     def by_key(self, key_path: tuple[int, ...], variants: "dict[str | None, Message]") -> "Message":
         """Make what this message holds depend on a string inside it."""
         self.key_path = key_path

@@ -1,4 +1,5 @@
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from devspec._native.buffer cimport Buffer
@@ -58,6 +59,7 @@ cdef enum:
 
 cdef struct Field:
     Span name  # of a variant: its key
+    PyObject* key  # the name as a `str`, which the plan owns
     Role role
     const Shape* shape  # NULL for a string or a number
     int number

@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.string cimport memset
 
@@ -11,6 +12,8 @@ from devspec.graph._wire.content cimport Content
 
 cdef enum:
     PAUSE_INTERVAL = 16 << 20
+
+cdef str _ROOT_KEY = ""
 
 
 cdef str to_text(Span value):
@@ -24,6 +27,7 @@ cdef class Plan:
 
     def __cinit__(self, message, roles):
         self._shapes, self._owners = {}, []
+        self.root.key = <PyObject*>_ROOT_KEY
         self.root.role, self.root.shape = message.role, self._compile(message, roles)
 
     cdef const Shape* _compile(self, message, roles) except NULL:
@@ -43,10 +47,11 @@ cdef class Plan:
                 continue
             if shape.count == MAX_FIELDS or field.number >= MAX_FIELDS:
                 raise OverflowError(f"the field {name} does not fit in a shape")
-            self._owners.append(name.encode())
+            self._owners += [name, name.encode()]
             compiled = &shape.fields[shape.count]
             shape.count += 1
             compiled.name, compiled.role = bytes_span(self._owners[-1]), field.role
+            compiled.key = <PyObject*>name
             compiled.number, compiled.is_number = field.number, field.is_number
             shape.name_bits[compiled.name.size & 31] |= name_bit(compiled.name)
             shape.by_number[<int>field.number] = compiled
@@ -86,7 +91,7 @@ cdef class Reader:
         """The body of a small message of this file as a dict, from each field's name to its values."""
         cdef _Collector collector = _Collector()
         type(self)(Content(part, len(part), self.content.label)).walk(plan, collector)
-        return collector.open_messages[0][""][0]
+        return collector.open_messages[0][_ROOT_KEY][0]
 
     cdef Py_ssize_t read(self, const Field* root, Py_ssize_t start) except -1:
         """Read the part of the file that begins at `start`, and return its end."""
@@ -161,5 +166,5 @@ cdef class _Collector(Visitor):
         return self.add(field, value)
 
     cdef int add(self, const Field* field, object value) except -1:
-        (<dict>self.open_messages[-1]).setdefault(to_text(field.name), []).append(value)
+        (<dict>self.open_messages[-1]).setdefault(<object>field.key, []).append(value)
         return 0

@@ -10,7 +10,6 @@ from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
 from devspec.graph._problems import ProblemKind
-from devspec.graph._storage import checkpoint_index
 from devspec.graph._storage.companions import (
     CHECKPOINT,
     INDEX,
@@ -21,6 +20,7 @@ from devspec.graph._storage.companions import (
     bad_file,
 )
 from devspec.graph._storage.model import Model
+from devspec.graph._wire import checkpoint_index
 
 _RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
 _COPY_AGAIN = "Copy the model's whole folder again."

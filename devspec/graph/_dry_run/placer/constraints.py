@@ -87,6 +87,7 @@ class ConstraintTable:
         self._forms, self._is_settled = forms, is_settled
         self._all_types = _ranked(dict.fromkeys(target.types, 0))
         self.by_number = [GroupConstraints(ANY, ANY, ANY, self._all_types, Hardware.OPEN)]
+        self._types: dict[tuple[tuple[str, int], ...], Types] = {}
         self._numbers = {self.by_number[0]: 0}
         self.start, self.join = PairCache(self._start), PairCache(self._join)
         self.across_edge, self.on_host = PairCache(self._across_edge), PairCache(self._on_host)
@@ -110,8 +111,7 @@ class ConstraintTable:
         failure_kind = FailureKind.MALFORMED if named is None else FailureKind.NONE
         named = named or ANY
         types = self._supported_types(form)
-        is_remote = bool(conflicts(address(named), self.target.client))
-        if not types and is_remote and form.near_types.isdisjoint(self.target.types):
+        if not types and self._is_remote(named) and form.near_types.isdisjoint(self.target.types):
             types = ((named.type, 0),) if named.type else self._all_types
             failure_kind = FailureKind.NO_KERNEL_ON_ITS_TASK
         elif not types:
@@ -124,10 +124,16 @@ class ConstraintTable:
         assigned = named if is_assigned else ANY
         return self._number(GroupConstraints(named, resource, assigned, types, hardware)), failure_kind
 
+    def _is_remote(self, named: ParsedName) -> bool:
+        return bool(conflicts(address(named), self.target.client))
+
     def _supported_types(self, form: Form) -> Types:
         if form.priorities is None:
             return self._all_types
-        return _ranked({name: form.priorities[name] for name in self.target.types if name in form.priorities})
+        key = tuple(form.priorities.items())
+        if key not in self._types:
+            self._types[key] = _ranked({name: rank for name, rank in key if name in self.target.types})
+        return self._types[key]
 
     def _merged_names(self, first: GroupConstraints, second: GroupConstraints) -> GroupConstraints | None:
         assigned = _merged(first.assigned, second.assigned, soft=False)

@@ -1,10 +1,11 @@
 """Defines `Form`, an op with its attributes, which tells the placer a node's input types and kernels."""
 
+import functools
 import re
 from collections.abc import Collection
 
 from devspec.graph._dry_run.program import cpu_limits
-from devspec.graph._dry_run.program.kernels import Argument, Attributes, Kernel, OpDef
+from devspec.graph._dry_run.program.kernels import Argument, Attributes, Kernel, OpDef, recorded_op
 from devspec.graph._dry_run.program.order import Carries, Trait, Traits
 from devspec.graph._dry_run.program.wiring import Ports
 from devspec.graph._dry_run.setting import KNOWN_TYPES
@@ -30,6 +31,7 @@ _CARRIES = {"resource": Carries.HANDLE, "variant": Carries.VARIANT}
 _CALL_MARKS = ("_lower_using_switch_merge", "_XlaMustCompile", "_xla_compile_id", "_tpu_replicate")
 _MARKED_OP = re.compile("(Stateful)?PartitionedCall|(Stateless)?(If|Case|While)")
 _MOST_TENSORS = 2**31 - 1
+_COUNT = re.compile("[0-9]{1,19}")
 _PLATFORMS = {"CPU": {"CPU"}, "GPU": {"CUDA", "ROCM"}}
 
 
@@ -62,12 +64,21 @@ def ports_of(op: OpDef, given: Attributes) -> Ports:
 def _length(argument: Argument, attributes: Attributes) -> int:
     """Returns the number of tensors in an argument, or -1 if the attributes do not tell."""
     if argument.repeats:
-        count = "".join(attributes.get(argument.repeats, ()))
-        return min(int(count), _MOST_TENSORS) if re.fullmatch("[0-9]{1,19}", count) else -1
+        return _count(argument.repeats, attributes)
     if not argument.type.startswith("$"):
         return 1
     dtypes = attributes.get(argument.type[1:])
     return -1 if dtypes is None else len(dtypes)
+
+
+def _count(name: str, attributes: Attributes) -> int:
+    """Returns the value of an attribute that counts tensors, or -1 if it is missing or no count."""
+    count = "".join(attributes.get(name, ()))
+    return min(int(count), _MOST_TENSORS) if _COUNT.fullmatch(count) else -1
+
+
+def _carried_by(dtype: str) -> int:
+    return Carries.REF if dtype.endswith("_ref") else _CARRIES.get(dtype, Carries.VALUE)
 
 
 def _total(lengths: Collection[int]) -> int:
@@ -112,12 +123,9 @@ class Form(Traits):
         carried = bytearray()
         for dtype, repeats, is_ref, _ in arguments:
             dtypes = self.attributes.get(dtype[1:], ("",)) if dtype.startswith("$") else (dtype,)
-            count = "".join(self.attributes.get(repeats, ()))
-            kinds = [
-                Carries.REF if is_ref or name.endswith("_ref") else _CARRIES.get(name, Carries.VALUE)
-                for name in dtypes
-            ]
-            carried += bytes(kinds) * (min(int(count), most) if re.fullmatch("[0-9]{1,19}", count) else 1)
+            kinds = bytes([Carries.REF] * len(dtypes) if is_ref else map(_carried_by, dtypes))
+            count = _count(repeats, self.attributes) if repeats else -1
+            carried += kinds if count < 0 else kinds * min(count, most)
         return bytes(carried)
 
     def _traits(self, op: OpDef, inputs: bytes, outputs: bytes) -> int:
@@ -158,6 +166,12 @@ class Form(Traits):
     def _fits(self, kernel: Kernel) -> bool:
         allowed = kernel.allowed
         return all(value in allowed[name] for name in allowed for value in self.attributes.get(name, ()))
+
+    @functools.cached_property
+    def ports(self) -> Ports:
+        """The numbers of inputs and outputs that a stock op of this name has. Others are unknown."""
+        op = recorded_op(self.name)
+        return ports_of(op, self.attributes) if op else Ports()
 
     def supports(self, device_type: str) -> bool:
         return self.priorities is None or device_type in self.priorities

@@ -25,6 +25,7 @@ _RESULTS = Plan(
 )
 _VERSIONS = Plan(schema.PARTS["versions"], None)
 _REF_OFFSET = 100
+_NAME_AND_TYPE = {"name", "type"}
 _CONTAINERS = frozenset({"tensor", "array", "ragged", "iterator", "optional", "product"})
 _HOST_TYPES = frozenset({"dataset", "mutex_lock", "string"})
 
@@ -49,9 +50,8 @@ def read_versions(reader: Reader, bodies: Iterable[bytes]) -> Versions:
 def read_result_names(reader: Reader, body: bytes) -> tuple[list[str], list[str]]:
     """Returns the names of the results in a function's signature, and those of its control results."""
     fields = parse(reader, body, _RESULTS, "the signature of an op or a function")
-    return [last(result, "name", "") for result in fields.get("output_arg", ())], fields.get(
-        "control_output", []
-    )
+    results = [last(result, "name", "") for result in fields.get("output_arg", ())]
+    return results, fields.get("control_output", [])
 
 
 def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:
@@ -109,7 +109,7 @@ def parse(reader: Reader, body: bytes, plan: Plan, what: str) -> ParsedMessage:
 
 def last(fields: ParsedMessage, name: str, default: Any) -> Any:
     """Returns the last value of a field, which is the value that protobuf keeps if the field repeats."""
-    return fields.get(name, [default])[-1]
+    return fields[name][-1] if name in fields else default
 
 
 def _valued(values: dict[str, ParsedMessage]) -> Attributes:
@@ -117,15 +117,18 @@ def _valued(values: dict[str, ParsedMessage]) -> Attributes:
 
 
 def _words(value: ParsedMessage) -> tuple[str, ...]:
-    return (
-        *(enum_name("dtypes", dtype) for dtype in value.get("type", ())),
-        *value.get("s", ()),
-        *(str(_number(number)) for number in value.get("i", ())),
-        *("true" if _is_true(flag) else "false" for flag in value.get("b", ())),
-    )
+    words = [enum_name("dtypes", dtype) for dtype in value.get("type", ())]
+    words += value.get("s", ())
+    if "i" in value:
+        words += [str(_number(number)) for number in value["i"]]
+    if "b" in value:
+        words += ["true" if _is_true(flag) else "false" for flag in value["b"]]
+    return tuple(words)
 
 
 def _argument(fields: ParsedMessage) -> Argument:
+    if fields.keys() == _NAME_AND_TYPE:  # as for each of the hundreds of variables that a function may take
+        return Argument(enum_name("dtypes", fields["type"][-1]), "", False, fields["name"][-1])
     attribute = last(fields, "type_list_attr", "") or last(fields, "type_attr", "")
     dtype = f"${attribute}" if attribute else enum_name("dtypes", last(fields, "type", 0))
     is_ref = _is_true(last(fields, "is_ref", 0))
@@ -147,7 +150,10 @@ def _is_true(value: int | str) -> bool:
 
 
 def enum_name(enum: str, value: int | str) -> str:
-    number, names = _number(value), enum_names(enum)
+    names = enum_names(enum)
+    if value in names:
+        return names[value]
+    number = _number(value)
     if isinstance(number, str):
         return number.partition("_")[2].lower()
     if enum == "dtypes" and number - _REF_OFFSET in names:

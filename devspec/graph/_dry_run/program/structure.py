@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from devspec._names import LOCAL_CPU
 from devspec._parse import MAX_NAME_LENGTH
+from devspec.graph._dry_run.program import stock
 from devspec.graph._dry_run.program.entries import EntryPoints
 from devspec.graph._dry_run.program.forms import Form, attributes_of, ports_of
 from devspec.graph._dry_run.program.functions import Functions
@@ -31,29 +32,23 @@ from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._problems import ProblemKind
 from devspec.graph._storage.model import Model
 
-_REPLACED_EARLY = frozenset({"AccumulateNV2"})
-"""The ops that need no kernel, because a Session turns them into other ops before it places the graph."""
 _ANYWHERE = Setting(Target([LOCAL_CPU]))
 """The default setting, for callers such as `pin` that do not check against particular devices."""
 
 
 def structures(model: Model, setting: Setting = _ANYWHERE) -> Iterator["Structure"]:
-    return (Structure(table, setting) for table in tables(model, _wanted_attributes, _required_attributes))
+    for table in tables(model, _wanted_attributes, stock.required_attributes):
+        yield Structure(table, setting)
 
 
 def _wanted_attributes(table: NodeTable, name: str) -> list[str]:
-    return attributes_of(name, _op_named(table, name))
+    if recorded_op(name):
+        return stock.wanted_attributes(name)
+    return attributes_of(name, _listed_op(table, name))
 
 
-def _required_attributes(name: str) -> tuple[str, ...]:
-    op = recorded_op(name)
-    return op.required if op else ()
-
-
-def _op_named(table: NodeTable, name: str) -> OpDef | None:
-    """Returns an op's definition from the kernel table, or else from the meta graph's own list of ops."""
-    if op := recorded_op(name):
-        return op._replace(kernels=None) if name in _REPLACED_EARLY else op
+def _listed_op(table: NodeTable, name: str) -> OpDef | None:
+    """Returns the definition of a custom op from the meta graph's own list of ops, if it is there."""
     return read_op(table.reader, table.op_list[name]) if name in table.op_list else None
 
 
@@ -104,7 +99,9 @@ class Structure:
     def _form(self, number: int) -> Form:
         name, entries = self.table.form(number)
         scope = self.calls.scope_of.get(name)
-        op = self.functions.function(scope).signature if scope else _op_named(self.table, name)
+        if not (scope or self.by_names_alone) and (op := stock.op_named(name)):
+            return stock.form_of(op, self.table.reader, entries, self.table.most_inputs)
+        op = self.functions.function(scope).signature if scope else _listed_op(self.table, name)
         given = read_attributes(self.table.reader, entries)
         form = Form(name, None if self.by_names_alone else op, given, self.table.most_inputs, bool(scope))
         if name == "TRTEngineOp" and self._setting.declares(name) and not self.by_names_alone:
@@ -127,15 +124,13 @@ class Structure:
         return list(map(self._ports, self.forms[: self.table.form_count]))
 
     def _ports(self, form: Form) -> Ports:
-        if form.is_function:
-            op: OpDef | None = self.functions.function(self.calls.scope_of[form.name]).signature
-        else:
-            op = recorded_op(form.name)
-        return ports_of(op, form.attributes) if op else Ports()
+        if not form.is_function:
+            return form.ports
+        return ports_of(self.functions.function(self.calls.scope_of[form.name]).signature, form.attributes)
 
     def lacking_attributes(self, number: int) -> list[str]:
         """Returns the names of the required attributes that are missing from nodes of `forms[number]`."""
-        required, bits = _required_attributes(self.forms[number].name), self.table.lacking(number)
+        required, bits = stock.required_attributes(self.forms[number].name), self.table.lacking(number)
         return [name for at, name in enumerate(required) if bits >> at & 1]
 
     def made_form(self, name: str, dtype: str, count: int = 1) -> int:
@@ -146,9 +141,8 @@ class Structure:
         key = name, dtype, count
         if key not in self._made_forms:
             self._made_forms[key] = len(self.forms)
-            types = {} if dtype.startswith("$") else dict.fromkeys(("T", "Tout", "dtype"), (dtype,))
             op = None if self.by_names_alone else recorded_op(name)
-            self.forms.append(Form(name, op, {**types, "N": (str(count),)}, count))
+            self.forms.append(stock.made_form(name, op, dtype, count))
         return self._made_forms[key]
 
     def missing_colocations(self) -> list[tuple[int, int]]:
