@@ -94,3 +94,80 @@ def test_verdict_agrees_with_real_loads_and_calls(tf, tmp_path, export):
                 disagreements.append(f"{seed}, {loader}, {change}: {messages or error}"[:600])
     assert not disagreements, "\n".join(disagreements)
     assert len(verdicts) == 4
+
+
+def export_reading(tf, folder, source):
+    """Export a TF1 model with no init op, whose result depends on a value of this source."""
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [2], "x")
+        spare = v1.placeholder(tf.float32, [2])
+
+        def look_up(table):
+            return table.lookup(tf.constant("a"))
+
+        sources = {
+            "placeholder": lambda: spare,
+            "placeholder's zeros": lambda: tf.raw_ops.ZerosLike(x=spare),
+            "placeholder's size": lambda: tf.cast(tf.raw_ops.Size(input=spare), tf.float32),
+            "default": lambda: v1.placeholder_with_default(1.0, []),
+            "table": lambda: look_up(
+                tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 0.0)
+            ),
+            "mutable table": lambda: look_up(
+                tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, 0.0)
+            ),
+            "variable": lambda: v1.get_variable("w", initializer=1.0),
+            "assigned variable": lambda: v1.get_variable("w", initializer=1.0).assign(2.0),
+        }
+        y = x * sources[source]()
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(folder), {"x": x}, {"y": y})
+
+
+def assert_agrees_after(change, tf, folder):
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    file = folder / "saved_model.pb"
+    model = SavedModel.FromString(file.read_bytes())
+    change(model.meta_graphs[0])
+    file.write_bytes(model.SerializeToString())
+    for loader, real_loaders in LOADERS.items():
+        problems, error = graph.check(folder, ["/cpu:0"], loader=loader), error_of(tf, real_loaders, folder)
+        assert bool(problems) == bool(error), (loader, problems, error)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "placeholder",
+        "placeholder's zeros",
+        "placeholder's size",
+        "default",
+        "table",
+        "mutable table",
+        "variable",
+        "assigned variable",
+    ],
+)
+def test_value_that_nothing_may_give(tf, tmp_path, source):
+    export_reading(tf, tmp_path / "model", source)
+    assert_agrees_after(lambda meta: meta.ClearField("saver_def"), tf, tmp_path / "model")
+
+
+def test_saver_without_a_restore_op(tf, tmp_path):
+    export_tf1(tf, tmp_path / "model")
+    assert_agrees_after(lambda meta: meta.saver_def.Clear(), tf, tmp_path / "model")
+
+
+@pytest.mark.parametrize("differs", [False, True])
+@pytest.mark.parametrize("position", [0, 1])
+def test_two_functions_with_one_name(tf, tmp_path, position, differs):
+    def repeat(meta):
+        library = meta.graph_def.library.function
+        library.append(library[position])
+        if differs:
+            library[-1].node_def.add(name="extra", op="NoOp")
+
+    export_tf1(tf, tmp_path / "model")
+    assert_agrees_after(repeat, tf, tmp_path / "model")

@@ -168,7 +168,7 @@ def test_type_that_xla_cannot_compile():
             "f", op("i", "MatrixInverse", "x", T=dtype), takes=dtype, gives=dtype, result="i:output:0"
         )
         compiled = call("c", "f", "a", takes=dtype, gives=dtype, _XlaMustCompile="b: true")
-        return saved_model(op("a", "Placeholder", dtype=dtype), compiled, body, serve="c")
+        return saved_model(op("a", "Const", dtype=dtype), compiled, body, serve="c")
 
     assert kinds(inverting("FLOAT")) == []
     assert kinds(inverting("COMPLEX64")) == ["no_kernel"]

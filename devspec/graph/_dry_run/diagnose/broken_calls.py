@@ -1,4 +1,4 @@
-"""Finds the functions that are missing, lack a result, call themselves, or are called wrongly."""
+"""Finds the functions that are missing or repeated, lack a result, call themselves, or are called wrongly."""
 
 import graphlib
 from collections.abc import Container, Iterator
@@ -14,12 +14,13 @@ from devspec.graph._dry_run.program.forms import CALLS
 from devspec.graph._dry_run.program.functions import CallKind
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._model.places import location_of
-from devspec.graph._model.table import TOP_LEVEL
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._wire.walk import Role
 
 
 def broken_calls(trial: Trial, reach: Reach, unregistered: Container[str]) -> Iterator[Fault]:
     yield from _missing_functions(trial, reach, unregistered)
+    yield from _repeated_functions(trial.structure, reach)
     yield from _missing_results(trial.structure, reach)
     yield from _own_ops(trial.structure, reach)
     yield from _recursion(trial.structure, reach)
@@ -66,6 +67,28 @@ def _missing_functions(trial: Trial, reach: Reach, unregistered: Container[str])
         is_met = scope in reach.reached or scope in reach.imported
         if row in run or scope in reach.by_python or (is_looked_up and is_met):
             yield fault(row, name)
+
+
+def _repeated_functions(structure: Structure, reach: Reach) -> Iterator[Fault]:
+    """Yields a fault for each function that has the name of a later one.
+
+    Python's loader refuses any such pair. A session follows `AddFunctionDef`, which accepts an equal copy.
+    """
+    table, scope_of = structure.table, structure.calls.scope_of
+    if len(scope_of) == len(table.scope_names) - 1:
+        return
+    for scope, name in enumerate(table.scope_names[1:], 1):
+        last = scope_of[name]
+        if scope != last and (reach.by_python or _outline(table, scope) != _outline(table, last)):
+            yield Fault("function name", 0, f"The library has more than one function named {shorten(name)}.")
+
+
+def _outline(table: NodeTable, scope: int) -> set[tuple[object, ...]]:
+    """Returns the name, op and data inputs of each node and result of a function."""
+    return {
+        (table.name(row), table.op(row), *((table.name(source), port) for source, port in table.inputs(row)))
+        for row in table.members(scope, Role.NODE | Role.RESULT)
+    }
 
 
 def _missing_results(structure: Structure, reach: Reach) -> Iterator[Fault]:

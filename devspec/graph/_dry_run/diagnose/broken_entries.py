@@ -18,6 +18,7 @@ def broken_entries(trial: Trial, reach: Reach) -> Iterator[Fault]:
         yield from _version_faults(trial.structure)
         if reach.has_runs:
             yield from _missing_tensors(trial, reach)
+            yield from _saver_faults(trial.structure)
     if reach.has_objects:
         yield from _object_faults(trial.structure)
 
@@ -31,6 +32,13 @@ def _version_faults(structure: Structure) -> Iterator[Fault]:
         yield Fault("version", 0, f"The graph needs a newer TensorFlow: {needed}, and {reader}.")
     elif own in versions.bad_consumers:
         yield Fault("version", 0, f"{reader}, which the graph lists in its `bad_consumers`.")
+
+
+def _saver_faults(structure: Structure) -> Iterator[Fault]:
+    """Follows `Saver._check_saver_def`."""
+    has_saver = (TOP_LEVEL, "saver_def") in structure.table.parts
+    if has_saver and EntryPoint("restore") not in structure.entries.loading:
+        yield Fault("saver", 0, "The `saver_def` names no restore op.")
 
 
 def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:

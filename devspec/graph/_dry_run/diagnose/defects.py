@@ -9,6 +9,7 @@ from devspec.graph._dry_run.diagnose.broken_nodes import broken_nodes
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
 from devspec.graph._dry_run.diagnose.fault import Fault, diagnostics_of
 from devspec.graph._dry_run.diagnose.foreign_ops import python_ops, unknown_ops, unregistered_ops
+from devspec.graph._dry_run.diagnose.missing_values import missing_values
 from devspec.graph._dry_run.diagnose.reach import Reach
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._problems import ProblemKind
@@ -35,6 +36,7 @@ def defects(trial: Trial, reported: Iterable[int], is_live: bool) -> list[Diagno
             broken_nodes(structure, reach),
             broken_calls(trial, reach, unregistered),
             broken_entries(trial, reach),
+            missing_values(trial, reach),
         )
         found += diagnostics_of(structure.table, _first_causes(faults, taken))
     return found

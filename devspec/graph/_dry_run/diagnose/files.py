@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from devspec._errors import shorten
 from devspec.graph._dry_run.diagnose import assets
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
+from devspec.graph._dry_run.diagnose.fault import diagnostics_of
+from devspec.graph._dry_run.diagnose.missing_values import unrestored_variables
 from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
@@ -40,10 +42,14 @@ _OLD_FORMAT = (
 def missing_files(model: Model, structure: Structure, setting: Setting) -> Iterator[Diagnostic]:
     """Yields a diagnostic for the files that the loader would read for this graph, and could not.
 
-    Files of one sort that have the same flaw share a diagnostic.
+    Files of one sort that have the same flaw share a diagnostic. A checkpoint that the model needs, and
+    has no op to restore, is reported too.
     """
     folder = model.origin.folder
-    if folder is None or model.kind != "savedmodel" or setting.ignores(ProblemKind.MISSING_FILE):
+    if folder is None or model.kind != "savedmodel":
+        return
+    yield from diagnostics_of(structure.table, unrestored_variables(structure, setting))
+    if setting.ignores(ProblemKind.MISSING_FILE):
         return
     yield from _checkpoint_diagnostics(folder, structure, setting)
     yield from _diagnostics("asset", _bad_assets(folder, structure, setting))
