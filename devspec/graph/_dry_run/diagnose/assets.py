@@ -19,9 +19,10 @@ from devspec.graph._wire.walk import Plan, Role
 
 _PLANS = {name: Plan(schema.PARTS[name], None) for name in ("asset_file_def", "nodes")}
 _TYPE_URL = re.compile(rb"\[\s*type\.googleapis\.com/tensorflow\.AssetFileDef\s*\]")
-"""Matches the bracketed type URL with which a text file writes an `AssetFileDef` inside an `Any`.
+"""Matches the type URL that introduces an `AssetFileDef` inside a protobuf `Any` in a text-format model.
 
-The text reader skips fields with such names, so the URL is replaced with the field name `spelled_out`.
+devspec's text reader skips a field whose name is in brackets. So before parsing, the URL is replaced with the
+plain field name `spelled_out`, which `_ANY` declares.
 """
 _ANY = Message(value=Text(2), spelled_out=Nested(3, schema.PARTS["asset_file_def"]))
 _ANY_LIST = Message(any_list=Nested(5, Message(value=Nested(1, _ANY))))

@@ -70,9 +70,10 @@ def _missing_functions(trial: Trial, reach: Reach, unregistered: Container[str])
 
 
 def _repeated_functions(structure: Structure, reach: Reach) -> Iterator[Fault]:
-    """Yields a fault for each function that has the name of a later one.
+    """Yields a fault for each function that shares its name with a later function in the library.
 
-    Python's loader refuses any such pair. A session follows `AddFunctionDef`, which accepts an equal copy.
+    Python's loader refuses any such pair. A session accepts the pair if the two functions are equal, as
+    TensorFlow's `AddFunctionDef` does.
     """
     table, scope_of = structure.table, structure.calls.scope_of
     if len(scope_of) == len(table.scope_names) - 1:
@@ -84,7 +85,10 @@ def _repeated_functions(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _outline(table: NodeTable, scope: int) -> set[tuple[object, ...]]:
-    """Returns the name, op and data inputs of each node and result of a function."""
+    """Returns a summary of a function's body, for testing whether two functions are equal.
+
+    The summary has the name, op and data inputs of each node and each result.
+    """
     return {
         (table.name(row), table.op(row), *((table.name(source), port) for source, port in table.inputs(row)))
         for row in table.members(scope, Role.NODE | Role.RESULT)
@@ -144,7 +148,9 @@ def _misfits(structure: Structure, reach: Reach) -> Iterator[Fault]:
     """
     table, functions = structure.table, structure.functions
     lowered = {row for row in functions.misfits if _is_lowered(structure, row)}
-    if not reach.has_session:  # Python lowers only what is left of the top level once it is pruned
+    if not reach.has_session:
+        # Python's loader prunes the top-level graph before it lowers control flow to Switch and Merge nodes,
+        # so a mismatched top-level call fails only if it runs.
         lowered = {row for row in lowered if table.scope(row) != TOP_LEVEL}
     rows = reach.run(functions.misfits) | {row for row in lowered if table.scope(row) in reach.reached}
     for row in sorted(rows):
@@ -160,9 +166,10 @@ def _misfits(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _surplus_outputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
-    """Yields a fault wherever a running node takes a call's output that the function does not return.
+    """Yields a fault for each use of a call's output that the called function does not return.
 
-    A call may declare more outputs than its function has results, as long as no node takes the extra ones.
+    For example, a running node reads `call:2`, but the function has only two results. A call may declare such
+    extra outputs, as long as no running node reads them.
     """
     table, results = structure.table, {}
     for row, call in structure.functions.calls_read().items():

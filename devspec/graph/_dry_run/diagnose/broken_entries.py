@@ -1,4 +1,4 @@
-"""Finds the faults around a graph's nodes: in its versions, its entry points and its object graph."""
+"""Finds the faults in a graph's metadata: its version numbers, saver, signatures and object graph."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ def broken_entries(trial: Trial, reach: Reach) -> Iterator[Fault]:
 
 
 def _version_faults(structure: Structure) -> Iterator[Fault]:
-    """Follows `CheckVersions`."""
+    """Yields a fault if the graph's version numbers rule out this TensorFlow, as in `CheckVersions`."""
     versions, own = structure.versions, kernels.graph_version()
     reader = f"TensorFlow {kernels.version()} reads graphs as version {own}"
     if versions.min_consumer > own:
@@ -35,14 +35,18 @@ def _version_faults(structure: Structure) -> Iterator[Fault]:
 
 
 def _saver_faults(structure: Structure) -> Iterator[Fault]:
-    """Follows `Saver._check_saver_def`."""
+    """Yields a fault if the model's `saver_def` names no restore op, as in `Saver._check_saver_def`."""
     has_saver = (TOP_LEVEL, "saver_def") in structure.table.parts
     if has_saver and EntryPoint("restore") not in structure.entries.loading:
         yield Fault("saver", 0, "The `saver_def` names no restore op.")
 
 
 def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:
-    """Python's loader cuts every signature out of the graph, and a session only those that are called."""
+    """Yields a fault for each missing tensor that a signature or a loading step feeds or fetches.
+
+    Python's loader checks every signature while it loads the model. A session checks only the signatures that
+    are called.
+    """
     structure, chosen = trial.structure, trial.setting.signatures
     table, entries = structure.table, structure.entries
     runs = dict(entries.loading if reach.has_session else entries.python_loading)
@@ -54,7 +58,8 @@ def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:
         for name, port in dict.fromkeys(run.feeds + run.fetches):
             if name in rows:
                 count = structure.ports[table.form_number(rows[name])].output_count
-                # Port 0 also stands for a node that is only run, and that need have no output.
+                # A name with output index 0 may mean "run this node", so it is valid even if the node has no
+                # outputs. A negative count means that the number of outputs is unknown.
                 if count < 0 or port < max(count, 1):
                     continue
                 what = f"the output {port} of {shorten(name)}, which has {counted(count, 'output')}"
@@ -67,7 +72,10 @@ def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:
 
 
 def _object_faults(structure: Structure) -> Iterator[Fault]:
-    """Python's loader makes every object and binds every function, whether or not it is called."""
+    """Yields a fault for each reference in a TF2 object graph to a function or object that does not exist.
+
+    Python's loader restores every object and function, so a bad reference fails even if it is never used.
+    """
     entries, library = structure.entries, structure.calls.scope_of
     count = len(entries.objects)
     nowhere = f"but the object graph has {counted(count, 'object')}"

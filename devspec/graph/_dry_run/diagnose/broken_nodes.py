@@ -1,6 +1,7 @@
 """Finds the nodes whose ops, attributes, names or inputs TensorFlow refuses.
 
-It follows `GraphConstructor` and `ValidateNodeDef`, and for functions `InstantiateFunction`.
+The checks follow TensorFlow's `GraphConstructor` and `ValidateNodeDef`, and `InstantiateFunction` for the
+nodes inside functions.
 """
 
 from collections.abc import Iterator
@@ -34,7 +35,10 @@ def _without_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _repeated_names(table: NodeTable, reach: Reach) -> Iterator[Fault]:
-    """A v1 Session refuses a repeated name even in a function that nothing calls."""
+    """Yields a fault for each node that has the same name as an earlier node of its function or graph.
+
+    A v1 Session refuses a repeated name even in a function that nothing calls.
+    """
     for row in table.repeats:
         if reach.has_session or table.scope(row) in reach.imported:
             yield Fault("name", row, f"The {location_of(table, row)} has the name of an earlier node.")
@@ -58,7 +62,11 @@ def _lacking_attributes(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _removed_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
-    """Follows `CheckOpDeprecation`. Python imports a function as if this TensorFlow had written it."""
+    """Yields a fault for each node whose op TensorFlow has removed, as in `CheckOpDeprecation`.
+
+    A removed op is still allowed in a graph whose `producer` version is older than the removal. The exception
+    is a function that Python's loader imports, which is always checked against the current version.
+    """
     table = structure.table
     ops = filter(None, map(kernels.recorded_op, {form.name for form in structure.forms}))
     removed_in = {op.name: op.removed_in for op in ops if op.removed_in is not None}
@@ -102,7 +110,10 @@ def _bad_inputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
 
 
 def _is_undeclared_result(structure: Structure, row: int) -> bool:
-    """Whether a row is a result that its function's signature does not list, and that is thus never read."""
+    """Returns whether the table entry `row` is a function's return value that its signature does not list.
+
+    TensorFlow never reads such a return value, so a mistake in it does no harm.
+    """
     table = structure.table
     if table.role(row) != Role.RESULT:
         return False
@@ -111,14 +122,22 @@ def _is_undeclared_result(structure: Structure, row: int) -> bool:
 
 
 def _may_be_a_list(structure: Structure, row: int) -> bool:
-    """Whether a row is an argument of a function whose attributes decide how many tensors it takes."""
+    """Returns whether the table entry `row` is a function argument that might be a list of tensors.
+
+    A function's signature can take the type or length of an argument from an attribute, as in `inputs: N *
+    T`. Each call then decides how many tensors there are, so an index into the argument cannot be checked. If
+    a signature uses any such attribute, all of its arguments are treated as possible lists.
+    """
     if structure.table.role(row) != Role.ARGUMENT:
         return False
     return bool(structure.functions.function(structure.table.scope(row)).signature.argument_attributes())
 
 
 def _user(table: NodeTable, row: int) -> str:
-    """Returns the words for a row that has inputs, which is a node or a result of a function."""
+    """Returns the phrase that names a node or a function's result in a message.
+
+    An example is `result "y" of function "f"`. `row` is the index of the node or result in `table`.
+    """
     if table.role(row) != Role.RESULT:
         return str(location_of(table, row))
     result = f'result "{table.name(row)}"' if table.name(row) else "control result"

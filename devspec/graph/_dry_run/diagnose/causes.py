@@ -30,7 +30,7 @@ _TIES: dict[int, str] = {
     Tie.CALL: "a call that passes a resource",
 }
 _OF_GROUPS = (FailureKind.NAMES, FailureKind.TYPES, FailureKind.UNPLACED)
-"""The kinds of failure that concern a whole colocation group, and are reported once for it."""
+"""The kinds of failure that concern a whole colocation group. Each is reported once per group."""
 _MENDABLE = (
     *_OF_GROUPS,
     FailureKind.MOVED,
@@ -174,7 +174,7 @@ class _Explainer:
         )
 
     def _away(self, user: PlacedNode, holder: PlacedNode) -> _Cause:
-        """Explains that the op `user` takes a resource from `holder`, which is on another device."""
+        """Explains that the op `user` needs a resource that is on another device, at the node `holder`."""
         start = "XLA compiles the" if user.flags & Flag.CALLS else "TensorFlow runs the"
         message = (
             f"{start} {self._describe(user)} on {self._device(user)}, but it takes the "
@@ -219,7 +219,8 @@ class _Explainer:
     def _moved(self, maker: PlacedNode, earlier: PlacedNode) -> _Cause:
         """Explains that a resource is initialized on one device, but would later be used on another.
 
-        `earlier` is the resource's node in the run that initializes it, and `maker` is its node in the later
+        A session places the node that creates the resource anew for each run. `earlier` is that node as
+        placed in the run that initializes the resource, and `maker` is the same node as placed in a later
         run.
         """
         on_cpu = min(maker, earlier, key=lambda node: self._target.by_preference[node.position].type or "")
@@ -351,9 +352,10 @@ class _Explainer:
         return self._members_by_root[root]
 
     def _limiting_member(self, node: PlacedNode, types: Collection[str]) -> tuple[PlacedNode, str]:
-        """Returns the node that keeps `node`'s colocation group off the device `types`, and a clause on why.
+        """Returns the node that stops `node`'s colocation group from using the device `types`, and why.
 
-        If no single member is responsible, the node returned is `node` itself.
+        The reason is a clause for a message, such as "the node ... has a kernel only for CPU". If no single
+        member of the group is responsible, the node returned is `node` itself.
         """
         for member in self._members(node):
             if member.form.priorities and not any(map(member.form.supports, types)):
@@ -374,8 +376,9 @@ class _Explainer:
     ) -> PlacedNode:
         """Returns the first member of a node's colocation group whose device name satisfies `is_at_fault`.
 
-        `likely` is tried first, unless the group already has an assigned device. If no name satisfies the
-        test, the result is any member that has a device name, or else `node`.
+        `likely` is the caller's guess at that member. It is tried first, unless the group already has an
+        assigned device. If no name satisfies the test, the result is any member that has a device name, or
+        else `node`.
         """
         members = self._members(node)
         if likely and not node.constraints.assigned.type:
@@ -389,10 +392,10 @@ class _Explainer:
         return f"{_TIES[failure.tie]} ties the {first} to the {second}"
 
     def _why_in_group(self, member: PlacedNode, other: PlacedNode) -> str:
-        """Returns a sentence that names the node which `member` must share a device with, and says why.
+        """Returns a sentence that says which node `member` must share a device with, and why.
 
-        The result is "" if the sentence would add nothing, as when `member` is `other`, the node that the
-        message already names.
+        `other` is a node that the message already names. The result is "" if the sentence would add nothing,
+        as when `member` is that same node.
         """
         tied_to, tie = member.graph.groups.tie(member.number)
         ends = self._describe(member), self._describe(PlacedNode(member.graph, tied_to)) if tied_to else ""

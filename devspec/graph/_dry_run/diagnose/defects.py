@@ -1,4 +1,4 @@
-"""Finds the faults of a graph that stop TensorFlow whatever the devices are. No edit mends them."""
+"""Finds the faults that stop TensorFlow on any devices, such as an unknown op. `fix` cannot mend them."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -16,9 +16,11 @@ from devspec.graph._problems import ProblemKind
 
 
 def defects(trial: Trial, reported: Iterable[int], is_live: bool) -> list[Diagnostic]:
-    """Returns the unknown ops, the ops that need Python, and the broken parts that the trial's loader meets.
+    """Returns diagnostics for unknown ops, ops that call Python code, and broken parts of the graph.
 
-    The rows in `reported` have a problem already. `is_live` says that the graph is one of this process.
+    `reported` has the node-table indexes of nodes that already have a diagnostic, and so get no other.
+    `is_live` is true if the graph is a TensorFlow object in this process, rather than a saved file. Its
+    Python callbacks then still exist, so the ops that call them are not reported.
     """
     structure, setting = trial.structure, trial.setting
     if structure.is_list_of_names:
@@ -29,7 +31,8 @@ def defects(trial: Trial, reported: Iterable[int], is_live: bool) -> list[Diagno
         found += unknown_ops(trial, reach, unregistered, taken)
     if not setting.ignores(ProblemKind.PYTHON_OP) and not is_live:
         found += python_ops(trial, reach, taken)
-    # TensorFlow has pruned and split the graphs of a trace, and never loads them.
+    # A trace is a record of graphs that TensorFlow has already pruned and split among devices. They are never
+    # loaded again, so a loader's checks do not apply to them.
     if not setting.ignores(ProblemKind.BROKEN_GRAPH) and not structure.table.is_trace:
         taken.update(row for diagnostic in found for row in diagnostic.rows)
         faults = chain(
@@ -43,7 +46,10 @@ def defects(trial: Trial, reported: Iterable[int], is_live: bool) -> list[Diagno
 
 
 def _first_causes(faults: Iterable[Fault], taken: set[int]) -> Iterator[Fault]:
-    """Yields the first fault of each row that is not in `taken`, and each fault that has no row."""
+    """Yields the faults, keeping at most one for each node. A fault that concerns no node is always kept.
+
+    `taken` has the node-table indexes of the nodes already reported, and grows as faults are yielded.
+    """
     for fault in faults:
         if not fault.row or fault.row not in taken:
             taken.add(fault.row)

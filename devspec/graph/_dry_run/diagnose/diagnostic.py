@@ -72,7 +72,7 @@ class Diagnostic:
     examples: list[Location]
     message: str
     key: Hashable
-    """Faults that have the same key are merged into one diagnostic."""
+    """Identifies the cause of the problem. Diagnostics with equal keys are merged into one."""
     failures: list[Failure] = dataclasses.field(default_factory=list)
     """The placer's failures that led to this diagnostic, if moving or uncolocating nodes may mend them."""
     uses: frozenset[Use] = frozenset()

@@ -1,4 +1,4 @@
-"""Finds the files that a SavedModel needs beside its graph, and lacks."""
+"""Finds the checkpoint and asset files of a SavedModel that are missing or damaged."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -40,10 +40,10 @@ _OLD_FORMAT = (
 
 
 def missing_files(model: Model, structure: Structure, setting: Setting) -> Iterator[Diagnostic]:
-    """Yields a diagnostic for the files that the loader would read for this graph, and could not.
+    """Yields diagnostics for the checkpoint and asset files that the loader needs but could not read.
 
-    Files of one sort that have the same flaw share a diagnostic. A checkpoint that the model needs, and
-    has no op to restore, is reported too.
+    Files with the same flaw, such as several missing assets, share one diagnostic. A model that reads
+    variables, but has no op to restore them from its checkpoint, is reported too.
     """
     folder = model.origin.folder
     if folder is None or model.kind != "savedmodel":
@@ -56,7 +56,7 @@ def missing_files(model: Model, structure: Structure, setting: Setting) -> Itera
 
 
 def _checkpoint_diagnostics(folder: Folder, structure: Structure, setting: Setting) -> Iterator[Diagnostic]:
-    """Yields what is wrong with those files of the checkpoint that the loader needs."""
+    """Yields diagnostics for the checkpoint files that the loader needs and that are missing or damaged."""
     entries, is_session = structure.entries, setting.loader == "session"
     reads_objects = entries.is_loaded_as_objects and not is_session
     if not (reads_objects or EntryPoint("restore") in entries.loading):
@@ -67,7 +67,7 @@ def _checkpoint_diagnostics(folder: Folder, structure: Structure, setting: Setti
     lacks_index = found == [BadFile(INDEX, Flaw.ABSENT)]
     is_old_format = lacks_index and not reads_objects and bool(folder.size(CHECKPOINT))
     if not (reads_objects or _restores_a_tensor(structure)):
-        # Nothing opens the checkpoint, but a v1 Session's `Saver.restore` demands that there is one.
+        # No node reads the checkpoint, but a v1 Session's `Saver.restore` still checks that it exists.
         if is_session and lacks_index and not is_old_format:
             yield from _diagnostics("checkpoint's index", found)
     elif not is_old_format:
@@ -81,12 +81,15 @@ def _checkpoint_diagnostics(folder: Folder, structure: Structure, setting: Setti
 
 
 def _restores_a_tensor(structure: Structure) -> bool:
-    """Whether any node takes a value from a checkpoint. A restore op without consumers is pruned."""
+    """Returns whether any node uses the output of a restore op. If none does, no checkpoint is read."""
     return bool(structure.table.users(structure.table.rows_of_ops(_RESTORE_OPS)))
 
 
 def _bad_assets(folder: Folder, structure: Structure, setting: Setting) -> list[BadFile]:
-    """Returns the bad assets that some node reads. A loader only passes their paths on."""
+    """Returns the missing or damaged asset files that some node of the model reads.
+
+    The loader itself never opens an asset, so a bad file that no node reads does no harm.
+    """
     listed = assets.listed_assets(structure.table)
     bad = {asset: found for asset in listed if (found := bad_file(folder, asset.path))}
     if not bad:

@@ -15,7 +15,11 @@ from devspec.graph._problems import ProblemKind
 
 PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 TRACED_FUNCTION = re.compile(r"__(inference|forward|backward)_.*", re.DOTALL)
-"""The names that TensorFlow gives to functions. An unknown op with such a name is a missing function."""
+"""Matches the names that `tf.function` gives to traced functions, such as `__inference_call_12`.
+
+A node can call a function by using the function's name as its op. So an unknown op with such a name is
+reported as a missing function.
+"""
 
 _PACKAGES = {
     "tensorflow-text": (
@@ -67,7 +71,9 @@ def unknown_ops(trial: Trial, reach: Reach, ops: set[str], reported: Container[i
     """
     table, kind = trial.structure.table, ProblemKind.UNKNOWN_OP
     origins = {op: _origin(op) for op in ops if not TRACED_FUNCTION.fullmatch(op)}
-    if table.is_trace:  # the runtime adds ops of its own, which differ from one build to the next
+    if table.is_trace:
+        # A trace records graphs as they ran, so it includes the runtime's internal ops, such as `_Send`.
+        # Those differ between builds of TensorFlow, and are not reported.
         origins = {op: origin for op, origin in origins.items() if not op.startswith("_")}
     by_package: dict[str, list[int]] = {}
     for row in table.rows_of_ops(origins):

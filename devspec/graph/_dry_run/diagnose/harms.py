@@ -1,4 +1,4 @@
-"""Finds the edits of a repair that would let a model run, but change what it computes."""
+"""Finds the edits made by `fix` that would let a model run, but change what it computes."""
 
 from collections.abc import Iterator
 
@@ -32,9 +32,9 @@ def harms_of_edits(structure: Structure) -> Iterator[Diagnostic]:
 
 
 def _moved_users_of_parts(structure: Structure) -> Iterator[int]:
-    """Yields the table index of each node that an edit may have moved to another part of a resource.
+    """Yields the node-table index of each node that, after an edit, may read the wrong copy of a resource.
 
-    A resource on a COMPOSITE device has one part on each real device, and a node gets the part on its own
+    A resource on a COMPOSITE device has one copy on each real device, and a node reads the copy on its own
     device. A node is yielded if it takes a resource handle, an edit changed the device type or index that it
     asked for, and its function (or the top level) names a COMPOSITE device.
     """

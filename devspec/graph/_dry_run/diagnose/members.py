@@ -28,8 +28,7 @@ class LinkedGroups(NamedTuple):
     """Colocation groups that must all get the same device, and so are mended together."""
 
     outer: list[PlacedNode]
-    """A colocation group that failed and the groups that need the same device, each given by its root node.
-    """
+    """The root nodes of a colocation group that failed, and of the groups that need the same device."""
     inner: list[PlacedNode]
     """The root nodes of further groups, inside called functions, that constrain the groups in `outer`."""
     members: list[AlikeMembers]
@@ -74,7 +73,7 @@ class Members:
         for root in closure(failed, lambda root: self.linked[root] + self.inner[root]):
             by_graph[root.graph].append(root.number)
         self.by_group: defaultdict[PlacedNode, list[AlikeMembers]] = defaultdict(list)
-        """For each colocation group, its members. Those with equal op, attributes and device are one item."""
+        """For each colocation group, its members, batched by equal op, attributes and device name."""
         for graph, roots in by_graph.items():
             for root_number, arrays in graph.groups.kinds(roots).items():
                 self.by_group[PlacedNode(graph, root_number)] = [

@@ -1,4 +1,4 @@
-"""Finds the placeholders, variables and tables that a signature reads, and that nothing gives a value."""
+"""Finds the placeholders, variables and lookup tables that a signature reads before they have a value."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,13 +19,17 @@ _SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 
 
 class _State(NamedTuple):
-    """A sort of state that a session's loader fills, and the ops that make, read and fill it."""
+    """Describes how one kind of resource, either variables or lookup tables, gets its values in a session.
+
+    `filled_by` is the loading step that normally sets the values. `makers` are the ops that create such a
+    resource, and `readers` are the ops that read it. `complaint` is the message for a read that has no value.
+    """
 
     filled_by: EntryPoint
     makers: set[str]
     readers: set[str]
     fillers: set[str]
-    """If one of these ops runs, the model may look after the state itself."""
+    """The ops that set or test the resource's value. If one runs, the model may initialize itself."""
     complaint: str
 
 
@@ -64,7 +68,7 @@ def missing_values(trial: Trial, reach: Reach) -> Iterator[Fault]:
 
 
 def unrestored_variables(structure: Structure, setting: Setting) -> Iterator[Fault]:
-    """Yields a fault for each read of a variable in a model whose checkpoint a session never restores."""
+    """Yields a fault for each read of a variable, if the model has no restore op for a session to run."""
     if _may_be_unfilled(_VARIABLES, structure, setting):
         # Ignore every device name, so that the answer also holds after `fix` has changed the names.
         trial = try_out(structure, setting, ignored=frozenset(structure.table.device_names()))
@@ -72,7 +76,11 @@ def unrestored_variables(structure: Structure, setting: Setting) -> Iterator[Fau
 
 
 def _may_be_unfilled(state: _State, structure: Structure, setting: Setting) -> bool:
-    """Whether a session serves a graph that has this sort of state, and lacks the op that fills it."""
+    """Returns whether a session would load the model without initializing its variables or lookup tables.
+
+    `state` says which of the two to check. The result is True if the model has signatures and such resources,
+    but lacks the restore op or init op that gives the resources their values.
+    """
     entries = structure.entries
     if setting.loader != "session" or not entries.signatures or state.filled_by in entries.loading:
         return False
@@ -80,7 +88,7 @@ def _may_be_unfilled(state: _State, structure: Structure, setting: Setting) -> b
 
 
 def _unfed_placeholders(trial: Trial) -> Iterator[Fault]:
-    """Yields a fault for each placeholder that a signature needs, and does not have among its inputs."""
+    """Yields a fault for each placeholder that a signature depends on, but does not list as an input."""
     table, signatures = trial.structure.table, trial.structure.entries.signatures
     forms = {form for form in trial.structure.forms if form.name == "Placeholder"}
     for name, graph in trial.signatures.items():
@@ -94,13 +102,21 @@ def _unfed_placeholders(trial: Trial) -> Iterator[Fault]:
 
 
 def _always_runs(table: NodeTable, row: int) -> bool:
-    """Whether a placeholder is outside every TF1 branch, and is not one that Grappler may fold to a shape."""
+    """Returns whether a placeholder that a signature depends on is sure to run, and so must be fed.
+
+    A placeholder with a control input may be in a `tf.cond` branch that is not taken. One that feeds an op
+    such as Shape may be removed when Grappler replaces that op with a constant.
+    """
     users = table.users([row]).get(row, ())
     return not table.inputs(row) and not any(table.op(user) in _SHAPE_OPS for user in users)
 
 
 def _unfilled(state: _State, trial: Trial) -> Iterator[Fault]:
-    """Yields a fault for each read of this sort of state, if nothing that runs could fill any of it."""
+    """Yields a fault for each node that reads an uninitialized variable or lookup table.
+
+    `state` says which of the two to check. Nothing is reported if the model runs any op that might do the
+    initializing, which includes any custom op.
+    """
     structure, table, reach = trial.structure, trial.structure.table, Reach(trial)
     if not (trial.loads and reach.run(table.rows_of_ops(state.makers))):
         return

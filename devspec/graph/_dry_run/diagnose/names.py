@@ -81,9 +81,11 @@ class NameJudge:
         return has_virtual_type(wanted, bool(self.structure.names.meshes))
 
     def is_movable(self, wanted: ParsedName, use: Use, soft: bool) -> bool:
-        """Returns whether the target needs only the job, replica and task of a name, not its type and index.
+        """Returns whether a device name can work even if no device has the type and index that it asks for.
 
-        Soft placement moves nodes and objects, but never the destination of a remote call.
+        With soft placement, for example, a node that asks for `/job:worker/gpu:3` can run on any device of
+        `/job:worker`. Soft placement does not apply to the destination of a remote call. The result is also
+        True for a type such as COMPOSITE, which stands for other devices.
         """
         return self.is_virtual(wanted) or (soft and use.is_placement)
 
@@ -107,7 +109,10 @@ _PLACEMENTS = frozenset({Use.NODE, Use.OBJECT})
 
 
 def bad_names(trial: Trial, judge: NameJudge) -> list[Diagnostic]:
-    """Returns one diagnostic for each bad device name and reason, however many places have the name."""
+    """Returns a diagnostic for each device name that is malformed or matches no device.
+
+    All the places where a name fails for the same reason share one diagnostic.
+    """
     by_fault: defaultdict[tuple[str, NameFault], list[_BadName]] = defaultdict(list)
     finders = _of_failures, _of_python, _of_compiled_functions, _of_other_uses
     for bad in chain.from_iterable(find(trial, judge) for find in finders):

@@ -1,4 +1,8 @@
-"""Finds what a dry run did not check, and what runs otherwise than it was written."""
+"""Builds the notes of a report, which are remarks that do not count as problems.
+
+A note says what devspec could not check, or what will run differently from how it was written, such as a node
+that asks for a GPU but runs on a CPU.
+"""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Set
@@ -33,10 +37,12 @@ def target_notes(target: Target) -> Iterator[Note]:
 def trial_notes(
     trial: Trial, described: NodeTable, at_fault: Container[str], is_live: bool
 ) -> Iterator[Note]:
-    """Yields the notes on one graph. The device names in `at_fault` have a problem already, and get none.
+    """Yields the notes about one graph.
 
-    `described` is the graph that the user will see. `trial` may be of a mended copy of it, since that gets
-    past the first failure, and so tells which parts run.
+    `described` is the node table of the graph that the report is about. `trial` may come from loading a
+    repaired copy of that graph, because only a load that succeeds shows which parts run. The device names in
+    `at_fault` are already reported as problems, so they get no note. `is_live` is true if the graph is a
+    TensorFlow object in this process, rather than a saved file.
     """
     structure = trial.structure
     if structure.names.meshes:
@@ -123,7 +129,7 @@ def _counted(names: Counter[str]) -> str:
 
 
 def _displaced_notes(trial: Trial, described: NodeTable) -> Iterator[Note]:
-    """Yields a note on the nodes that ask for a GPU which is there, and land on a CPU all the same."""
+    """Yields a note about the nodes that are placed on a CPU although they ask for a GPU that exists."""
     table, target, order = trial.structure.table, trial.target, trial.structure.order
     if "GPU" not in target.types:
         return

@@ -1,4 +1,8 @@
-"""Tells how far a loader takes each part of a graph, which decides the faults that count there."""
+"""Works out which parts of a graph a loader imports, instantiates or runs.
+
+A defect is reported only if TensorFlow would meet it. For example, a call with too many inputs usually does
+no harm in a function that never runs.
+"""
 
 import functools
 from collections.abc import Iterable
@@ -11,34 +15,39 @@ from devspec.graph._model.table import TOP_LEVEL
 
 
 class Reach:
-    """The parts of a graph that a trial's loader imports, instantiates and runs.
+    """The parts of a graph that TensorFlow imports, instantiates and runs during one simulated load.
 
-    An import or an instantiation checks the ops, attributes and edges of all nodes. Some faults show only
-    when a kernel is made, which is only for the nodes that run.
+    A part, or scope, is a function or the top-level graph. Importing or instantiating a scope checks the ops,
+    attributes and edges of all its nodes. Other faults show only in the nodes that run.
     """
 
     def __init__(self, trial: Trial) -> None:
         self._trial, self._table, entries = trial, trial.structure.table, trial.structure.entries
         self.has_session = trial.setting.loader == "session"
         self.by_python = trial.imported_scopes
-        """The scopes that Python's loader imports."""
+        """The functions, and possibly the top-level graph, that Python's loader imports."""
         self.imported = {TOP_LEVEL, *self.by_python} if self.has_session else self.by_python
         self.has_runs = bool(entries.signatures or entries.has_objects) or not self.has_session
-        """Whether the model says what to run. If it does not, every node of the top level runs."""
+        """Whether only the nodes needed for loading and for the signatures run.
+
+        It is False when a session loads a graph with neither signatures nor an object graph. Every top-level
+        node is then assumed to run.
+        """
         is_left_to_python = not self.has_session or not entries.signatures
         self.has_objects = entries.is_loaded_as_objects and is_left_to_python
-        """Whether Python's loader makes the objects of the object graph."""
+        """Whether Python's loader rebuilds the model from its TF2 object graph."""
 
     @functools.cached_property
     def reached(self) -> set[int]:
-        """The scopes that are placed or compiled."""
+        """The functions, and possibly the top-level graph, that TensorFlow places, compiles or runs."""
         return self._trial.reached_scopes()
 
     @functools.cached_property
     def instantiated(self) -> set[int]:
-        """The scopes that are imported or instantiated.
+        """The functions, and possibly the top-level graph, whose nodes TensorFlow validates.
 
-        To infer the shapes of a call, an import instantiates its function even if the call never runs.
+        They are the ones that are imported or run, and every function that those call. A call that never runs
+        counts too, because TensorFlow instantiates its function to infer the shapes of its outputs.
         """
         calls, form = self._trial.structure.calls, self._trial.structure.order.form
 
@@ -49,7 +58,7 @@ class Reach:
         return set(closure(self.imported | self.reached, called_in))
 
     def run(self, rows: Iterable[int]) -> set[int]:
-        """Returns those of these nodes that run while the model loads, or when a signature is called."""
+        """Returns those of `rows` (node-table indexes) whose nodes run during loading or in a signature."""
         trial, wanted = self._trial, set(rows)
         if not wanted:
             return set()

@@ -64,9 +64,9 @@ def reasons(edits: Iterable[Edit], mended: Trial) -> Iterator[Notice]:
     found = [_reason(same, mended.structure.table) for same in alike.values()]
     new_names = {reason.change[1] for reason in found if reason.change} - {""}
     for reason in found:
-        # The report has a line for each change from a name in the original file to its final name. If one
-        # edit turns A into B and another turns B into C, no line starts at B, so the second reason is not
-        # attached to a line.
+        # The report shows a reason beside its "old name -> final name" line. If one edit turns A into B and
+        # another turns B into C, the report has only the line "A -> C". The second reason has no line to go
+        # beside, so its `change` is cleared.
         is_second_step = reason.change and reason.change[0] in new_names
         yield reason._replace(change=None) if is_second_step else reason
     renamed_to = {edit.new for edit, *_ in alike.values() if isinstance(edit, Rename)}

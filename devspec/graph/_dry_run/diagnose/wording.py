@@ -32,9 +32,10 @@ def entry_name(entry: EntryPoint) -> str:
 
 
 def whereabouts(node: PlacedNode) -> str:
-    """Returns a sentence that says through which entry point, such as a signature, and calls a node runs.
+    """Returns a sentence that says how a node is reached: from which entry point, and through which calls.
 
-    The result is "" for a node of the top-level graph that no call leads to.
+    An entry point is, for example, a signature. The result is "" for a node of the top-level graph that no
+    call leads to.
     """
     if node.graph.entry.kind == "graph" and not node.call() and not node.graph.caller:
         return ""

@@ -1,4 +1,4 @@
-"""Finds the nodes that have landed on a CPU whose kernel refuses their attributes."""
+"""Finds the nodes that are placed on a CPU, but have attributes that the CPU's kernel does not support."""
 
 from devspec.graph._dry_run.placer.constraints import FailureKind
 from devspec.graph._dry_run.placer.flat import Flag

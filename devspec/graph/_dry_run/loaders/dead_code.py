@@ -46,9 +46,10 @@ class DeadCode:
         return not any(map(self._remains, failures))
 
     def remove(self) -> list[int]:
-        """Remove the unused nodes from the graph, and return the failed Identity nodes that are bypassed.
+        """Remove the unused nodes, and return the failed Identity nodes that Grappler would also remove.
 
-        Those Identity nodes stay in the graph. Their device names are cleared, to imitate their removal.
+        Those Identity nodes stay in the simulated graph, but lose their device names so that they cannot
+        fail. They are returned as node numbers.
         """
         failures = (each for failure in self._failures for each in failure.each())
         at_fault = {node for failure in failures for node in (failure.first, failure.second)}
@@ -94,9 +95,9 @@ class DeadCode:
         return sources == {node.device} or len(sources.union(map(self._request, users))) == 1
 
     def _request(self, node: PlacedNode) -> int:
-        """Returns the number of the device name that Grappler sees on a node, or 0 for no name.
+        """Returns the id of the device name that Grappler sees on a node, or 0 if it sees no name.
 
-        Grappler sees none on a function's arguments and results, which get their devices after it has run.
+        A function's arguments and results get their devices only after Grappler has run, so they give 0.
         """
         return 0 if node.flags & Flag.ASSIGNED else node.device
 

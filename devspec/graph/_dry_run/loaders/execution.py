@@ -1,4 +1,4 @@
-"""Simulates running a placed graph, which places or compiles the function of each call not yet inlined."""
+"""Simulates running a placed graph. The function of each call that was not inlined is placed or compiled."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -90,9 +90,10 @@ class Executor:
         yield self._check_passed_resources(graph, passers, invocation)
 
     def check_string_handles(self, graph: PlacedGraph) -> None:
-        """Record a failure wherever an iterator's string handle is used away from the iterator's device.
+        """Record a failure for each node that uses an iterator's string handle on a different device.
 
-        The placer sees only a string there, so it does not keep the two nodes together.
+        `IteratorFromStringHandle` must run on the same device as the `IteratorToStringHandle` that made the
+        handle. The placer does not ensure that, because the edge between them is an ordinary string.
         """
         for number in graph.flat.having(set(filter(takes_string_handle, self._structure.forms))):
             user = PlacedNode(graph, number)
@@ -103,9 +104,10 @@ class Executor:
     def _check_passed_resources(
         self, graph: PlacedGraph, sources: list[int], invocation: Invocation
     ) -> Recursion[None]:
-        """Record a failure for each op that takes a resource from `sources`, but is on another device.
+        """Record a failure for each op that gets a resource through `sources` and is not on its device.
 
-        The placer does not follow a resource through an IdentityN or a call, so it can separate the two.
+        `sources` are the numbers of IdentityN nodes and calls. The placer does not follow a resource through
+        those, so it may put the op and the resource on different devices.
         """
         seen = set(sources)
         while sources:
@@ -175,8 +177,8 @@ class Executor:
             for function in call.functions:
                 self.compiler.check(function, node, invocation)
             return
-        # A call that would normally be inlined or lowered gets here if it is inside a function that runs on
-        # one device, where TensorFlow does neither. It then runs as a call of its own.
+        # TensorFlow does not inline calls or lower control flow inside a function that runs on one device. A
+        # node that would normally be inlined or lowered is therefore run here as an ordinary call.
         handling = {
             CallHandling.INLINED: CallHandling.NOT_INLINED,
             CallHandling.LOWERED: CallHandling.ONE_DEVICE,

@@ -1,4 +1,4 @@
-"""Takes a graph through the loader that a setting names, and gathers what happened in a `Trial`."""
+"""Simulates loading a graph, with a session or with Python's loader, and returns the result as a `Trial`."""
 
 from collections.abc import Container
 from typing import TypeVar
@@ -29,12 +29,16 @@ def signature_names(structure: Structure) -> list[str]:
 
 
 def try_out(structure: Structure, setting: Setting, ignored: Container[str] = ()) -> Trial:
-    """Load a graph and call its signatures. The device names in `ignored` are treated as unset."""
+    """Simulate loading a graph and calling its signatures, and return the placements and failures.
+
+    The device names in `ignored` are treated as unset.
+    """
     entries = structure.entries
     placer = Placer(structure, setting.target, ignored)
     executor = Executor(placer)
     session = Session(placer, executor, setting.soft)
-    # Python's placement is soft unless the user says otherwise, even where it stands in for a session.
+    # Python's loader uses soft placement unless the user turned it off. That holds even if the user chose the
+    # session loader, and Python is used only because the model has no signatures.
     python = PythonLoader(placer, executor, setting.given_soft is not False)
 
     def chosen(found: dict[EntryPoint, _T]) -> dict[EntryPoint, _T]:

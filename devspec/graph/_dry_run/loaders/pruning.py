@@ -17,10 +17,11 @@ def pruned_graphs(
     runs: Mapping[EntryPoint, FeedsAndFetches],
     by_python: bool,
 ) -> dict[EntryPoint, Inliner | None]:
-    """Returns, for each run, an `Inliner` that holds the nodes of the graph `whole` which the run needs.
+    """Prunes the graph `whole` once for each run, which is a set of feeds and fetches such as a signature.
 
-    The calls among those nodes are not inlined yet. A run that fetches a missing node gets None. If
-    `assignment`, a placement of `whole`, is given, each node asks for the device that it was placed on.
+    Each run maps to an `Inliner` that holds the nodes which the run needs, with their calls not yet inlined.
+    A run that fetches a missing node maps to None. If `assignment`, a placement of `whole`, is given, each
+    node asks for the device that it was placed on.
     """
     nodes = _nodes_by_name(whole, runs.values())
     parts: dict[EntryPoint, Inliner | None] = dict.fromkeys(runs)
@@ -52,8 +53,9 @@ def _add_needed_nodes(
 ) -> None:
     fed = {(nodes[name], port) for name, port in run.feeds if name in nodes}
     targets = [nodes[name] for name, port in run.fetches if (nodes[name], port) not in fed]
-    # TensorFlow replaces each fed tensor with an argument. A fed node without inputs, such as a placeholder,
-    # is kept to play that argument. For any other, the edges from the fed output are cut.
+    # TensorFlow replaces each fed tensor with an argument node. Here, a fed node without inputs, such as a
+    # placeholder, is kept to stand for that argument. If a fed node has inputs, the edges that leave its fed
+    # output are cut instead.
     cut = {(node, port) for node, port in fed if whole.inputs(node)}
     inliner.add_part(whole, targets, cut, assignment)
     part = inliner.flat

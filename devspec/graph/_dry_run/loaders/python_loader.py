@@ -1,4 +1,4 @@
-"""How `tf.saved_model.load` loads a model, and how Python then calls its functions."""
+"""Simulates how `tf.saved_model.load` loads a model, and how Python then calls its functions."""
 
 import functools
 from collections.abc import Iterable
@@ -24,14 +24,14 @@ _LOAD = EntryPoint("load")
 
 
 class PythonLoader:
-    """The loader behind `tf.saved_model.load`. It follows `load.Loader`, or for TF1 `load_v1_in_v2`."""
+    """Simulates `tf.saved_model.load`, following TensorFlow's `load.Loader`, or `load_v1_in_v2` for TF1."""
 
     def __init__(self, placer: Placer, executor: Executor, soft: bool) -> None:
         self._placer, self._executor, self._soft = placer, executor, soft
         self._structure, self._target, self._table = placer.structure, placer.target, placer.structure.table
         self._entries = placer.structure.entries
         self._resources: dict[int, PlacedNode] = {}
-        """For each resource object, such as a table, the node that made it. The key is the object's row."""
+        """Maps the node-table index of each saved resource, such as a lookup table, to its creating node."""
         # The attributes below become fields of `Trial`, which describes them.
         self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
         self.objects: dict[PlacedNode, int] = {}
@@ -45,11 +45,14 @@ class PythonLoader:
 
     @functools.cached_property
     def _default(self) -> int:
-        """The position of the device on which Python runs an op that asks for none."""
+        """The device on which Python runs an op that asks for none, as an index in `Target.by_preference`."""
         return self._constraint_table.position_for(self._target.client, self._structure.forms[0])
 
     def _import_names(self) -> None:
-        """Find the device names that Python's importer refuses. It reads even the nodes that never run."""
+        """Record which parts of the graph Python imports, and the device names in them that it cannot parse.
+
+        The importer parses the device name of every node, even one that never runs.
+        """
         self.imported_scopes = set(range(len(self._table.scope_names)))
         if self._entries.is_loaded_as_objects:  # a TF2 load never imports the top level
             self.imported_scopes.remove(TOP_LEVEL)
@@ -71,16 +74,16 @@ class PythonLoader:
         self.outcomes = {entry: self._call(name, entry, self._default) for entry, name in functions.items()}
 
     def _require_room(self, functions: Iterable[str]) -> None:
-        """Refuse a model that is too large before the first of its functions is inlined."""
+        """Raise an error if inlining the calls in `functions` would exceed devspec's limit on graph size."""
         calls = self._structure.calls
         scopes = [calls.scope_of[name] for name in functions if name in calls.scope_of]
         rows = [row for scope in scopes for row in calls.calls_in[scope]]
         self._placer.budget.require(self._structure.functions.size_when_run(rows, INLINE))
 
     def _create(self, resource: SavedObject) -> None:
-        """Call the function that creates a resource, under the resource's saved device.
+        """Call the function that creates a resource, on the device that was saved with the resource.
 
-        The fields that the saved name lacks are taken from the client's CPU.
+        If the saved device name is partial, its missing fields are taken from the name of the local CPU.
         """
         caller, name = self._default, self._table.device(resource.row)
         if name and not self._placer.names.is_ignored(name):
@@ -102,16 +105,20 @@ class PythonLoader:
         return Invocation(entry, True, self._soft)
 
     def _variable_position(self, dtype: str) -> int:
-        """Returns the position of a variable: the client's best device for its dtype.
+        """Returns the device on which Python creates a variable, as an index in `Target.by_preference`.
 
-        Python's loader ignores the device that was saved with a variable.
+        It is the most preferred local device that supports `dtype`. Python's loader ignores the device that
+        was saved with the variable.
         """
         form = self._structure.forms[self._structure.made_form("VarHandleOp", dtype)]
         position = self._constraint_table.position_for(self._target.client, form)
         return self._target.client_cpu if position < 0 else position
 
     def _call(self, name: str, entry: EntryPoint, caller: int) -> PlacedGraph | None:
-        """Place and run a function as an eager call does, from the device at the position `caller`."""
+        """Place and run the function `name`, as an eager call does. Returns None if it does not exist.
+
+        `caller` is the device that makes the call, as an index in `Target.by_preference`.
+        """
         placer, invocation = self._placer, self._invocation(entry)
         if name not in self._structure.calls.scope_of:
             return None
@@ -157,9 +164,10 @@ class PythonLoader:
         return maker.position if maker else self._target.client_cpu
 
     def _pin_results(self, flat: FlatGraph, function: Function, results: list[int], caller: int) -> list[int]:
-        """Put each result of a function on the device that the node which produces it asks for.
+        """Assign each result of a function to the device that its producing node asks for.
 
-        Returns the producers whose names match devices of several tasks, which TensorFlow refuses.
+        Returns the producing nodes whose device names are ambiguous, because they match devices in several
+        tasks. TensorFlow refuses those.
         """
         ambiguous, devices = [], self._target.by_preference
         for result, dtype in zip(results, function.result_types, strict=True):
@@ -178,7 +186,10 @@ class PythonLoader:
         return ambiguous
 
     def _named_source(self, flat: FlatGraph, node: int, dtype: str) -> int:
-        """Returns the node whose device name decides where a result goes, or 0 if no node decides that."""
+        """Returns the node whose device name decides the device of the function result `node`, or 0.
+
+        The search follows the result's input back through any Identity nodes that have no device name.
+        """
         seen = set()
         while node not in seen and (sources := flat.inputs(node)):
             seen.add(node)
@@ -195,7 +206,7 @@ class PythonLoader:
         return 0
 
     def run_graph(self, runs: dict[EntryPoint, FeedsAndFetches]) -> None:
-        """Load a model as `load_v1_in_v2` does, and call each of `runs`.
+        """Load a model as `load_v1_in_v2` does, and call each of `runs`, such as its init op and signatures.
 
         Python creates the variables itself, and prunes the graph into one function for each run.
         """
@@ -204,7 +215,8 @@ class PythonLoader:
         inliner.add_scope(TOP_LEVEL)
         inliner.expand(frozenset())
         whole = inliner.flat
-        # Python creates only the variables that a collection lists, and a TF2 export has no such list.
+        # Python's loader creates the variables that the graph's collections list, on devices of its own
+        # choice. A model exported by TF2 lists none there.
         if not self._entries.has_objects:
             for node in whole.having({form for form in self._structure.forms if form.name == "VarHandleOp"}):
                 dtype = "".join(whole.form(node).attributes.get("dtype", ()))

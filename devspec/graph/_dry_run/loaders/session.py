@@ -1,4 +1,8 @@
-"""How a session loads and runs a graph: it places the top level once, and then what each run needs."""
+"""Simulates how a session loads and runs a graph.
+
+The session places the whole top-level graph once. Then, for each run (one `Session.run`, such as restoring
+the variables or calling a signature), it prunes the graph, inlines the calls and places the result.
+"""
 
 from devspec.graph._dry_run.loaders.dead_code import DeadCode
 from devspec.graph._dry_run.loaders.execution import Executor, takes_string_handle
@@ -17,16 +21,16 @@ _Runs = dict[EntryPoint, FeedsAndFetches]
 
 
 class Session:
-    """The loader of TF Serving, the C API and a v1 Session. It follows `GraphExecutionState`."""
+    """Simulates loading with TF Serving, the C API or a v1 Session. It follows `GraphExecutionState`."""
 
     def __init__(self, placer: Placer, executor: Executor, soft: bool) -> None:
         self._placer, self._executor, self._soft = placer, executor, soft
         self.top_level: PlacedGraph | None = None
-        """The placement of the whole top level, unless TensorFlow refuses that."""
+        """The placement of the whole top-level graph, or None if TensorFlow would refuse that graph."""
         self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
         """The placed graph of each run, or None if the load failed before that run was placed."""
         self._first_makers: dict[str, PlacedNode] = {}
-        """Where each resource was placed by the first run that used it, by the full name of its node."""
+        """Maps the full name of each node that creates a resource to that node in the first run to use it."""
 
     def load_and_run(self, runs: _Runs) -> None:
         """Place the top-level graph, and then each of `runs`. With no runs, the whole graph is run."""
@@ -51,7 +55,7 @@ class Session:
         inliner.expand(LOWER)
         constraint_table = placer.constraint_table(self._soft)
         top, failures = placer.place(inliner.flat, constraint_table, self._invocation(_WHOLE_GRAPH))
-        # A remote task finds that it lacks a kernel only when the node is run, so the load succeeds.
+        # A missing kernel on a remote task is noticed only when the node runs, so it does not stop the load.
         fatal = [failure for failure in failures if failure.kind is not FailureKind.NO_KERNEL_ON_ITS_TASK]
         is_imported = TOP_LEVEL not in structure.order.cycles and not structure.missing_colocations()
         if is_imported and not fatal and not top.has_failed:
@@ -86,16 +90,21 @@ class Session:
     def _place_run(
         self, inliner: Inliner, entry: EntryPoint, handlings: Handlings
     ) -> tuple[PlacedGraph, list[Failure]]:
-        """Inline the calls and place the outcome softly, as Grappler's function optimizer does."""
+        """Inline a run's calls and place the result with soft placement, as Grappler does.
+
+        `handlings` says which kinds of call to inline.
+        """
         has_inlined = inliner.expand(handlings)
         constraint_table = self._placer.constraint_table(soft=True, is_settled=not has_inlined)
         return self._placer.place(inliner.flat, constraint_table, self._invocation(entry))
 
     def _check_iterators_as_python_imports(self, runs: _Runs) -> None:
-        """Check the string handles of iterators again, on the graph that a v1 Session gets from Python.
+        """Check that iterators still work if the graph is imported in Python and then run in a v1 Session.
 
-        Python's importer ignores the device of a node that has a `_class`. That cannot make the placer fail,
-        but it can move an iterator away from a node that holds only its handle.
+        Python's importer drops the device name of every colocated node (one with a `_class` attribute), so an
+        iterator can end up on a different device than it would under the C API. A node that uses the iterator
+        through a string handle does not move with it, and fails when it runs. To find such nodes, the graph
+        is placed again with those device names dropped.
         """
         placer, structure = self._placer, self._placer.structure
         if not any(map(takes_string_handle, structure.forms)) or not structure.table.colocations():

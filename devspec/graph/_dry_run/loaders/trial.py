@@ -1,4 +1,4 @@
-"""The result of loading one graph on a target, and of running all that it offers."""
+"""Defines `Trial`, the result of simulating one load of a model and the calls of its signatures."""
 
 import dataclasses
 import functools
@@ -13,7 +13,10 @@ from devspec.graph._wire.walk import Role
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """The result of loading one graph on a target: each flat graph that was placed, and each failure."""
+    """The result of simulating one load of a model: each graph that was placed, and each failure.
+
+    A scope is the index of a function, or of the top-level graph. A row is an index in the node table.
+    """
 
     structure: Structure
     setting: Setting
@@ -22,34 +25,37 @@ class Trial:
     failures: Sequence[Failure]
 
     loads: bool
-    """Whether the loader gets as far as letting a signature be called."""
+    """Whether the model loads. Calling one of its signatures may still fail."""
     top_level: PlacedGraph | None
-    """A session's placement of the whole top level. It is None for Python, and if TensorFlow refuses it."""
+    """A session's placement of the whole top-level graph.
+
+    It is None if Python's loader was used instead, or if TensorFlow would refuse the graph.
+    """
     signatures: Mapping[str, PlacedGraph | None]
     """The placed graph of each signature, or None for one that TensorFlow refuses."""
 
     bodies: Mapping[PlacedNode, PlacedGraph]
-    """The placed graph of the function of each call that is not inlined."""
+    """Maps each call that was not inlined to the placed graph of the function that it calls."""
     origins: Mapping[PlacedNode, Sequence[PlacedNode]]
     """For each function argument and each XLA-compiled call, the nodes whose device it must share."""
     nameless_scopes: Set[int]
     """The functions whose device names TensorFlow ignores, since they are compiled or run on one device."""
     unfollowed: Set[int]
-    """The rows of the calls whose functions were not checked."""
+    """The node-table indexes of the calls whose functions devspec did not check, such as remote calls."""
     folded: Set[str]
-    """The ops that XLA would refuse, but that TensorFlow is taken to turn into constants first."""
+    """The ops that XLA cannot compile, but that constant folding is assumed to remove beforehand."""
 
     objects: Mapping[PlacedNode, int]
-    """For each function argument that Python binds to a saved variable or resource, that object's row."""
+    """Maps each function argument that receives a saved variable or resource to that object's table index."""
     refused_objects: Sequence[int]
-    """The rows of the resources whose saved device Python cannot use."""
+    """The node-table indexes of the saved resources whose device name Python's loader cannot use."""
     imported_scopes: Set[int]
     """The functions, and maybe the top level, that Python imports, even if they never run.
 
     It is empty if only a session loads the model.
     """
     unreadable_names: Sequence[str]
-    """The device names in `imported_scopes` that Python's grammar refuses."""
+    """The device names in `imported_scopes` that Python's `tf.DeviceSpec` cannot parse."""
 
     @property
     def target(self) -> Target:
@@ -61,7 +67,7 @@ class Trial:
         return [each for failure in self.failures for each in failure.each()]
 
     def idle_rows(self) -> list[int]:
-        """Returns the rows of the dead nodes: their function runs, but TensorFlow removes them first."""
+        """Returns the node-table indexes of the nodes that TensorFlow optimizes away from code that runs."""
         table = self.structure.table
         runs = bytearray(len(table))
         for graph in self.graphs:
