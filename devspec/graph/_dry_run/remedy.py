@@ -10,10 +10,10 @@ from devspec.graph._dry_run.setting import Setting, Target, address
 def fix_command(
     paths: list[str], setting: Setting, format: str | None, tags: list[str] | None, search: Sequence[str] = ()
 ) -> str:
-    """Returns the `devspec fix` command line that mends the models at `paths` for `setting`.
+    """Returns the `devspec fix` command line that makes the models at `paths` run under `setting`.
 
-    If `paths` is empty, the placeholder MODEL stands in for them. `search` has the command-line options with
-    which the models were found, and they are repeated in the command.
+    If `paths` is empty, the command shows the placeholder MODEL instead. `search` holds the command-line
+    options that were used to find the models, which the command repeats.
     """
     options = [*search]
     options += _target_options(setting.target) if setting.target_options is None else setting.target_options
@@ -40,13 +40,15 @@ def allowance_options(custom_ops: Sequence[str], ignore: Sequence[str]) -> list[
 def _target_options(target: Target) -> list[str]:
     """Returns the shortest `--device` and `--gpus` options that describe `target`.
 
-    The first device listed is in the client's task, because `Target` takes the client from the first device.
+    The order of the devices matters: `Target` takes the first device's task to be the client, which is the
+    task that runs the session. So the client's devices are listed first.
     """
     others = [device for device in target.by_preference if device.type != "GPU"]
     tasks = set(map(address, others))
     gpu_count = (len(target.devices) - len(others)) // len(tasks)
     gpus = {task._replace(type="GPU", id=index) for task in tasks for index in range(gpu_count)}
-    if gpus.union(others) != set(target.devices):  # `--gpus` cannot describe uneven GPUs
+    # `--gpus N` gives every task the GPUs 0 to N-1. Any other set of GPUs has to be listed in full.
+    if gpus.union(others) != set(target.devices):
         return ["--device", *target.names]
     names = [device.to_string() for device in others]
     options = [] if names == [LOCAL_CPU] else ["--device", *names]

@@ -24,9 +24,10 @@ def address(name: ParsedName) -> ParsedName:
 
 
 class NameIndex:
-    """An index that finds the device names which a partial name matches, in one look-up.
+    """A list of device names that can be searched quickly by a partial name, such as `/job:ps`.
 
-    It builds a dict for each combination of fields that is asked about.
+    The first search by some combination of fields (say job and task) builds a dict keyed by those fields, so
+    that each later search by the same fields is a single look-up.
     """
 
     def __init__(self, names: list[ParsedName]) -> None:
@@ -45,9 +46,9 @@ class NameIndex:
 class Target:
     """The devices that a model is to run on, like TensorFlow's `DeviceSet`.
 
-    Other code refers to a device by its "position", which is its index in `by_preference`. That list starts
-    with the devices of `client`, the task of the first device given. A task that was given no CPU gets one,
-    as it does in TensorFlow.
+    `client` is the task that runs the session, and is taken to be the task of the first device given.
+    `by_preference` lists all devices, starting with the client's. Other code refers to a device by its index
+    in that list, called its "position". A task that was given no CPU gets one, as it does in TensorFlow.
     """
 
     def __init__(self, devices: Iterable[str]) -> None:
@@ -128,7 +129,7 @@ def setting_of(
     ignore: Iterable[str],
     unpin: bool = False,
 ) -> Setting:
-    """Returns the setting that the arguments of a public function describe, or raises for a bad one."""
+    """Checks the arguments of a public function such as `check` or `fix`, and returns them as a `Setting`."""
     if loader not in LOADERS:
         raise ValueError(f"the loader must be {' or '.join(map(repr, LOADERS))}, not {loader!r}.")
     names = None if signatures is None else list_of_strings(signatures, "a list of signatures")

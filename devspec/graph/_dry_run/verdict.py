@@ -1,4 +1,4 @@
-"""Gathers the repairs of a model's graphs, and turns them into the problems and notes that a user gets."""
+"""Turns what the dry run found in each graph of a model into the problems and notes that a user gets."""
 
 import dataclasses
 from collections.abc import Hashable, Iterator
@@ -22,7 +22,10 @@ from devspec.graph._storage.model import Model
 
 @dataclasses.dataclass
 class _TagSet:
-    """What is wrong with the graphs that have one set of tags. An event file can have many such graphs."""
+    """The problems and notes found in the graphs that share one set of tags, such as {"serve"}.
+
+    That is usually a single meta graph, but all the graphs of an event file share one `_TagSet`.
+    """
 
     tags: list[str]
     has_nodes: bool = False
@@ -35,8 +38,9 @@ class _TagSet:
 class Verdict:
     """The problems and notes of one model for one setting, gathered graph by graph.
 
-    It describes the model as it was given, or with `after_edits` as `fix` would write it.
-    `format` is the one that the user gave, which an offered command must repeat.
+    They describe the model as it was given. If `after_edits` is True, they instead describe the model as
+    `fix` would write it. `format` is the file format that the user named, if any, so that a suggested
+    `devspec fix` command can repeat it.
     """
 
     def __init__(self, model: Model, setting: Setting, format: str | None, after_edits: bool = False) -> None:
@@ -45,7 +49,11 @@ class Verdict:
         self._notes = dict.fromkeys(notes.target_notes(setting.target))
 
     def structures(self) -> Iterator[Structure]:
-        """Yields each graph of the model. Raises if the setting asks for what the model does not have."""
+        """Yields a `Structure` for each graph of the model.
+
+        Raises an error if the chosen loader cannot load this kind of model, or if the user named a signature
+        that the model does not have.
+        """
         model, setting = self._model, self._setting
         if setting.loader == "python" and model.kind != "savedmodel":
             raise model.error(
@@ -118,30 +126,40 @@ class Verdict:
         return problems
 
     def _command(self, tags: list[str] | None) -> str:
-        """Returns the `devspec fix` command for the meta graphs with these tags, or for all if it is None.
+        """Returns the `devspec fix` command for the meta graphs with these tags. None means all of them.
 
-        Returns "" if the command must select those meta graphs, and `--tags` cannot spell their tags.
+        Some tags cannot be written in a `--tags` option. The command then covers all meta graphs, unless the
+        user selected only these, in which case there is no command and the result is "".
         """
         model = self._model
         if tags is not None and not _commands.can_list(tags):
-            if model.all_tag_sets is not None:  # the user chose this set, and the others must not change
+            # The user selected these tags, so a command without `--tags` would change too many meta graphs.
+            if model.all_tag_sets is not None:
                 return ""
             tags = None
-        # An event file or an archive cannot be rewritten, so its command is for the model that it holds.
+        # `fix` cannot rewrite an event file or an archive. In that case no path is passed, and the command
+        # shows the placeholder MODEL.
         is_rewritable = model.origin.given and model.origin.is_a_file and model.kind != "events"
         paths = [model.origin.given] if is_rewritable and model.origin.given else []
         return fix_command(paths, self._setting, self._format, tags)
 
 
 def _with_other_graphs_noted(found: list[Structure], model: Model) -> Iterator[Structure]:
-    """Yields each graph with `has_other_graphs` set, which decides how Python loads it."""
+    """Yields each graph after recording on it whether the file holds other meta graphs too.
+
+    That matters because `tf.saved_model.load` loads a file with several meta graphs as a TF1 model.
+    """
     for structure in found:
         structure.entries.has_other_graphs = len(model.all_tag_sets or found) > 1
         yield structure
 
 
 def _allowances(lasting: list[Diagnostic]) -> Allowances | None:
-    """Returns the `custom_ops` and `ignore` that would accept all these problems, or None if none would."""
+    """Returns the `custom_ops` and `ignore` arguments with which a user could silence all these problems.
+
+    `lasting` are the problems that `fix` cannot mend. Returns None if there are none, or if any of them
+    cannot be ignored.
+    """
     if not lasting or any(diagnostic.kind not in IGNORABLE for diagnostic in lasting):
         return None
     patterns = dict.fromkeys(pattern for diagnostic in lasting for pattern in diagnostic.custom_ops)

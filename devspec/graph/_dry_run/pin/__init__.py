@@ -1,4 +1,5 @@
-"""Chooses the edits of `pin`: `choice` finds the user's nodes, and `pinning` moves them with their groups.
+"""Plans the edits for the public `pin` function, which moves the nodes that a user selects to a device.
 
-The public `pin` function uses `choice.Choice` and `pinning.Pinner`.
+`choice.Choice` finds the selected nodes. `pinning.Pinner` moves them, together with the nodes that must share
+their device.
 """

@@ -12,9 +12,10 @@ from devspec.graph._wire.walk import Role
 
 
 class Choice:
-    """The user's choice of nodes for `pin`, by name patterns and op types. None stands for no restriction.
+    """The nodes that the user asked `pin` to move, selected by name patterns (`nodes`) and op types (`ops`).
 
-    It remembers which patterns and ops have matched nothing so far, over all the graphs of a model.
+    If either argument is None, it does not restrict the selection. One `Choice` serves all the graphs of a
+    model, and remembers which patterns and ops have not matched any node so far.
     """
 
     def __init__(self, nodes: Iterable[str] | None, ops: Iterable[str] | None) -> None:
@@ -42,7 +43,7 @@ class Choice:
     def _matches(self, names: list[str]) -> set[str]:
         """Returns those of `names` that match any of the user's patterns. `names` must be sorted.
 
-        For speed, a pattern is tried only on the names that start with its text before the first wildcard.
+        For speed, a pattern such as `dense/*/bias` is tried only on the names that start with `dense/`.
         """
         found: set[str] = set()
         patterns = self._nodes or ()
@@ -54,7 +55,9 @@ class Choice:
             else:
                 end = bisect.bisect_right(names, start, first, key=lambda name: name[: len(start)])
             matches = names[first:end]
-            if pattern not in (start, start + "*"):  # these two need no regex, which is slow to compile
+            # A plain name, or a prefix followed by `*`, matches all of `matches`. Only other patterns need a
+            # regex, which is slow to compile.
+            if pattern not in (start, start + "*"):
                 matches = list(filter(re.compile(fnmatch.translate(pattern)).match, matches))
             if matches:
                 self._unmatched_nodes.pop(pattern, None)
@@ -62,7 +65,7 @@ class Choice:
         return found
 
     def describe_failure(self) -> str:
-        """Returns a clause that says what was asked for, for the error when no node is chosen."""
+        """Returns the text of the error for when no node is selected. It repeats what the user asked for."""
         criteria = [
             f"{start} {' or '.join(map(shorten, words)) or 'one of none'}"
             for start, words in (("a name like", self._nodes), ("the op", self._ops))

@@ -50,20 +50,23 @@ class Pinner:
         self._rule = rule
         whole, root = self._whole, self._whole.groups.root
         self._held: dict[int, tuple[str, int]] = {}
-        """Maps the root of each group that must not move to (reason, table index of the node at fault)."""
+        """The colocation groups that must not move, each keyed by its root (the node that represents it).
+
+        A value is the reason in words, and the node that causes it as an index in the node table.
+        """
         for why, rows in whole.fixed_rows():
             for row in rows:
                 self._held.setdefault(root(whole.node_of(row)), (why, row))
         holders = whole.holders(self._type) if self._type in KNOWN_TYPES else {}
         self._unable = set(map(root, holders)) - self._held.keys()
-        """The roots of the groups that are not moved only because they cannot run on the new device type."""
+        """The roots of the colocation groups that stay only because the new device type cannot run them."""
         for node in sorted(holders, key=lambda it: (whole.flat.flags(it) & Flag.MADE, it)):
             self._held.setdefault(root(node), (f"no {self._type} kernel", whole.flat.row(holders[node])))
 
     def pin(self, rows: list[int]) -> EditPlan:
-        """Returns the plan that moves the nodes `rows` (indexes in the node table) with their groups.
+        """Returns the edits that move the nodes `rows` and their colocation groups to the device.
 
-        Raises if the move would break the model.
+        `rows` are indexes in the node table. Raises an error if the move would break the model.
         """
         table, whole, plan = self._table, self._whole, self._plan
         chosen, inheritors = self._with_inheritors(list(map(whole.node_of, rows)))
@@ -95,8 +98,9 @@ class Pinner:
             for node, call in whole.bound_calls.items()
             if call.handling is CallHandling.COMPILED and whole.groups.root(node) in moved
         ]
-        # Moving a compiled call can break only a TF2 model. `tf.saved_model.load` ignores the devices of its
-        # variables but obeys those of its calls, so the two can end up apart.
+        # Moving a call that XLA compiles is a risk only in a TF2 model. `tf.saved_model.load` ignores the
+        # saved devices of variables but obeys those of calls, so a call can end up on a different device from
+        # its variables.
         compiled = compiled if self._fields and self._structure.entries.has_objects else []
         if harm := next(self._harms([row for alike in kinds for row in alike[:1]], compiled), None):
             raise refusal(table.reader.content.label, harm)
@@ -109,8 +113,8 @@ class Pinner:
     def _harms(self, moved: list[int], compiled_calls: list[int]) -> Iterator[str]:
         """Yields the reasons why the pinned model would not run as it did before.
 
-        `moved` has one moved node for each combination of op, attributes and old device name. It and
-        `compiled_calls` hold indexes in the node table.
+        `moved` is a sample of the moved nodes, with one for each combination of op, attributes and old device
+        name. `compiled_calls` are the moved calls that XLA compiles. Both are indexes in the node table.
         """
         table = self._table
         if harm := self._structure.resources().first_harm(table):
@@ -130,10 +134,13 @@ class Pinner:
                 yield f"The {location_of(table, row)} ({form.name}) {why_refused(refused)}"
 
     def _with_inheritors(self, chosen: list[int]) -> tuple[list[int], list[int]]:
-        """Returns the nodes to move, and the nodes that would inherit a new device field from a moved call.
+        """Follows the calls that will move into their functions, and returns two lists of nodes.
 
-        A node in a function inherits from its call the device fields that it lacks. If such a node decides
-        the device of others, it is added to the nodes to move, so that its whole group moves.
+        A node in a function inherits from its call any device field, such as the job, that it does not set.
+        So moving a call also moves such nodes, which are the "inheritors" and make up the second list.
+
+        The first list is the nodes to move: `chosen`, plus each inheritor that decides the device of other
+        nodes, so that its whole colocation group moves with it.
         """
         whole, table, root = self._whole, self._table, self._whole.groups.root
         lacking = {
@@ -163,19 +170,21 @@ class Pinner:
         return chosen, inheritors
 
     def _binds_others(self, node: int) -> bool:
-        """Returns whether the device of a node decides the device of other nodes.
+        """Returns whether the device of a node decides the device of other nodes, as that of a variable does.
 
-        A node that only takes a resource does not: it follows the resource, whatever it asks for.
+        The answer is False for a node that merely uses a resource. Such a node goes to the resource's device,
+        whichever device it asks for.
         """
         whole = self._whole
         is_maker = whole.flat.form(node).traits & Trait.MAKES_RESOURCE
         return bool(is_maker) or node in whole.bound_calls or whole.groups.tie(node)[1] == Tie.COLOCATION
 
     def _block_inheritance(self, left_behind: list[int]) -> None:
-        """Write device fields on the nodes `left_behind`, so that they do not inherit those of a moved call.
+        """Set explicit device fields on nodes in functions, so that they do not follow a call that has moved.
 
-        If a node's group cannot run on the new device type, the node gets the device that its group already
-        asks for. If a node names another device type without an index, it gets the index 0.
+        `left_behind` are the nodes that would otherwise inherit the call's new device fields. If a node's
+        colocation group cannot run on the new device type, the node gets the device that the group already
+        asks for. If a node names a different device type but no index, it gets the index 0.
         """
         table, flat, groups = self._table, self._whole.flat, self._whole.groups
         requests = dict.fromkeys(self._unable.intersection(map(groups.root, left_behind)), ANY)
@@ -206,7 +215,7 @@ class Pinner:
             yield f"Some ops are not in the kernel table, and were moved unchecked: {listed(ops)}."
 
     def _left_alone(self, why: str, groups: list[tuple[str, int]]) -> str:
-        """Returns the warning about the groups that were not moved for the reason `why`."""
+        """Returns the warning about the colocation groups that were not moved for the reason `why`."""
         (_, row), count = groups[0], len(groups)
         example = f"the {location_of(self._table, row)} ({self._structure.order.form(row)})"
         if count == 1:

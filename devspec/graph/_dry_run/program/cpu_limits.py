@@ -1,7 +1,8 @@
-"""The attributes that TensorFlow's CPU kernels refuse, although the placer puts their nodes on a CPU.
+"""A table of the attribute values, such as `data_format="NCHW"`, that TensorFlow's CPU kernels refuse.
 
-The placer looks only at a kernel's registration. These kernels test their attributes once they are made or
-run. With oneDNN on, other kernels take over some of the ops. The tests compare this table with real runs.
+The placer checks only that a kernel is registered, so it puts such a node on a CPU without complaint. The
+node fails later, when its kernel is created or run. With oneDNN on, some of the ops get other kernels, which
+accept more. The tests compare this table with real runs.
 """
 
 import enum
@@ -12,7 +13,7 @@ from devspec.graph._dry_run.program.kernels import Attributes
 
 
 class Feature(enum.Flag):
-    """Something about a node that a CPU's kernel may refuse."""
+    """A property of a node that a CPU kernel may refuse, such as a channels-first layout or dilation."""
 
     CHANNELS_FIRST = enum.auto()
     DILATED = enum.auto()
@@ -24,7 +25,7 @@ class Feature(enum.Flag):
     NOT_TRAINING = enum.auto()
     THREE_DIMENSIONS = enum.auto()
     WITHOUT_FORWARD_PASS = enum.auto()
-    """The gradient of a max pooling does not take its `orig_output` straight from that pooling."""
+    """The node is a MaxPool gradient whose `orig_output` input does not come straight from the MaxPool."""
 
 
 class Refusal(NamedTuple):
@@ -56,7 +57,8 @@ _ROWS: list[tuple[str, list[Feature], list[Feature]]] = [
         [_FIRST_AND_FROZEN],
         [_FIRST_AND_FROZEN | Feature.THREE_DIMENSIONS],
     ),
-    # oneDNN accepts these ops when they pool across channels, but computes wrong numbers.
+    # oneDNN accepts the next three ops when they pool across channels, but computes wrong numbers. So
+    # `_CHANNELS` is listed as a feature that never runs.
     ("AvgPool AvgPoolGrad AvgPool3DGrad", [_FIRST], [_CHANNELS, _BATCH]),
     ("AvgPool3D", [_FIRST, _CHANNELS], [_BATCH]),
     ("MaxPool", [_FIRST], [_FIRST_AND_PADDED, _FIRST | _CHANNELS, _BATCH]),
@@ -73,9 +75,12 @@ _LIMITS = {op: (with_onednn, never) for ops, with_onednn, never in _ROWS for op 
 _ONEDNN_TYPES = (("float",), ("bfloat16",))
 
 WINDOW_INPUTS = {"MaxPoolV2": 1, "MaxPoolGradV2": 3, "MaxPoolGradGradV2": 3}
-"""For the ops that take their `ksize` as an input and not as an attribute: the position of that input."""
+"""Maps each op that takes its window size (`ksize`) as an input, not an attribute, to that input's index."""
 FORWARD_OPS = {"MaxPoolGrad": "MaxPool", "MaxPool3DGrad": "MaxPool3D"}
-"""The pooling op of each gradient op. oneDNN's gradient needs the workspace output of that pooling."""
+"""Maps a max pooling's gradient op to its forward op.
+
+oneDNN can compute the gradient only with an extra "workspace" output of the forward node.
+"""
 
 
 def attributes_of(op: str) -> list[str]:
@@ -110,7 +115,10 @@ def features_of(op: str, attributes: Attributes, window: Sequence[int] = ()) -> 
 
 
 def may_be_refused(op: str, attributes: Attributes) -> bool:
-    """Whether a CPU kernel refuses these attributes, or might refuse the op's `ksize` input."""
+    """Whether a CPU kernel may refuse a node, judging by its op and attributes alone.
+
+    The answer is always True for an op that takes `ksize` as an input, since the attributes do not show it.
+    """
     return op in WINDOW_INPUTS or refusal(op, attributes) is not None
 
 

@@ -22,7 +22,12 @@ class EntryPoint(NamedTuple):
     """A part of a model that a loader or a user runs, such as the restore op or a signature."""
 
     kind: str
-    """One of "graph", "restore", "init", "load", "signature" and "function"."""
+    """The sort of entry point, which is one of these:
+
+    "graph" is the whole graph. "restore" and "init" are the restore op and the init op. "load" is what
+    `tf.saved_model.load` runs to rebuild TF2 objects. "signature" and "function" are the signature or the
+    saved function called `name`.
+    """
     name: str = ""
 
 
@@ -68,7 +73,10 @@ class EntryPoints:
             self.loading[EntryPoint("init")] = FeedsAndFetches([], init_ops)
         self.has_objects = (TOP_LEVEL, "nodes") in table.parts
         self.has_other_graphs = False
-        """Whether the file has further meta graphs. It is worked out only for Python's loader."""
+        """Whether the file holds other meta graphs besides this one.
+
+        `verdict` sets this when the loader is `tf.saved_model.load`. For any other loader it stays False.
+        """
 
     @property
     def is_loaded_as_objects(self) -> bool:
@@ -138,7 +146,7 @@ class EntryPoints:
         return [saved for saved in self.objects if saved.row and self._table.role(saved.row) == Role.RESOURCE]
 
     def creators(self, resource: SavedObject) -> list[str]:
-        """Returns the name of the function that creates a resource, in a list that may be empty."""
+        """Returns a list with the name of the function that creates `resource`, or [] if there is none."""
         return self.child(resource, "_create_resource").functions[:1]
 
     def filling_functions(self) -> list[str]:
@@ -168,7 +176,10 @@ def _tensor(name: str) -> Tensor:
 
 
 def _tensors(signature: ParsedMessage, side: str) -> list[Tensor]:
-    """Returns a signature's input or output tensors. A sparse or composite tensor gives its parts."""
+    """Returns the tensors on one `side` of a signature, which is "inputs" or "outputs".
+
+    A sparse or composite tensor is replaced by the plain tensors that it consists of.
+    """
     infos, names = [last(entry, "value", {}) for entry in signature.get(side, ())], []
     for info in infos:
         names += info.get("name", ())

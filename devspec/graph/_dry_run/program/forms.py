@@ -62,7 +62,7 @@ def ports_of(op: OpDef, given: Attributes) -> Ports:
 
 
 def _length(argument: Argument, attributes: Attributes) -> int:
-    """Returns the number of tensors in an argument, or -1 if the attributes do not tell."""
+    """Returns how many tensors one input or output of an op consists of, or -1 if that is unknown."""
     if argument.repeats:
         return _count(argument.repeats, attributes)
     if not argument.type.startswith("$"):
@@ -72,7 +72,7 @@ def _length(argument: Argument, attributes: Attributes) -> int:
 
 
 def _count(name: str, attributes: Attributes) -> int:
-    """Returns the value of an attribute that counts tensors, or -1 if it is missing or no count."""
+    """Returns the value of a length attribute such as `N`, or -1 if it is missing or not a whole number."""
     count = "".join(attributes.get(name, ()))
     return min(int(count), _MOST_TENSORS) if _COUNT.fullmatch(count) else -1
 
@@ -86,7 +86,9 @@ def _total(lengths: Collection[int]) -> int:
 
 
 class Form(Traits):
-    """An op together with the attributes that affect its placement. Nodes that agree in both share a form.
+    """An op together with the values of those attributes that affect placement, such as MatMul with T=float.
+
+    All nodes with the same op and the same values share one `Form`.
 
     `op` is None for an unknown op. `most_inputs` is the largest number of inputs of any node in the graph. It
     caps the length of a list of inputs, so that a corrupt attribute such as a huge `N` cannot exhaust memory.
@@ -148,9 +150,10 @@ class Form(Traits):
         return sum(trait for trait, holds in traits.items() if holds)
 
     def _find_kernels(self, kernels: list[Kernel]) -> None:
-        """Fill `priorities` and `near_types` from the op's kernels.
+        """Work out which device types can run this op, and store that in `priorities` and `near_types`.
 
-        If none of a device type's own kernels accepts the attributes, the kernels for DEFAULT are tried.
+        If none of a device type's own kernels accepts the attributes, the kernels that TensorFlow registers
+        for the catch-all device type "DEFAULT" are tried.
         """
         label = "".join(self.attributes.get("_kernel", ()))
         self.priorities = {}
@@ -169,7 +172,7 @@ class Form(Traits):
 
     @functools.cached_property
     def ports(self) -> Ports:
-        """The numbers of inputs and outputs that a stock op of this name has. Others are unknown."""
+        """The numbers of input and output tensors. They are known only for TensorFlow's built-in ops."""
         op = recorded_op(self.name)
         return ports_of(op, self.attributes) if op else Ports()
 
@@ -177,7 +180,10 @@ class Form(Traits):
         return self.priorities is None or device_type in self.priorities
 
     def is_built_for(self, device_type: str) -> bool:
-        """Whether an XlaCallModule was exported for a device type. The answer is True for any other op."""
+        """Whether the platforms that an XlaCallModule node was exported for allow it to run on `device_type`.
+
+        Other ops have no such list of platforms, so for them the answer is True.
+        """
         platforms = self.attributes.get("platforms", ())
         is_checked = platforms and "platform" not in self.attributes.get("disabled_checks", ())
         return not is_checked or not _PLATFORMS.get(device_type, {device_type}).isdisjoint(platforms)

@@ -21,14 +21,17 @@ class CallHandling(enum.Enum):
     """What TensorFlow does with a node that refers to functions."""
 
     LOWERED = 1
-    """An If, Case or While that becomes Switch and Merge nodes round its inlined functions."""
+    """An If, Case or While that TensorFlow replaces with Switch and Merge nodes and its inlined functions."""
     INLINED = 2
     NOT_INLINED = 3
     """The call is placed as one node, and its function is placed when the call first runs."""
     ONE_DEVICE = 4
     """An If, Case or While that runs its functions wholly on its own device."""
     OWN_ENTRY = 5
-    """Another op that runs functions, such as a dataset op. Each function is placed when the op starts."""
+    """The node is neither a plain call nor control flow, but it runs functions, as a dataset op does.
+
+    Each of those functions is placed as a graph of its own when the op starts.
+    """
     COMPILED = 6
     UNFOLLOWED = 7
     """A call that devspec does not look into, such as a remote call or a call of a missing function."""
@@ -77,8 +80,9 @@ class Size(NamedTuple):
 class Function(NamedTuple):
     """A function of the graph's library, like TensorFlow's `FunctionDef`.
 
-    `scope` is the function's number in the node table. `arguments`, `results` and `controls` (the control
-    outputs) are indexes in that table. A result that is declared but never returned has the index 0.
+    `scope` is the number by which the node table identifies the function. `arguments`, `results` and
+    `controls` (the control outputs) are lists of indexes in the node table. `results` holds 0 for an output
+    that the signature declares but the function never returns.
     """
 
     scope: int
@@ -107,9 +111,10 @@ class Call(NamedTuple):
 
 
 class Functions:
-    """A graph's functions and calls, read on first use, like TensorFlow's `FunctionLibraryDefinition`.
+    """The functions of one graph and the nodes that call them, like TensorFlow's `FunctionLibraryDefinition`.
 
-    `forms[table.form_number(row)]` is the op and attributes of the node at index `row` of the node table.
+    Each function and call is parsed on first use. `forms` lists the graph's distinct combinations of op and
+    attributes, in the order in which `table.form_number` numbers them.
     """
 
     def __init__(self, table: NodeTable, calls: CallGraph, forms: list[Form]) -> None:
@@ -154,10 +159,10 @@ class Functions:
         )
 
     def twin(self, function: Function, device_type: str) -> Function:
-        """Returns the implementation of a function that is meant for a device type, or else `function`.
+        """Returns the alternative to `function` that is written for `device_type`, or `function` if none is.
 
-        Functions with the same `api_implements` are alternatives. Grappler's `ImplementationSelector` picks
-        one.
+        Functions with the same `api_implements` attribute are alternatives, such as the generic and the cuDNN
+        version of a Keras LSTM. Grappler's `ImplementationSelector` picks one by the device of the call.
         """
         if "api_implements" not in function.attributes:
             return function
@@ -172,7 +177,10 @@ class Functions:
         }
 
     def port(self, row: int, output: str) -> int:
-        """Returns the index of a named output of a node whose op is a function."""
+        """Returns the position of the result named `output` among the results of a called function.
+
+        `row` is the calling node's index in the node table. That node's op must be the name of the function.
+        """
         scope = self._calls.scope_of[self._table.op(row)]
         if scope not in self._ports:
             ports = self._ports[scope] = {}
@@ -186,7 +194,7 @@ class Functions:
         return self._by_row[row]
 
     def calls_read(self) -> dict[int, Call]:
-        """Returns the `Call` of each node that has been passed to `call`, by index in the node table."""
+        """Returns the calls that `self.call` has parsed so far, keyed by their index in the node table."""
         return self._by_row
 
     def _read_call(self, row: int) -> Call:
@@ -211,7 +219,7 @@ class Functions:
 
     @functools.cached_property
     def compiled_scopes(self) -> set[int]:
-        """The numbers of the functions that are reached only through calls that XLA compiles."""
+        """The `scope` number of each function that is reached only through calls that XLA compiles."""
         calls, scopes = self._calls, range(len(self._table.scope_names))
         compiled = {row for row in calls.callees if self.call(row).handling is CallHandling.COMPILED}
         inside = set(calls.reached_from(scope for row in compiled for _, scope in calls.callees[row]))
@@ -224,11 +232,11 @@ class Functions:
         return inside.difference(closure((scope for scope in scopes if scope not in inside), run_as_they_are))
 
     def size_when_expanded(self, calls: Iterable[int], handlings: Handlings) -> Size:
-        """Returns how many nodes, edges and calls a graph gains if `calls` are inlined, at every depth.
+        """Returns how many nodes, edges and calls a graph would gain by inlining `calls` at every depth.
 
-        `calls` are indexes in the node table. Only calls whose handling is in `handlings` count, and no node
-        is created. A call that would inline a function into itself is added to `recursive`, and is never
-        followed again.
+        This only counts, and inlines nothing. `calls` are indexes in the node table. A call is skipped unless
+        its `CallHandling` is in `handlings`. A call that would inline a function into itself is added to
+        `self.recursive`, and is treated as `UNFOLLOWED` from then on.
         """
         return finish(self._size_of_calls(calls, handlings))
 
@@ -260,7 +268,12 @@ class Functions:
 
 
 def _job(function: Function) -> object:
-    """Returns a key that interchangeable functions share: their API, training pass and argument types."""
+    """Returns a key that is equal for two functions if one can replace the other on another device type.
+
+    An example is the generic and the cuDNN version of a Keras LSTM. Two such functions have the same
+    `api_implements` attribute and the same argument types. They also play the same part in training: both are
+    forward functions, both are backward (gradient) functions, or both are neither.
+    """
     passes = [name in function.attributes for name in ("forward_function_name", "backward_function_name")]
     return function.attributes.get("api_implements"), *passes, *function.argument_types
 

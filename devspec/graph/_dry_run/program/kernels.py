@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 Attributes = dict[str, tuple[str, ...]]
-"""A node's attributes by name. Each value is a tuple of words: dtypes, strings, integers or booleans."""
+"""A node's attributes by name. Each value is a tuple of strings, with one string for each item of a list.
+
+For example: `{"T": ("float",), "strides": ("1", "2", "2", "1"), "is_training": ("true",)}`.
+"""
 
 
 class Argument(NamedTuple):
     """An input or an output of an op, like TensorFlow's `OpDef.ArgDef`."""
 
     type: str
-    """A dtype, or `$` followed by the name of the attribute that holds the dtype or dtypes."""
+    """The argument's dtype, such as "float". If an attribute such as `T` gives the dtype, this is "$T"."""
     repeats: str = ""
     """The name of the attribute that says how many tensors the argument has, if it is a list."""
     is_ref: bool = False
@@ -40,7 +43,10 @@ class OpDef(NamedTuple):
     is_exempt: bool = False
     is_stateful: bool = False
     xla_lacks: Attributes | None = None
-    """Maps a type attribute to the dtypes that XLA cannot compile. None if XLA cannot compile the op."""
+    """Maps each of the op's type attributes, such as `T`, to the dtypes for which XLA cannot compile the op.
+
+    It is None if XLA cannot compile the op at all.
+    """
     has_host_output: bool = False
     host_if_string: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
@@ -65,7 +71,7 @@ class OpDef(NamedTuple):
 
 @functools.cache
 def _table() -> tuple[str, dict[str, str]]:
-    """Returns the text in `kernels.txt` that describes TensorFlow's build, and the text for each op."""
+    """Returns the header of `kernels.txt`, which describes the TensorFlow build, and each op's text."""
     _, build, *ops = Path(__file__).with_name("kernels.txt").read_text(encoding="utf-8").split("\n\n")
     return build, {block.partition("\n")[0]: block for block in ops}
 
@@ -92,7 +98,7 @@ def graph_version() -> int:
 
 @functools.cache
 def enum_names(enum: str) -> dict[int, str]:
-    """Returns the name for each number of a TensorFlow enum, which is "dtypes" or "full_types"."""
+    """Returns a dict from number to name for a TensorFlow enum. `enum` is "dtypes" or "full_types"."""
     return {int(number): name for number, (name,) in _attributes(dict(_lines(_table()[0]))[enum]).items()}
 
 

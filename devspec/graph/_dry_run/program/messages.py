@@ -1,6 +1,7 @@
 """Parses the small protobuf messages that placement needs, from a binary or a text file.
 
-Values are spelled as in the kernel table, such as `float` for DT_FLOAT, so that the two can be compared.
+Values are spelled as in `kernels.txt`, such as `float` for DT_FLOAT, so that a node's attributes can be
+compared directly with what a kernel accepts.
 """
 
 from collections.abc import Iterable
@@ -31,7 +32,7 @@ _HOST_TYPES = frozenset({"dataset", "mutex_lock", "string"})
 
 
 class Versions(NamedTuple):
-    """Which releases wrote a graph and may read it, like TensorFlow's `VersionDef`."""
+    """The GraphDef version that wrote a graph, and those that may read it, like TensorFlow's `VersionDef`."""
 
     producer: int
     min_consumer: int
@@ -39,7 +40,10 @@ class Versions(NamedTuple):
 
 
 def read_versions(reader: Reader, bodies: Iterable[bytes]) -> Versions:
-    """Returns a graph's `VersionDef`. If the field occurs several times, its `bodies` are merged."""
+    """Returns a graph's `VersionDef`, given the bytes of each occurrence of its `versions` field.
+
+    Several occurrences are merged, as protobuf merges them.
+    """
     parts = [parse(reader, body, _VERSIONS, "the field `versions`") for body in bodies]
     producers, lowest, bad = (
         [number for part in parts for number in integers(part, name)] for name in Versions._fields
@@ -48,14 +52,17 @@ def read_versions(reader: Reader, bodies: Iterable[bytes]) -> Versions:
 
 
 def read_result_names(reader: Reader, body: bytes) -> tuple[list[str], list[str]]:
-    """Returns the names of the results in a function's signature, and those of its control results."""
+    """Returns the names of the outputs, and of the control outputs, in a function's serialized signature."""
     fields = parse(reader, body, _RESULTS, "the signature of an op or a function")
     results = [last(result, "name", "") for result in fields.get("output_arg", ())]
     return results, fields.get("control_output", [])
 
 
 def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:
-    """Returns the attributes in serialized entries of an `attr` map, without placeholders and empty ones."""
+    """Parses the serialized entries of a node's or a function's `attr` map, and returns the attributes.
+
+    An attribute is left out if it has no value, or only a placeholder for an attribute of its function.
+    """
     parsed = [parse(reader, entry, _ENTRY, "an attribute") for entry in entries]
     return _valued({last(entry, "key", ""): last(entry, "value", {}) for entry in parsed})
 
@@ -127,7 +134,8 @@ def _words(value: ParsedMessage) -> tuple[str, ...]:
 
 
 def _argument(fields: ParsedMessage) -> Argument:
-    if fields.keys() == _NAME_AND_TYPE:  # as for each of the hundreds of variables that a function may take
+    # A shortcut for the plainest arguments, of which a function may have hundreds: one for each variable.
+    if fields.keys() == _NAME_AND_TYPE:
         return Argument(enum_name("dtypes", fields["type"][-1]), "", False, fields["name"][-1])
     attribute = last(fields, "type_list_attr", "") or last(fields, "type_attr", "")
     dtype = f"${attribute}" if attribute else enum_name("dtypes", last(fields, "type", 0))
@@ -136,7 +144,7 @@ def _argument(fields: ParsedMessage) -> Argument:
 
 
 def _number(value: int | str) -> int | str:
-    """Returns the integer that a decimal, octal or hex word spells. Any other value is returned as given."""
+    """Returns the integer that a string such as "12", "014" or "0xc" spells. Other values are unchanged."""
     if isinstance(value, int):
         return value
     try:

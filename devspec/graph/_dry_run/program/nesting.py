@@ -1,11 +1,14 @@
-"""Recursion without Python's stack, because a model can nest its calls deeper than that stack allows."""
+"""Runs recursive functions without Python's call stack, since a model's calls may nest too deeply for it."""
 
 from collections.abc import Generator
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 Recursion = Generator[Any, Any, _T]
-"""A recursive function written as a generator. It makes each call with `result = yield other(...)`."""
+"""The return type of a recursive function that is written as a generator, so that `finish` can run it.
+
+Where a plain function would say `result = other(...)`, such a function says `result = yield other(...)`.
+"""
 
 
 def finish(outermost: Recursion[_T]) -> _T:

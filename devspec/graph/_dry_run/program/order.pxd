@@ -19,7 +19,8 @@ cpdef enum Trait:
     NEXT_ITERATION = 1 << 1
     EXEMPT = 1 << 2  # the op need not share a device with the resources that it takes
     DATASET = 1 << 3
-    INSPECTED = 1 << 4  # a call that returns a resource
+    # The op is a (Stateful)PartitionedCall that returns a resource, so the placer looks inside its function.
+    INSPECTED = 1 << 4
     GENERATOR = 1 << 5  # the op has no inputs, and one output that is not a ref
     MAKES_RESOURCE = 1 << 6  # the op has no inputs, and one output that is a ref or a resource
     METADATA = 1 << 7  # the op reads only the shape of its input
@@ -34,19 +35,21 @@ cpdef enum Trait:
 
 
 cdef class Traits:
-    cdef readonly bytes inputs  # a `Carries` for each input; inputs past the end carry plain values
+    # One byte for each input, holding its `Carries` value. Trailing `VALUE` bytes are left out.
+    cdef readonly bytes inputs
     cdef readonly int traits
 
 
 @cython.final
 cdef class Order:
     cdef readonly NodeTable table
-    # Maps each function (or the top level) in which sorting has found a cycle to one node on that cycle.
+    # The cycles that sorting has found. The key is the number of a function (or of the top level), and the
+    # value is one node on the cycle.
     cdef readonly dict cycles
     cdef list _forms
     cdef Buffer _sorted, _is_sorted
     # Scratch space with an int32 for each entry of the node table. Sorting and inlining both overwrite it.
-    # The value stays 0 for an entry that only stands for the name of a missing node.
+    # The table also has entries for names that are referred to but belong to no node. Their value stays 0.
     cdef Buffer _numbers
 
     cdef int32_t* sorted_rows(self, int32_t scope) except NULL

@@ -22,7 +22,11 @@ cdef enum:
 
 
 cdef class Traits:
-    """The facts about a node's op and attributes that the native loops need. `Form` works them out."""
+    """The facts about a node's op and attributes, in a compact format that the Cython code can read quickly.
+
+    `inputs` says what kind of tensor each input carries, and `traits` holds `Trait` flags. The subclass
+    `Form` computes both.
+    """
 
     def __cinit__(self):
         self.inputs = b""
@@ -78,9 +82,11 @@ cdef class Order:
         return True
 
     cdef int32_t _sort(self, const int32_t* members, int32_t count, int32_t* out) except -1:
-        """Sort the nodes in `members` into `out`. Returns a node on a cycle, or NO_NODE if there is none.
+        """Write the nodes in `members` to `out`, ordered so that each node follows its inputs.
 
-        `numbers`, `ends`, `users` and `waiting` identify a node by its position in `members`, counted from 1.
+        Returns a node that lies on a cycle, or NO_NODE if there is no cycle. `members` and `out` hold indexes
+        in the node table. The working arrays instead number each node by its position in `members`, counted
+        from 1.
         """
         cdef int32_t* numbers = numbers_of(self)
         cdef int32_t at, ready, user, done = 0, on_cycle = NO_NODE
@@ -91,10 +97,12 @@ cdef class Order:
         cdef Buffer user_memory = _list_users(self.table, members, count, numbers, ends)
         cdef int32_t* users = <int32_t*>user_memory.data
         cdef Buffer waiting_memory = zeroed((count + 1) * sizeof(int32_t))
-        cdef int32_t* waiting = <int32_t*>waiting_memory.data  # the inputs each node still lacks, or DONE
+        # For each node, the number of its inputs that are not yet in `out`, or DONE once the node itself is.
+        cdef int32_t* waiting = <int32_t*>waiting_memory.data
         for at in range(count):
             waiting[at + 1] = self._waits_for(members[at])
-        cdef list passed_over = []  # a heap of the ready nodes that come before `at`
+        # A heap of the nodes that the loop below has already passed, and whose inputs have since been sorted.
+        cdef list passed_over = []
         for at in range(1, count + 1):
             ready = at if waiting[at] == 0 else NO_NODE
             while ready:
@@ -154,7 +162,11 @@ cdef class Order:
 cdef Buffer _list_users(
     NodeTable table, const int32_t* members, int32_t count, const int32_t* numbers, int32_t* ends
 ):
-    """Returns the consumer of each edge. The consumers of node `n` lie from `ends[n]` to `ends[n + 1]`."""
+    """Returns an int32 array of the nodes that consume each node's outputs, and fills `ends` to index it.
+
+    The consumers of node `n` are `array[ends[n]:ends[n + 1]]`. Nodes are numbered by their position in
+    `members`, counted from 1.
+    """
     cdef int32_t at
     cdef Input* edge
     for at in range(count):

@@ -1,4 +1,7 @@
-"""What TensorFlow's own ops mean to the placer. That is the same in every model, so it is worked out once."""
+"""Builds and caches the `Form` (op with attributes) of TensorFlow's built-in ops, here called "stock" ops.
+
+A built-in op means the same in every model, so one cache serves all models.
+"""
 
 import functools
 
@@ -11,7 +14,7 @@ _REPLACED_EARLY = frozenset({"AccumulateNV2"})
 """The ops that need no kernel, because a Session turns them into other ops before it places the graph."""
 _MOST_FORMS, _MOST_BYTES = 4096, 512
 _forms: dict[tuple[object, ...], Form] = {}
-"""The forms that models share. It is emptied when it is full."""
+"""The cache of `Form` objects that all models share. It is emptied when it has `_MOST_FORMS` entries."""
 
 
 def op_named(name: str) -> OpDef | None:
@@ -21,7 +24,7 @@ def op_named(name: str) -> OpDef | None:
 
 @functools.cache
 def wanted_attributes(name: str) -> list[str]:
-    """Returns the attributes that a form of this op needs. `name` must be that of a stock op."""
+    """Returns the names of the attributes that affect where the built-in op `name` can be placed or run."""
     return attributes_of(name, op_named(name))
 
 
@@ -31,12 +34,16 @@ def required_attributes(name: str) -> tuple[str, ...]:
 
 
 def form_of(op: OpDef, reader: Reader, entries: list[bytes], most_inputs: int) -> Form:
-    """Returns the form of a stock op whose attributes are these map entries of the reader's file."""
+    """Returns the `Form` for a node with the built-in op `op`, from the cache if possible.
+
+    `entries` are the serialized entries of the node's `attr` map, which `reader` can parse.
+    """
     key = op.name, type(reader), *entries
     if form := _forms.get(key):
         return form
     form = Form(op.name, op, read_attributes(reader, entries), most_inputs)
-    # `most_inputs` caps the length of a list of tensors, so a form that has one holds for this graph alone.
+    # An op with a list of tensors, such as AddN, is not cached. Its form caps the list's length by
+    # `most_inputs`, which differs from graph to graph.
     has_list = any(argument.repeats for argument in op.inputs + op.outputs)
     if not has_list and sum(map(len, entries)) <= _MOST_BYTES:
         _keep(key, form)
@@ -44,7 +51,10 @@ def form_of(op: OpDef, reader: Reader, entries: list[bytes], most_inputs: int) -
 
 
 def made_form(name: str, op: OpDef | None, dtype: str, count: int) -> Form:
-    """Returns the form of a node that TensorFlow itself adds, with `count` inputs of the type `dtype`."""
+    """Returns the `Form` for a node that is not in the file but that TensorFlow adds, such as a Merge.
+
+    The node's type attributes are `dtype`, and its attribute `N` is `count`.
+    """
     key = name, op is None, dtype, count
     if form := _forms.get(key):
         return form

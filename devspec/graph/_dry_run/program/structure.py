@@ -48,21 +48,24 @@ def _wanted_attributes(table: NodeTable, name: str) -> list[str]:
 
 
 def _listed_op(table: NodeTable, name: str) -> OpDef | None:
-    """Returns the definition of a custom op from the meta graph's own list of ops, if it is there."""
+    """Returns a custom op's definition from the meta graph's `stripped_op_list`, or None if it has none."""
     return read_op(table.reader, table.op_list[name]) if name in table.op_list else None
 
 
 class Structure:
     """One graph of a model, with its ops, node order, functions and entry points worked out.
 
-    If `by_names_alone` is set, kernels are not considered, and every op is taken to run anywhere.
+    The attribute `by_names_alone` is True if devspec cannot know which kernels apply: the target has a device
+    type other than CPU and GPU, or the graph uses DTensor. Only device names are then checked, and every op
+    is taken to run anywhere.
     """
 
     def __init__(self, table: NodeTable, setting: Setting) -> None:
         self.table, self.calls, self.sites = table, CallGraph(table), find_sites(table)
         self.names = NameCounts(table.counts(self.sites))
         self._refuse_long_names()
-        # DTensor replaces the ops of a graph that has a mesh before the placer sees them.
+        # A graph with a device mesh uses DTensor, which replaces its ops before the placer sees them. The
+        # kernels of the ops in the file then say nothing about placement.
         self.by_names_alone = bool(setting.target.unknown_types() or self.names.meshes)
         self._setting = setting
         self.forms = [Form("")]
@@ -72,11 +75,17 @@ class Structure:
         self.entries = EntryPoints(table)
         self.is_host_type = functools.cache(functools.partial(is_host_type, table.reader))
         self.resources = functools.cache(functools.partial(Resources, table, self.calls))
-        """Returns the resources of the graph. They are found on first use, since only edits need them."""
+        """Returns the graph's `Resources`, which can tell whether an edit harms a shared resource.
+
+        They are computed on the first call, since only edits need them.
+        """
         self._made_forms: dict[tuple[str, str, int], int] = {}
 
     def _refuse_long_names(self) -> None:
-        """Raise `GraphError` for a device name past the limit, before it is parsed or put in a message."""
+        """Raise `GraphError` if a device name is longer than `MAX_NAME_LENGTH`.
+
+        This runs early, so that such a name is never parsed or quoted in a message.
+        """
         too_long = {name for name, _ in self.names.uses if len(name) > MAX_NAME_LENGTH}
         if not too_long:
             return
@@ -91,7 +100,10 @@ class Structure:
         raise GraphError(located(self.table.reader.content.label, problem))
 
     def copy_for_editing(self) -> "Structure":
-        """Returns a copy whose node table can be edited. The other parts hold no devices, and are shared."""
+        """Returns a copy with its own node table, in which device names can be changed.
+
+        All other attributes are shared with the original.
+        """
         edited = copy.copy(self)
         edited.table = self.table.copy_for_editing()
         return edited
@@ -120,7 +132,10 @@ class Structure:
 
     @functools.cached_property
     def ports(self) -> list[Ports]:
-        """The input and output counts for each entry of `forms` from the file. A custom op's are unknown."""
+        """The numbers of input and output tensors for each entry of `self.forms`. A custom op's are unknown.
+
+        The entries that `made_form` appends are not covered.
+        """
         return list(map(self._ports, self.forms[: self.table.form_count]))
 
     def _ports(self, form: Form) -> Ports:
@@ -129,7 +144,10 @@ class Structure:
         return ports_of(self.functions.function(self.calls.scope_of[form.name]).signature, form.attributes)
 
     def lacking_attributes(self, number: int) -> list[str]:
-        """Returns the names of the required attributes that are missing from nodes of `forms[number]`."""
+        """Returns the names of the required attributes that some nodes lack.
+
+        The nodes are those whose op and attributes are `self.forms[number]`.
+        """
         required, bits = stock.required_attributes(self.forms[number].name), self.table.lacking(number)
         return [name for at, name in enumerate(required) if bits >> at & 1]
 
@@ -149,8 +167,8 @@ class Structure:
         """Returns the colocations that name a missing node, which make TensorFlow refuse to import the graph.
 
         Each is a pair of indexes in the node table: the node with the colocation, and the missing name. The
-        list is empty for a trace of a run, whose graphs are already pruned and partitioned and are never
-        imported.
+        list is empty if the user ignores this problem. It is also empty if the graph was recorded from a run,
+        because such a graph is already pruned and partitioned, and is never imported.
         """
         is_forgiven = self.table.is_trace or self._setting.ignores(ProblemKind.UNKNOWN_COLOCATION)
         return [] if is_forgiven else self.table.missing_colocations()

@@ -1,4 +1,4 @@
-"""Checks that each node has as many inputs as its op takes, and that each names an existing output."""
+"""Checks that each node has as many inputs as its op takes, and that each input names an existing output."""
 
 cimport cython
 from libc.stdint cimport int32_t
@@ -13,9 +13,13 @@ cdef enum:
 
 
 cpdef enum Miswiring:
-    NO_SOURCE = 1  # an input names no node
-    NO_OUTPUT  # an input names an output that its node lacks
-    WHOLE_OUTPUT  # in a function, an input is `NODE:OUTPUT`, which stands for all tensors of that output
+    # The input names a node that does not exist.
+    NO_SOURCE = 1
+    # The input names an existing node, but an output which that node does not have.
+    NO_OUTPUT
+    # Inside a function, the input lacks the final index: it is written `split:output` and not
+    # `split:output:0`. It then refers to the whole list of tensors in that output, and not to one tensor.
+    WHOLE_OUTPUT
     LATE_INPUT  # a data input follows a control input
     INPUT_COUNT
 
@@ -39,7 +43,10 @@ cdef class Ports:
             self._first_name = name.encode("utf-8", "surrogateescape")
 
     cdef inline bint _has_named(self, const char* name, int32_t port) except -1:
-        """Whether the op has an output called `name` with a tensor at index `port`. A colon ends `name`."""
+        """Whether the op has an output called `name` that holds a tensor at index `port`.
+
+        `name` points into an input's text, such as `output:0`, so it ends at the colon and not at a NUL.
+        """
         cdef Py_ssize_t size = 0
         while name[size] != c":":
             size += 1
@@ -57,10 +64,11 @@ cdef inline bint _is_within(int32_t port, int32_t count) noexcept:
 
 
 def miswired(NodeTable table not None, list ports not None):
-    """Returns the first bad input of each node, as (node, `Miswiring`, source node, port, output name).
+    """Finds the nodes whose inputs are wrong, and returns the first fault of each.
 
-    Nodes are indexes in the node table, and the results of functions are checked as nodes too. `ports` has a
-    `Ports` for each form (an op with its attributes) in the table.
+    A fault is a tuple: (node, `Miswiring`, the input's source node, output index, output name). Nodes are
+    indexes in the node table. The results of functions are checked as if they were nodes. `ports` has a
+    `Ports` for each distinct combination of op and attributes in the table.
     """
     if len(ports) < table.forms.count or not all([isinstance(it, Ports) for it in ports]):
         raise ValueError("each form needs its ports")
@@ -122,7 +130,10 @@ cdef str _output_name(const Input* edge):
 
 
 def rows_of_forms(NodeTable table not None, forms):
-    """Returns the table indexes of the nodes whose form (op and attributes) has a number in `forms`."""
+    """Returns the nodes whose `table.form_number` is in `forms`, as indexes in the node table.
+
+    A form number identifies one combination of op and attributes.
+    """
     cdef int32_t at
     if not forms:
         return []
