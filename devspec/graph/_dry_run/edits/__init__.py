@@ -1,4 +1,5 @@
-"""Holds what `fix` and `pin` share: the plan of edits to one graph, and which nodes must move together.
+"""The code that the `fix` and `pin` commands share, for planning and writing changes to a graph's devices.
 
 Both commands use `plan.EditPlan` to edit a copy of the node table, and `plan.write_plans` to save it.
+`whole_groups` finds the nodes that must move together.
 """

@@ -22,8 +22,8 @@ def with_fields(name: str, values: Mapping[str, Any]) -> str:
 def follow(name: str, before: str, after: str) -> str:
     """Returns the device name `name`, changed in the way that turned `before` into `after`.
 
-    The fields of `after` are set, and the fields that only `before` has are removed. If `after` is empty, so
-    is the result.
+    For example, if `/gpu:0` became `/cpu:0`, then `/job:a/gpu:0` becomes `/job:a/device:CPU:0`. The fields of
+    `after` are set, and the fields that only `before` has are removed. If `after` is empty, so is the result.
     """
     if not after or name == before:
         return after

@@ -1,4 +1,8 @@
-"""Moves the variables and resources of a SavedModel's object graph along with the nodes that make them."""
+"""Keeps the devices in a SavedModel's object graph in step with edits to its nodes.
+
+The object graph records a device for each variable and resource. When the node that creates one is moved to
+another device, that record has to change too.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -53,9 +57,10 @@ def _makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
 
 
 def _resource_makers(structure: Structure) -> Iterator[tuple[list[int], list[int]]]:
-    """Yields ([resource], nodes) for each saved resource, such as a table, that has a device in the file.
+    """Yields ([resource], nodes that create it) for each saved resource, such as a table, that has a device.
 
-    The nodes are the ops that create a resource in its `_create_resource` function, or in that one's callees.
+    The nodes are the resource-creating ops in the resource's `_create_resource` function, and in the
+    functions that this function calls. Both lists hold indexes in the node table.
     """
     table, entries, calls = structure.table, structure.entries, structure.calls
     for resource in entries.resources():
@@ -98,9 +103,10 @@ def _captured_handles(structure: Structure, handles: set[int]) -> Iterator[tuple
 def _by_name(
     table: NodeTable, variables: list[int], handles: list[int]
 ) -> Iterator[tuple[list[int], list[int]]]:
-    """Pairs variables with the handle nodes that have the same name.
+    """Returns (variables, `VarHandleOp` nodes) pairs of lists, matched up by name.
 
-    TensorFlow ignores case when it makes node names unique, and adds a suffix such as `_1` to each repeat.
+    TensorFlow makes node names unique, ignoring case, by adding suffixes. So two variables named `w` are
+    matched with the nodes `w` and `w_1`.
     """
     found: defaultdict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     counts = Counter(table.name(row).lower() for row in table.rows(Role.VARIABLE))

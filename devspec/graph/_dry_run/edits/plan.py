@@ -19,7 +19,10 @@ from devspec.graph._wire.node_edits import NodeEditor
 from devspec.graph._wire.walk import Role
 
 _ROWS_OF_USE = {Use.NODE: Role.NODE, Use.OBJECT: Role.VARIABLE | Role.RESOURCE}
-"""The uses in which a name is a `device` field, each with the kinds of table entry that have that field."""
+"""For each `Use` of a device name that is stored in a `device` field, the node-table entries that have it.
+
+Names with any other `Use` are stored in attributes or constants.
+"""
 
 
 class EditPlan:
@@ -82,7 +85,10 @@ class EditPlan:
                 self._changes.update(pairs)
 
     def changes(self) -> Counter[tuple[str, str]]:
-        """Returns how many places changed, for each pair of old and new names."""
+        """Returns how many times each (old device name, new device name) replacement was made.
+
+        A removed colocation is counted as `("loc:@node", "")`.
+        """
         return self._changes + self.table.changes()
 
 
@@ -97,9 +103,9 @@ def checked_length(name: str) -> str:
 def write_plans(
     model: Model, plans: list[EditPlan], notices: list[Notice], destination: Destination
 ) -> Outcome:
-    """Write the model with the edits of all its graphs.
+    """Write the model to `destination`, with the edits in `plans` applied. There is one plan for each graph.
 
-    In the outcome, the plans' own notices come before `notices`.
+    The returned `Outcome` lists the plans' own notices first, and then `notices`.
     """
     moves, edits = Moves(), dict[int, str | None]()
     for plan in plans:

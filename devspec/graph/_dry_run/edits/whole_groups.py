@@ -1,4 +1,4 @@
-"""Finds the nodes that must move together, whichever target and loader run the model."""
+"""Finds the nodes that must move to a new device together, however and wherever the model is loaded."""
 
 import itertools
 from collections import defaultdict
@@ -26,9 +26,9 @@ _Edge = tuple[int, int, int, int]
 class WholeGroups:
     """The colocation groups of a whole model, across the top level and all functions.
 
-    TensorFlow's `ColocationGraph` covers one graph that is about to run. Here each function appears once,
-    however often it is called, and a resource joins its users in every function that it is passed to. Device
-    names are ignored, so they never keep two nodes apart.
+    TensorFlow's `ColocationGraph` covers only one graph that is about to run. Here each function appears
+    once, however often it is called, and a resource is grouped with the ops that use it in every function
+    that it is passed to. Device names are ignored, so conflicting names never keep two nodes apart.
     """
 
     def __init__(self, structure: Structure) -> None:
@@ -41,9 +41,9 @@ class WholeGroups:
         inliner.expand(frozenset())
         self.flat, self.node_of = inliner.flat, inliner.node_of
         self.calls = {node: structure.functions.call(self.flat.row(node)) for node in self.flat.calls}
-        # A lowered If, Case or While need not share a device with the resources that it takes. The placer
-        # already makes that exception for a call that returns a resource, so lowered ops are relabelled as
-        # such calls.
+        # An If, Case or While that TensorFlow lowers to Switch and Merge nodes need not share a device with
+        # the resources that it takes. `join_edges` skips the edges of a call that returns a resource, so each
+        # such op is disguised as one of those calls to have its edges skipped too.
         uncolocated = structure.made_form("StatefulPartitionedCall", "resource")
         for node, call in self.calls.items():
             if call.handling is CallHandling.LOWERED:
@@ -56,7 +56,8 @@ class WholeGroups:
         joins.join_colocations(self.groups, False)
         for first, second in structure.resources().sharing_pairs():
             self.groups.join(self.node_of(first), self.node_of(second), Tie.COLOCATION, must=False)
-        # An iterator's string handle may be fed at run time, so all ops that make or take one are joined.
+        # An iterator's string handle may be fed at run time, so the graph does not show which op gets which
+        # handle. To be safe, all ops that make or take such a handle are put in one group.
         by_name = self.flat.having({form for form in structure.forms if "StringHandle" in form.name})
         for first, second in itertools.pairwise(by_name):
             self.groups.join(first, second, Tie.COLOCATION, must=False)
@@ -68,7 +69,10 @@ class WholeGroups:
                     self.groups.join(origin, taker, Tie.CALL, must=False)
 
     def _hidden_edges(self) -> Iterator[_Edge]:
-        """Yields the resource and variant edges that `join_edges` misses, such as those into functions."""
+        """Yields the edges that carry a resource or a variant, but that `joins.join_edges` does not follow.
+
+        An example is the link from a call's input to the matching argument of the called function.
+        """
         for node, call in self.calls.items():
             yield from self._argument_edges(node, call)
             yield from self._result_edges(node, call)
@@ -110,7 +114,11 @@ class WholeGroups:
                     yield result, 0, node, carried
 
     def _user_edges(self) -> Iterator[_Edge]:
-        """Yields the edges into ordinary ops that take a variant, or an output of a call or an IdentityN."""
+        """Yields the edges by which ops other than calls and control flow take a resource or a variant.
+
+        Only two sorts of op are examined: those that take a variant, and those that read an output of a call
+        or of an IdentityN.
+        """
         flat = self.flat
         passers = [*self.calls, *flat.having({form for form in flat.forms if form.name == "IdentityN"})]
         users = {user for edges in flat.users(passers).values() for user, _, _ in edges}
@@ -122,9 +130,10 @@ class WholeGroups:
                         yield *edge, user, kind
 
     def _origins(self, source: int, port: int) -> list[int]:
-        """Returns the nodes that produce an output of `source`, looking through IdentityN.
+        """Returns the nodes that really produce output `port` of the node `source`.
 
-        For a call these are the results of its functions. For any other node it is the node itself.
+        An IdentityN is followed back to its matching input. A call is followed to the matching result of each
+        of its functions. Any other node produces its own outputs.
         """
         seen = set()
         while source and self.flat.form(source).name == "IdentityN" and source not in seen:
@@ -161,10 +170,10 @@ class WholeGroups:
             yield "a part in a remote call", iterators + inside
 
     def holders(self, device_type: str) -> dict[int, int]:
-        """Finds the nodes that prevent their group from moving to `device_type`, and maps each to the cause.
+        """Returns the nodes that prevent their colocation group from moving to `device_type`.
 
-        The cause is usually the node itself. For a call that runs its whole function on one device, the cause
-        is the node inside the function that cannot run on `device_type`.
+        Each maps to the node that cannot run on `device_type`. That is usually the node itself. For a call
+        that runs its whole function on one device, it is a node inside the function.
         """
         flat, structure = self.flat, self._structure
         found = {node: node for node in flat.having({it for it in flat.forms if not it.runs_on(device_type)})}

@@ -1,4 +1,5 @@
-"""Chooses the edits of `fix`: `nearest` replaces bad device names, and `groups` mends colocation groups.
+"""Chooses the edits that the `fix` command makes to a model.
 
-`repair` repeats both until the model passes. Other code uses only `repair.Repairer` and its result.
+The module `nearest` replaces bad device names, and `groups` repairs colocation groups that cannot be placed.
+`repair` runs both repeatedly until the model passes. Other code uses only `repair.Repairer` and its result.
 """

@@ -1,8 +1,11 @@
-"""Mends a failed colocation group by giving one device to all the nodes that must share it.
+"""Repairs a colocation group that cannot be placed, by giving one device to all the nodes that must share it.
 
-Three terms come from `LinkedGroups`. The "outer" groups are the failed group and the groups that need the
-same device. The "inner" groups are in functions that those call, and pass their constraints out to them. An
-"anchor" is a placed node whose device other nodes copy or must share. A "row" is an index in the node table.
+The code uses these terms, of which the first three are fields of `LinkedGroups`:
+
+- The "outer" groups are the failed group and the groups that need the same device.
+- The "inner" groups are inside called functions, and constrain the device of the outer groups.
+- An "anchor" is a placed node whose device other nodes copy or must share.
+- A "row" is an index in the node table.
 """
 
 import functools
@@ -57,7 +60,7 @@ class History:
 
 
 class GroupRepair:
-    """Chooses one round of edits for the colocation groups that failed in a trial.
+    """Chooses one round of edits for the colocation groups that could not be placed in a dry run (`trial`).
 
     The members of a group move to a device that suits them all. If there is no such device, colocations are
     removed to split the group.
@@ -70,7 +73,10 @@ class GroupRepair:
         self._moved_now: set[int] = set()
         self._failures: defaultdict[PlacedNode, list[Failure]] = defaultdict(list)
         self._anchors: defaultdict[PlacedNode, list[PlacedNode]] = defaultdict(list)
-        """For each group's root, its "anchors": the placed nodes whose device others copy or must share."""
+        """Maps each colocation group's root node to the members whose device other nodes copy or must share.
+
+        An example of such an "anchor" is a variable passed to a function, whose argument goes on its device.
+        """
         anchors = [origin for origins in trial.origins.values() for origin in origins]
         for failure in trial.single_failures:
             self._failures[failure.first.root].append(failure)
@@ -81,9 +87,10 @@ class GroupRepair:
                 self._anchors[node.root].append(node)
 
     def edits(self, diagnostics: list[Diagnostic]) -> Iterator[tuple[Diagnostic, Edit]]:
-        """Yields each edit with the diagnostic that it is meant to mend.
+        """Yields (diagnostic, edit) pairs, in which the edit is meant to fix the diagnostic.
 
-        Callers come before the functions that they call, so that a chain of calls is mended once.
+        The groups of a calling graph are handled before those of the functions that it calls. Fixing the
+        caller's group also covers the linked groups in those functions, so they are not edited twice.
         """
         for diagnostic in diagnostics:
             if diagnostic.kind is ProblemKind.UNKNOWN_COLOCATION:
@@ -107,8 +114,8 @@ class GroupRepair:
         if device is None:
             return self._uncolocate(groups.failures)
         moves = self._conflicting_moves(groups, device)
-        # With `unpin`, the user prefers removing device names to adding them. So if `moves` already removes
-        # some, add none in this round: the next dry run shows whether the removals were enough.
+        # The `unpin` option means that the user prefers removing device names to adding them. So if `moves`
+        # already removes some names, add none in this round. The next dry run shows if that was enough.
         if not (moves and self._trial.setting.unpin):
             self._pin_anchors(groups, device, moves)
         if not moves:
@@ -117,7 +124,10 @@ class GroupRepair:
         return self._as_edits(moves, why)
 
     def _linked_groups(self, root: PlacedNode) -> LinkedGroups:
-        """Returns the group of `root` and all that must share its device, except groups already mended."""
+        """Returns the colocation group of the node `root`, with the groups that must share its device.
+
+        Groups that have already been repaired in this round are left out.
+        """
         members, mended = self._members, self._mended
         outer = closure([root], lambda group: set(members.linked[group]) - mended)
         reached = closure(outer, lambda group: {*members.linked[group], *members.inner[group]} - mended)
@@ -134,8 +144,9 @@ class GroupRepair:
     def _usable_types(self, groups: LinkedGroups) -> list[str]:
         """Returns the device types that all members of the groups can run on, the most preferred first.
 
-        Other graphs of the model may use the same resources. So the result is limited to the types that
-        `History.types` already allows for those resources, and is then saved there.
+        The groups' resources may also be used by other graphs of the model. `History.types` remembers which
+        types suited the users seen so far. Only those types are returned, and `History.types` is narrowed to
+        match the result.
         """
         preferred = [name for name, _ in groups.outer[0].constraints.types]
         usable = set(preferred)
@@ -153,10 +164,11 @@ class GroupRepair:
         return [name for name in preferred if name in usable]
 
     def _resource_rows(self, groups: LinkedGroups) -> list[int]:
-        """Returns the node-table indexes of the nodes whose usable device types `History.types` tracks.
+        """Returns the nodes through which these groups may share a resource with the model's other graphs.
 
-        They are the members that create resources, the members whose device others depend on (`anchors`), and
-        the nodes that open the same resources by `shared_name`.
+        They are the members that create resources, the members whose device other nodes must share
+        (`groups.anchors`), and the nodes that open the same resources by `shared_name`. Each is given by its
+        index in the node table.
         """
         rows = [
             node.row for alike in groups.members if _makes_resource(alike.first) for node in alike.nodes()
@@ -173,15 +185,19 @@ class GroupRepair:
         return _common_device(self._target, types, wanted, self._preferred_names(groups))
 
     def _required_names(self, groups: LinkedGroups) -> set[ParsedName]:
-        """Returns the device names that the groups' new device must match, as no edit can change them."""
+        """Returns the device names that the groups' new device must match.
+
+        These are the constraints that no edit can change: the task that the graph runs on, and the devices
+        that TensorFlow assigns to nodes before placement.
+        """
         trial, required = self._trial, set()
         if len({group.graph for group in groups.outer}) == 1:
             required.add(groups.outer[0].graph.task)
         for alike in groups.members:
             first = alike.first
             is_assigned = first.flags & Flag.ASSIGNED and not first.flags & Flag.BORROWS
-            # An assigned device is fixed, unless the node takes it from other nodes (`trial.origins`). Moving
-            # those nodes moves this one too.
+            # An edit cannot change a device that TensorFlow assigns before placement. The exception is a node
+            # in `trial.origins`, which gets its device from other nodes, and so moves when they do.
             if is_assigned and any(node not in trial.origins for node in alike.nodes()):
                 required.add(self._request(first))
         return required
@@ -218,16 +234,21 @@ class GroupRepair:
         return moves
 
     def _pin_anchors(self, groups: LinkedGroups, device: ParsedName, moves: _NewNames) -> None:
-        """Add to `moves` a name for each anchor (a node that others follow) that is not on `device`."""
+        """Add to `moves` the new device names that put each of `groups.anchors` on `device`.
+
+        An anchor is a node whose device other nodes must share, such as a variable passed to a function.
+        """
         ambiguous = {failure.first for failure in groups.failures if failure.kind is FailureKind.AMBIGUOUS}
         for node in groups.anchors:
             now = ANY if node in ambiguous else self._target.by_preference[node.position]
             moves |= self._explicit_move(name_owner(node), now, device, moves)
 
     def _pin_members(self, groups: LinkedGroups, device: ParsedName, moves: _NewNames) -> None:
-        """Add to `moves` a name for each member that inherits a request for a device other than `device`.
+        """Add to `moves` the device names that override the requests which members of the groups inherit.
 
-        The groups in called functions (`groups.inner`) are left alone.
+        A node with no conflicting name of its own may still ask for a device other than `device`, for example
+        through the call that it was inlined from. The groups in called functions (`groups.inner`) are left
+        alone.
         """
         for alike in self._members.of(groups.outer):
             for node in map(name_owner, alike.nodes()):
@@ -247,7 +268,7 @@ class GroupRepair:
         return address(request) if is_free or is_virtual else request
 
     def _own_moves(self, alike: AlikeMembers, device: ParsedName, may_set: bool) -> _NewNames:
-        """Returns new names for these members, if the names written on them conflict with `device`."""
+        """Returns new device names for the nodes in `alike`, if their names conflict with `device`."""
         first = alike.first
         if first.flags & Flag.BORROWS:
             moves: _NewNames = {}
@@ -302,7 +323,7 @@ class GroupRepair:
         return found | {node.row: with_fields(moves.get(node.row, self._table.device(node.row)), fields)}
 
     def _as_edits(self, moves: _NewNames, why: Callable[[str], str]) -> Iterator[Move]:
-        """Returns one edit for each pair of old and new names in `moves`.
+        """Returns `moves` as `Move` edits. Nodes that have the same old and new device name share one edit.
 
         Nodes that share a resource with a moved node, by its `shared_name`, are moved too.
         """
@@ -324,7 +345,10 @@ class GroupRepair:
         )
 
     def _uncolocate(self, failures: list[Failure]) -> Iterator[Uncolocate]:
-        """Yields edits that split a group which no device suits. Only colocations can be removed."""
+        """Yields edits that split a group which no device suits, by removing colocations (`_class` entries).
+
+        Nodes that are grouped for another reason, such as an edge that carries a resource, stay together.
+        """
         of_colocations = [failure for failure in failures if failure.tie == Tie.COLOCATION]
         if of_colocations:
             of_types = [failure for failure in of_colocations if failure.kind is FailureKind.TYPES]
@@ -347,7 +371,10 @@ class GroupRepair:
                 yield Uncolocate(row, (failure.named,), WHY_NO_COMMON_DEVICE)
 
     def _remove_all_colocations(self, failure: Failure) -> Iterator[Uncolocate]:
-        """Yields edits that remove the colocations of each node that joined a group of `failure` by one."""
+        """Yields edits that remove colocations from the groups of the two nodes in `failure`.
+
+        Each member that first joined its group because of a colocation loses all of its `_class` entries.
+        """
         for alike in self._members.of([failure.first.root, failure.second.root]):
             for node in alike.nodes():
                 _, tie = node.graph.groups.tie(node.number)
@@ -364,7 +391,8 @@ def _common_device(
 ) -> ParsedName | None:
     """Returns a device of one of `types` that matches `wanted`, or None if the target has none.
 
-    The device also matches as much of `preferred` as it can, and earlier names win.
+    The device also matches as many fields of the names in `preferred` as it can. Where those names disagree,
+    the earlier one wins.
     """
 
     def best(name: ParsedName) -> ParsedName | None:
@@ -372,7 +400,8 @@ def _common_device(
         return next((target.by_preference[at] for at in positions if at is not None), None)
 
     for name in preferred:
-        # Stop at the first field that cannot be met, so that GPU:1 becomes CPU:0 and not CPU:1.
+        # Adopt the name's fields in order, and stop at the first that cannot be met. So if GPU:1 is preferred
+        # but only CPUs suit, its index is dropped along with its type: the result is CPU:0, not CPU:1.
         for field, value in set_fields(name).items():
             narrower = wanted._replace(**{field: value})
             if getattr(wanted, field) not in (None, value) or best(narrower) is None:

@@ -42,8 +42,8 @@ class NameRepair:
         else:
             new = _nearest(self._target, wanted)
         if new == parse_or_none(old) and not is_virtual:
-            # The name is unchanged because soft placement would accept it. Since it failed anyway, it is in a
-            # graph that is placed without soft placement, and has to be replaced or removed.
+            # The code above kept the name, on the assumption that soft placement would accept it. But the
+            # name did fail, so its graph must be placed without soft placement. Replace or remove the name.
             new = _nearest(self._target, wanted) if not self._target.has(wanted) else ANY
         if new.id is not None and new.type is None:
             new = new._replace(type="*")
@@ -51,11 +51,12 @@ class NameRepair:
 
     @functools.cached_property
     def _mesh_moves(self) -> dict[ParsedName, ParsedName]:
-        """Maps each missing device of a DTensor mesh, or of the collective ops, to a free device.
+        """Maps each device that a DTensor mesh names, but the target lacks, to a replacement device.
 
-        Meshes and collectives hang if they have a device twice, and DTensor refuses a mesh that has two
-        types. So a device is free only if the mesh does not use it yet. A mesh gets no replacements if the
-        target has too few free devices of one type.
+        The devices of the model's collective ops are treated as one more mesh. A mesh hangs if it lists a
+        device twice, and DTensor refuses a mesh that mixes device types. So the replacements are all of one
+        type, and are devices that the mesh does not use yet. If there are too few of those, the mesh gets no
+        replacements.
         """
         target, judge = self._target, self._judge
         meshes = [

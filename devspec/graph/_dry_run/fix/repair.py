@@ -1,6 +1,6 @@
-"""Finds what is wrong with one graph, and edits a copy of it until nothing is wrong or nothing helps.
+"""Finds the placement problems of one graph, and edits a copy of it until they are gone or no edit helps.
 
-`check` shows the result and `fix` writes it, so the two cannot disagree.
+The `check` command shows the result and the `fix` command writes it, so the two cannot disagree.
 """
 
 import functools
@@ -32,32 +32,32 @@ class Repair(NamedTuple):
     original: Structure
     diagnostics: list[Diagnostic]
     lasting: list[Diagnostic]
-    """The diagnostics that no edit mends. The plan is of use only if there are none."""
+    """The problems that no edit can fix. If there are any, the edits in `plan` do not repair the model."""
     plan: EditPlan | None
     """The edits that were made, or None if there were none."""
     last_trial: Trial
 
 
 class Repairer:
-    """Mends one graph for one setting. It edits a copy, so the user's model stays as it was read.
+    """Finds the edits that make one graph load on the devices, and with the options, given in `setting`.
 
-    Bad device names are mended before colocation groups, so that a group which fails only because of a bad
-    name is not reported too. One edit can reveal the need for another, so the dry run (a `Trial`) is repeated
-    after each round of edits.
+    It edits a copy, so the user's model is unchanged. Bad device names are fixed before colocation groups, so
+    that a group which fails only because of a bad name is not reported too. One edit can reveal the need for
+    another, so the dry run (a `Trial`) is repeated after each round of edits.
     """
 
     def __init__(self, structure: Structure, setting: Setting) -> None:
         self._original, self._setting = structure, setting
         self.trial = try_out(structure, setting)
-        """The latest trial. Until `repair` is called, it is the trial of the unedited model."""
+        """The result of the latest dry run. Until `repair` is called, it describes the unedited model."""
         self._plan: EditPlan | None = None
         self._judge = NameJudge(structure, setting.target)
         self._found: dict[Hashable, Diagnostic] = {}
-        """All diagnostics so far, by their keys."""
+        """Every problem found so far, keyed by `Diagnostic.key` so that each appears once."""
         self._lasting_names: list[Diagnostic] = []
-        """The diagnostics of bad device names that no edit mends. Later dry runs treat them as unset."""
+        """The diagnostics of bad device names that no edit fixes. Later dry runs treat the names as unset."""
         self._open: list[Diagnostic] = []
-        """The diagnostics of the latest trial, other than bad device names."""
+        """The problems that the latest dry run still found, other than bad device names."""
         self._can_move_all = False
         """Whether every diagnostic in `_open` is of a kind that moving nodes can mend."""
         self._made: set[Edit] = set()
@@ -83,9 +83,10 @@ class Repairer:
         return History(self._original.resources())
 
     def _mend_names(self) -> bool:
-        """Replace each bad device name, or record that nothing mends it.
+        """Replace each bad device name, or add it to `_lasting_names` if no replacement works.
 
-        Returns whether there was any bad name, in which case the model has been tried again.
+        Returns whether there was any bad name. If there was, the dry run has been repeated to update
+        `self.trial`.
         """
         names, edits, gives_up = NameRepair(self._judge, self._setting), [], False
         for diagnostic in bad_names(self.trial, self._judge):
@@ -102,7 +103,7 @@ class Repairer:
         return bool(edits) or gives_up
 
     def _diagnose_groups(self) -> list[tuple[Diagnostic, Edit]]:
-        """Record why the latest trial failed, and return the edits that may help."""
+        """Record the latest dry run's problems, and return (diagnostic, edit) pairs that may fix them."""
         members = Members(self.trial)
         found = causes(self.trial, members)
         # Keep only summaries. A full diagnostic refers to the trial's graphs, and would keep them in memory.
@@ -124,7 +125,8 @@ class Repairer:
             diagnostic.edits.append(edit)
         self._made.update(new)
         self._plan = self._plan or EditPlan(self._original)
-        del self.trial  # its table is about to change, and two trials at once would double the memory
+        # Free the old dry run first. The edits make it stale, and holding two would double the memory used.
+        del self.trial
         self._plan.apply(new)
         self._try_again()
         return True
@@ -134,7 +136,10 @@ class Repairer:
         self.trial = try_out(structure, self._setting, {each.device for each in self._lasting_names})
 
     def _try_one_cpu(self) -> None:
-        """As a last resort, put every node on the client's CPU. The edit is kept only if the model passes."""
+        """As a last resort, put every node on the CPU of the process that loads the model.
+
+        The edit is kept only if a dry run then finds no problem.
+        """
         structure, target = self.trial.structure, self._setting.target
         needs_its_devices = structure.names.meshes or any(map(virtual_device, structure.table.device_names()))
         if needs_its_devices or not self._can_move_all:

@@ -1,9 +1,12 @@
-"""Simulates TensorFlow's `Placer` and `ColocationGraph` on a graph whose calls have been inlined.
+"""Simulates TensorFlow's `Placer` and `ColocationGraph`, which choose a device for each node of a graph.
 
-1. `inlining` builds a `flat` graph, in which functions have taken the place of their calls.
-2. `joins` and `inspection` form the `groups` of nodes that must share a device. Each has its `constraints`.
+1. `inlining` replaces function calls with the functions' nodes. The result is a `flat.FlatGraph`.
+2. `joins` and `inspection` put the nodes that must share a device into groups (`groups.ColocationGroups`).
+   `constraints` tracks what each group requires of its device.
 3. `assignment` gives each group a device.
 
-Native code loops over the nodes. The rules are in Python, where each runs once for each distinct device name
-and op with its attributes. `placer.Placer` runs the three steps, and returns a `placed_graph.PlacedGraph`.
+`placer.Placer` runs these steps, and returns a `placed_graph.PlacedGraph`.
+
+The loops over the nodes are in Cython, for speed. The placement rules are in Python. Their answers are
+cached, so nodes with the same op, attributes and device name cost only one Python call.
 """

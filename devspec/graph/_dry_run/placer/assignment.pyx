@@ -32,13 +32,13 @@ cdef enum:
 
 @cython.final
 cdef class Assignment:
-    """The device of each node of a flat graph, chosen as in the loops of TensorFlow's `Placer::Run`.
+    """The device of each node of a graph, chosen as in the loops of TensorFlow's `Placer::Run`.
 
-    Nodes that already have an assigned device are placed first. Nodes without inputs are placed last, so that
-    they can follow their consumers.
+    Nodes that already have an assigned device are placed first. Nodes such as constants, which have no inputs
+    and one output, are placed last, so that they can go on the device of their consumers.
 
-    `choose` maps a group's constraints and a preferred device to the chosen device. Both devices are indexes
-    in `Target.by_preference`. `unplaced` lists one node of each group that no device suits.
+    The argument `choose` picks the device of one colocation group: see `ConstraintTable.chooser`. The
+    attribute `unplaced` lists one node of each group that no device suits.
     """
 
     def __cinit__(self, ColocationGroups groups not None, PairCache choose not None):
@@ -74,8 +74,8 @@ cdef class Assignment:
     cdef inline int32_t _device_of_input(self, int32_t node, const int32_t* only_users) except? -2:
         """Returns the device of a node's first input if the node prefers to be there, or else NOT_YET.
 
-        Shape, Size and Rank prefer that device. So does an Identity that asks for no device, if its producer
-        and its only consumer ask for the same one.
+        Shape, Size and Rank prefer their input's device. So does an Identity that asks for no device, if the
+        node before it and its only consumer both ask for the same device.
         """
         cdef int traits = traits_of(self.flat, node)
         cdef FlatNode* it = flat_node(self.flat, node)
@@ -92,10 +92,10 @@ cdef class Assignment:
         return self.places[source].of_node
 
     cdef int _find_only_users(self, int32_t* users) except -1:
-        """Fill `users` with each node's only consumer, or with SEVERAL if it has more than one outgoing edge.
+        """Set `users[node]` to each node's only consumer, or to SEVERAL if it has several outgoing edges.
 
-        A consumer that is reached by a control edge is stored negated. That lets a repeat of the same control
-        edge be recognized, and counted only once.
+        If the edge is a control edge, the consumer's number is negated. TensorFlow counts duplicate control
+        edges as one, and the sign lets this loop do the same.
         """
         cdef int32_t node, user
         cdef Edge* edge
@@ -127,8 +127,8 @@ cdef class Assignment:
     def displaced(self, PairCache is_elsewhere not None):
         """Returns the node-table indexes of the nodes that were placed on a device that they did not ask for.
 
-        `is_elsewhere` makes the comparison. It takes the number of the device name written on the node, and
-        the index in the target of the device that the node got.
+        `is_elsewhere(name, device)` says whether a device differs from the one that a name asks for. `name`
+        is an index in `Names.texts`, and `device` is an index in `Target.by_preference`.
         """
         cdef int32_t node, own
         cdef FlatNode* it
@@ -142,10 +142,10 @@ cdef class Assignment:
         return rows
 
     def listing(self, list devices not None, bint is_inlined):
-        """Returns a dict from each placed node's path to its device, and a list of those nodes' ops.
+        """Returns a dict from each placed node's name to its device, and a list of the same nodes' op names.
 
-        With `is_inlined`, the nodes of inlined functions take the place of their calls. Otherwise only the
-        nodes that did not come from inlining are listed, in the order of the file.
+        With `is_inlined`, an inlined call is listed as the nodes of its function, under names such as
+        `call/MatMul`. Otherwise only the nodes that did not come from inlining are listed, in file order.
         """
         cdef dict placed = {}, prefixes = {}
         cdef Table op_table = self.flat.table.ops

@@ -18,13 +18,20 @@ LIMITS = {
     "faults of placement": 200_000,
     "characters of node names": 300_000_000,
 }
-"""The most of each thing that one dry run may create. Each limit equals a few hundred megabytes."""
+"""How many nodes, edges and so on one dry run may create. Each limit is a few hundred MB of memory.
+"""
 COPIES = 20
-"""For a large model, each of `LIMITS` is raised to this many times the count in the model's file."""
+"""Scales `LIMITS` for large models: a dry run may always create this many times what the file itself holds.
+
+For example, a file of 1 million nodes may grow to 20 million nodes when its functions are inlined.
+"""
 
 
 class Budget:
-    """Counts what one trial makes, and raises `GraphError` before the model takes too much memory."""
+    """Counts the nodes, edges and so on that a dry run creates, to keep it from using too much memory.
+
+    Each method raises `GraphError` if a count passes its limit.
+    """
 
     def __init__(self, structure: Structure) -> None:
         table = structure.table
@@ -61,7 +68,7 @@ class Budget:
         self._spend("characters of node names", characters)
 
     def require(self, more: Size) -> None:
-        """Raise `GraphError` if adding `more` would pass a limit. Nothing is counted as spent."""
+        """Raise `GraphError` if `more` nodes, edges and calls would pass a limit. No count is changed."""
         for what, count in more._asdict().items():
             self._check(what, self._spent[what] + count)
 

@@ -21,7 +21,10 @@ cdef class PairCache:
 
 
 cdef inline Answer* ask(PairCache cache, int32_t first, int32_t second) except NULL:
-    """Returns the cached function's answer for a pair. The pointer is valid until the next `ask`."""
+    """Returns `function(first, second)` for the Python function that `cache` wraps, computing it only once.
+
+    The pointer is valid until the next `ask`.
+    """
     cdef Answer* slot = &cache._recent[(<uint32_t>first * 37 + <uint32_t>second) % SLOTS]
     if slot.is_set and slot.first == first and slot.second == second:
         return slot

@@ -1,4 +1,4 @@
-"""A cache that lets a native loop call a Python rule for every node, at the cost of an array look-up."""
+"""A cache of a Python function's results, fast enough for a Cython loop to consult for every node."""
 
 cimport cython
 from libc.stdint cimport int32_t

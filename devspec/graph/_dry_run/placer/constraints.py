@@ -12,7 +12,7 @@ from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.setting import KNOWN_TYPES, Target, address
 
 Types = tuple[tuple[str, int], ...]
-"""Device types, each with the priority of its kernel, the most preferred first."""
+"""Pairs of (device type, priority of an op's kernel for that type), with the most preferred type first."""
 
 
 class FailureKind(enum.IntEnum):
@@ -30,24 +30,28 @@ class FailureKind(enum.IntEnum):
     """No device of the target meets the constraints of a group."""
     RECURSION = 6
     NO_KERNEL_ON_ITS_TASK = 7
-    """The placer accepts a request for another task, but that task has no kernel for the op."""
+    """A node asks for a remote task that has no kernel for its op. It is placed, but fails when it runs."""
     MOVED = 8
-    """A resource lands on one device, but an earlier run left its value on another device."""
+    """A resource, such as a variable, is placed on one device, but an earlier run created it on another."""
     AWAY = 9
-    """An op is not on the device of a resource that it takes."""
+    """An op is on a different device from a resource, such as a variable, that it takes as an input."""
     UNCOMPILABLE = 10
     PLATFORM = 11
     COLLECTIVE = 12
     REFUSED_BY_CPU = 13
     """A node is on a CPU, whose kernel for the op refuses the node's attributes."""
     AMBIGUOUS = 14
-    """The source of a function's result has a device name that matches devices of several tasks."""
+    """The node that produces a function's result has a device name that matches devices in several tasks.
+
+    TensorFlow then cannot decide where to put the result.
+    """
 
 
 class Hardware(enum.IntEnum):
-    """Whether a group asks for no device type, a real type or a virtual type.
+    """Whether a colocation group asks for no device type, a real type or a virtual type.
 
-    When two groups merge, the greater value wins.
+    A real type is one such as CPU or GPU. A virtual type, such as COMPOSITE, stands for several real devices.
+    When two groups merge, the merged group takes the greater of their two values.
     """
 
     OPEN = 0
@@ -60,7 +64,10 @@ class GroupConstraints(NamedTuple):
 
     requested: ParsedName
     resource: ParsedName
-    """The device requested by the nodes that create the group's resources. Soft placement relaxes it last."""
+    """The device requested by the group's nodes that create resources, such as variables.
+
+    Soft placement overrides this request only as a last resort.
+    """
     assigned: ParsedName
     """The device that a node of the group has already been given."""
     types: Types
@@ -68,10 +75,10 @@ class GroupConstraints(NamedTuple):
 
 
 class ConstraintTable:
-    """Numbers each distinct `GroupConstraints`, and merges them by the rules of TensorFlow's `Member`.
+    """Holds each distinct `GroupConstraints`, and merges them by the rules of TensorFlow's `Member` class.
 
-    The native loops handle only the numbers, which index `by_number`. With `is_settled`, every request is
-    treated as a device that the node has already been given.
+    The Cython loops refer to constraints by their index in the list `by_number`. With `is_settled`, the
+    device that a node asks for is treated as already assigned to the node.
     """
 
     def __init__(
@@ -99,10 +106,11 @@ class ConstraintTable:
         return self._numbers[constraints]
 
     def _start(self, device: int, form_number: int) -> tuple[int, FailureKind]:
-        """Returns the initial constraints of one node, as an index in `by_number`, and its failure if any.
+        """Returns one node's own constraints, as an index in `by_number`, and a `FailureKind` (or NONE).
 
-        `device` is the number of the node's device name, or the complement (`~`) of that number if the device
-        is already assigned. A constraint that cannot be met is dropped, so that other faults are still found.
+        `device` is the index of the node's device name in `Names.texts`, or `~index` if the device is already
+        assigned. `form_number` identifies the node's op and attributes. A constraint that cannot be met is
+        left out of the result, so that placement can go on and find other failures.
         """
         is_assigned = device < 0 or self._is_settled
         device = ~device if device < 0 else device
@@ -157,7 +165,11 @@ class ConstraintTable:
         return self._number(joined), FailureKind.NONE if types else FailureKind.TYPES
 
     def _across_edge(self, source: int, user: int) -> int:
-        """Returns the consumer's constraints, adjusted to join the producer, or -1 if they stay apart."""
+        """Returns the constraints that an edge's consumer should have before it joins its producer's group.
+
+        If the two ask for conflicting devices, the consumer takes the producer's request. The arguments and
+        the result are indexes in `by_number`. The result is -1 if the two groups should not be joined.
+        """
         producer, consumer = self.by_number[source], self.by_number[user]
         if (producer.hardware, consumer.hardware) == (Hardware.VIRTUAL, Hardware.REAL):
             return -1  # the consumer runs on one of the real devices behind a composite device
@@ -170,9 +182,11 @@ class ConstraintTable:
         return self._number(consumer._replace(requested=requested))
 
     def limit(self, outer: int, inner: int) -> tuple[int, FailureKind]:
-        """Returns a caller's constraints, narrowed by a group inside the called function, and any failure.
+        """Returns the constraints `outer` narrowed by the constraints `inner`, and a `FailureKind`.
 
-        Only the names can conflict. If the groups share no device type, the caller keeps its own types.
+        `outer` belongs to a group in a calling graph, and `inner` to a group in the called function. Both are
+        indexes in `by_number`, as is the result. Conflicting device names are a failure. Having no device
+        type in common is not: the result then keeps the types of `outer`.
         """
         first, second = self.by_number[outer], self.by_number[inner]
         limited = self._merged_names(first, second)
@@ -187,17 +201,21 @@ class ConstraintTable:
         return self._number(constraints._replace(types=types))
 
     def chooser(self, caller: int = -1, task: ParsedName = ANY) -> PairCache:
-        """Returns a cache that maps a group's constraints and a preferred device to the chosen device.
+        """Returns a cached function `(constraints, preferred device) -> device` that picks a group's device.
 
-        Devices are indexes in `target.by_preference`, and -1 means none. The preferred device is tried first,
-        and then the device `caller`. Only the devices of `task` are considered.
+        Constraints are indexes in `by_number`. Devices are indexes in `target.by_preference`, and -1 means
+        none. The function picks the preferred device if it suits the group, then the device `caller`, and
+        otherwise the best device that suits. It considers only the devices of `task`.
         """
         return PairCache(
             lambda number, preferred: self._choose(self.by_number[number], preferred, caller, task)
         )
 
     def position_for(self, wanted: ParsedName, form: Form) -> int:
-        """Returns the index in the target of the device on which an op runs eagerly, or -1 if none suits."""
+        """Returns the device on which the op `form` would run eagerly under `tf.device(wanted)`.
+
+        The result is an index in `target.by_preference`, or -1 if no device suits.
+        """
         return self._choose(
             GroupConstraints(wanted, ANY, ANY, self._supported_types(form), Hardware.OPEN), -1, -1, ANY
         )
@@ -217,10 +235,11 @@ class ConstraintTable:
         return -1
 
     def _requests(self, constraints: GroupConstraints) -> list[ParsedName]:
-        """Returns the device names to try for a group, in order.
+        """Returns the device names to try for a colocation group, in order.
 
-        The full request comes first. Soft placement then drops its type and its index, except where a
-        resource of the group asks for them. As a last resort it keeps only the job, replica and task.
+        The name that the group asks for comes first. Soft placement adds two looser names. The first lacks
+        the device type and index, though it keeps either one if a resource of the group asks for it. The
+        second has only the job, replica and task.
         """
         requested, resource = constraints.requested, constraints.resource
         if constraints.assigned.type is not None:
@@ -253,7 +272,8 @@ def _ranked(priorities: dict[str, int]) -> Types:
 def _common(first: Types, second: Types) -> Types:
     """Returns the device types that two groups share, the most preferred first.
 
-    Kernel priorities set the order if only one group has any, or if both groups rank the types alike.
+    A group may rank the types by the priorities of its kernels. That ranking is used if only one group has
+    one, or if both have the same one. Otherwise the types are in TensorFlow's default order.
     """
     shared = dict(first).keys() & dict(second).keys()
     sides = [tuple(pair for pair in side if pair[0] in shared) for side in (first, second)]

@@ -8,18 +8,24 @@ from devspec.graph._dry_run.program.order cimport Traits
 
 # The state of a node of a flat graph, as bit flags.
 cpdef enum Flag:
-    MADE = 1 << 0  # TensorFlow adds this node. Its `row` and `call` are those of the node it is made for.
+    # The node is not an op in the file. TensorFlow creates it, as it does the Switch nodes of a lowered If.
+    # Its `row` and `call` fields are copied from the node that it was created for (there, the If).
+    MADE = 1 << 0
     BORROWS = 1 << 1  # the node asks for its first input's device, and has no device name of its own
     ASSIGNED = 1 << 2  # the node's device is already assigned, and is not just a request
     EXPANDED = 1 << 3  # a call that has been inlined or lowered. Only a NoOp is left in its place.
-    NAMELESS = 1 << 4  # nodes whose `_class` names this node are grouped with each other, but not with it
-    ABSENT = 1 << 5  # the node is not placed, but a colocation or another node's path may name it
-    CALLS = 1 << 6  # the node refers to functions of the library
+    # The node is an inlined call whose name no longer exists in TensorFlow's graph. Nodes that are colocated
+    # with that name (by their `_class` attribute) are grouped with each other, but not with this node.
+    NAMELESS = 1 << 4
+    # The node gets no device, for example because it was pruned. It stays in the graph because a colocation
+    # may refer to it, or because its name is a prefix of the names of inlined nodes.
+    ABSENT = 1 << 5
+    CALLS = 1 << 6  # the node calls a function, or names one in an attribute
 
 
 cdef struct FlatNode:
     int32_t row
-    int32_t call  # the call whose inlining brought this node in, or NO_NODE
+    int32_t call  # if this node was inlined from a function, the node that called it; otherwise NO_NODE
     int32_t form, device
     int32_t first_edge, edge_count
     uint8_t flags
@@ -37,10 +43,12 @@ cdef struct Colocation:
 cdef class FlatGraph:
     cdef readonly NodeTable table
     cdef readonly list forms
-    cdef readonly list calls  # the nodes that call functions and have not been expanded, in order
-    cdef dict outputs  # for each expanded call, the range of the nodes that give its outputs
+    cdef readonly list calls  # the function calls that have not been inlined or lowered, as node numbers
+    cdef dict outputs  # maps each inlined or lowered call to the range of nodes that now give its outputs
     cdef readonly set scopes  # the functions (and the top level) whose nodes were copied into this graph
-    cdef readonly dict labels  # "then", "body" and so on, for each call made by lowering If, Case or While
+    # Lowering an If, Case or While makes a call node for each of its functions. This maps each of those nodes
+    # to the function's role, such as "then" or "body".
+    cdef readonly dict labels
     cdef Buffer _nodes, _edges, _colocations
 
     cdef FlatNode* checked(self, int32_t node) except NULL
@@ -48,7 +56,7 @@ cdef class FlatGraph:
 
 
 cdef inline int32_t size_of(FlatGraph flat) noexcept:
-    """Returns the number of nodes, including node 0, which stands for no node."""
+    """Returns the number of nodes. The count includes node 0, a placeholder that means "no node"."""
     return flat._nodes.size // sizeof(FlatNode)
 
 
@@ -78,7 +86,10 @@ cdef inline Colocation* colocations_end(FlatGraph flat) noexcept:
 
 
 cdef inline Colocation* colocations_of(FlatGraph flat, int32_t node) noexcept:
-    """Returns the node's first colocation, or if it has none, the first colocation of a later node."""
+    """Returns a pointer to a node's first entry in the graph's array of colocations, which is sorted by node.
+
+    If the node has no entry, the pointer is to a later node's entry or to the end of the array.
+    """
     cdef Colocation* low = first_colocation(flat)
     cdef Colocation* high = colocations_end(flat)
     while low < high:

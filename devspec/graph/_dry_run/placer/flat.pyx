@@ -50,7 +50,10 @@ cdef class FlatGraph:
         return self.checked(node).flags
 
     def inputs(self, int32_t node):
-        """Returns the source and port of each data input. A fed or missing input comes from node 0."""
+        """Returns (source node, output index) for each data input of a node.
+
+        The source is 0 if the input is missing, or is replaced by a fed value.
+        """
         cdef int32_t at, count = self.checked(node).edge_count
         cdef Edge* first = first_edge(self, node)
         return [(first[at].source, first[at].port) for at in range(count) if first[at].port != CONTROL_PORT]
@@ -64,11 +67,17 @@ cdef class FlatGraph:
         changed.form, changed.device, changed.flags = form or changed.form, device, flags
 
     def path(self, int32_t node):
-        """Returns the name that inlining gives a node, without the counters that TensorFlow adds."""
+        """Returns a node's name prefixed with the inlined calls that contain it, as in `outer/inner/MatMul`.
+
+        TensorFlow also adds counters to make such names unique. They are left out here.
+        """
         return self.prefix(self.checked(node).call, {}) + to_text(name_of(self.table, self.checked(node).row))
 
     cdef str prefix(self, int32_t call, dict known):
-        """Returns the prefix of the names of the nodes inlined for a call. `known` caches the answers."""
+        """Returns the prefix, such as `outer/inner/`, that inlining `call` adds to the names of its nodes.
+
+        `known` is a cache of the prefixes found so far, keyed by call.
+        """
         cdef int32_t outer = call
         cdef list parts = []
         while outer and outer not in known:
@@ -131,10 +140,11 @@ cdef class FlatGraph:
         """Returns a byte for each node, which is 1 if the node survives the removal of dead code.
 
         The stateful nodes and `results` survive, with all that they depend on. By default, `results` is every
-        node that did not come from inlining. An inlined node depends on its call, which keeps alive the nodes
-        that decide whether the call runs.
+        node that did not come from inlining. An inlined node counts as depending on the call that it came
+        from, so the nodes that decide whether that call runs survive too.
 
-        `splittable` has IdentityN nodes in which each output depends only on the input at the same position.
+        `splittable` is a set of IdentityN nodes. If only output `i` of such a node is needed, it keeps only
+        its input `i` alive, instead of all its inputs.
         """
         cdef Buffer marks = zeroed(size_of(self))
         cdef int32_t node
@@ -169,14 +179,18 @@ cdef class FlatGraph:
         return marks.data[:marks.size]
 
     def mark_rows(self, bytes wanted not None, bytearray marks not None):
-        """Set `marks[row]` to 1 for each node whose byte in `wanted` is set. `row` indexes the node table."""
+        """Copy flags from this graph's nodes to their entries in the node table.
+
+        `wanted` has a byte for each node of this graph, and `marks` has one for each entry of the table. For
+        each node whose byte is set, the byte of its entry is set to 1. Removed nodes are skipped.
+        """
         cdef int32_t node
         for node in range(size_of(self)):
             if is_present(self, node) and wanted[node]:
                 marks[flat_node(self, node).row] = True
 
     def keep(self, bytes wanted not None):
-        """Mark as absent each node whose byte in `wanted` is 0. Returns whether any node was removed."""
+        """Remove each node whose byte in `wanted` is 0 (flag it ABSENT). Returns whether any was removed."""
         cdef int32_t node
         cdef bint has_removed = False
         for node in range(size_of(self)):
@@ -188,7 +202,11 @@ cdef class FlatGraph:
 
 
 cdef inline int _need(int32_t source, int32_t port, splittable, list pending, list passed) except -1:
-    """Add the source of an edge to `pending`, or to `passed` if only one of its outputs is needed."""
+    """Record that output `port` of the node `source` is needed, during the search in `FlatGraph.live`.
+
+    Usually the whole node is then needed, and is added to `pending`. An IdentityN in `splittable` needs only
+    the matching input, so `(source, port)` is added to `passed` instead.
+    """
     if splittable and port != CONTROL_PORT and source in splittable:
         passed.append((source, port))
     else:

@@ -16,8 +16,8 @@ cpdef enum Tie:
 
 cdef struct GroupMember:
     int32_t parent  # the parent in the union-find tree, or NO_NODE for the root of a group
-    int32_t constraints  # a number in the `ConstraintTable`; valid only in a group's root
-    int32_t tied_to  # the first node that this one was joined with, for messages
+    int32_t constraints  # an index in `ConstraintTable.by_number`; valid only in a group's root
+    int32_t tied_to  # the first node that this one was grouped with; error messages use it to say why
     uint8_t rank, tie
 
 
@@ -39,7 +39,10 @@ cdef inline GroupMember* member_at(ColocationGroups groups, int32_t node) noexce
 
 
 cdef inline int32_t root_of(ColocationGroups groups, int32_t node) noexcept:
-    """Returns the node that stands for a node's group. Union by rank keeps the search under 32 steps."""
+    """Returns the root of a node's union-find tree, which identifies the node's colocation group.
+
+    The loop takes under 32 steps, because a merge always puts the shallower tree under the deeper one.
+    """
     while member_at(groups, node).parent:
         node = member_at(groups, node).parent
     return node

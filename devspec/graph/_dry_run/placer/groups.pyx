@@ -59,7 +59,7 @@ cdef class ColocationGroups:
         member_at(self, self.root(node)).constraints = constraints
 
     def tie(self, int32_t node):
-        """Returns the first node that a node was joined with, and the `Tie` that joined them."""
+        """Returns the first node that `node` was grouped with, and the reason for that, as a `Tie`."""
         self.flat.checked(node)
         return member_at(self, node).tied_to, member_at(self, node).tie
 
@@ -94,7 +94,10 @@ cdef class ColocationGroups:
         return 0
 
     cpdef int join_across_edge(self, int32_t source, int32_t user, Tie tie) except -1:
-        """Merge the groups at the two ends of an edge. The producer's request overrides the consumer's."""
+        """Merge the colocation groups of an edge's producer (`source`) and consumer (`user`).
+
+        If the two ask for conflicting devices, the producer's request wins.
+        """
         self.flat.checked(source)
         self.flat.checked(user)
         cdef GroupMember* producer = member_at(self, root_of(self, source))
@@ -117,7 +120,10 @@ cdef class ColocationGroups:
         return marks
 
     def devices_in(self, nodes):
-        """Maps each device name's number to the first node that asks for it, in the groups of `nodes`."""
+        """Returns the device names that are asked for in the colocation groups that contain `nodes`.
+
+        The result maps each name, as an index in `Names.texts`, to the first node that asks for it.
+        """
         cdef Buffer is_wanted = self._marks(nodes)
         cdef int32_t node, last = 0
         cdef dict found = {}
@@ -128,10 +134,11 @@ cdef class ColocationGroups:
         return found
 
     def kinds(self, nodes):
-        """Maps the root of each group that has one of `nodes` to the members of that group.
+        """Returns the members of the colocation groups that contain `nodes`, with similar members batched.
 
-        The members are split into arrays. The nodes of one array have the same op, attributes, flags,
-        requested device and device name in the table, so the first can stand for them all.
+        The result maps each group's root node to a list of arrays of nodes. The nodes of one array have the
+        same op, attributes, flags, requested device and device name in the node table. So a caller needs to
+        examine only the first node of each array.
         """
         cdef Buffer is_wanted = self._marks(nodes)
         cdef Table numbers = Table(copies_keys=True)

@@ -1,7 +1,8 @@
-"""Builds a flat graph: copies a function or the top level, inlines calls, and lowers If, Case and While.
+"""Builds the graph that the placer sees, by inlining function calls and lowering If, Case and While ops.
 
-As in TensorFlow, calls are expanded breadth first, from a queue. An edge out of an expanded call is
-redirected only when the edge is next read, so no node needs a list of its consumers.
+To "expand" a node is to inline or lower it. As in TensorFlow, calls are expanded breadth first, from a queue.
+The consumers of an expanded call are not rewired at once. Each of their input edges is redirected when it is
+next read, which saves keeping a list of consumers for every node.
 """
 
 cimport cython
@@ -78,10 +79,11 @@ cdef class Inliner:
         return numbers_of(self.order)[row]
 
     def add_part(self, FlatGraph whole not None, list targets, fed, Assignment placed):
-        """Copy the nodes of `whole` that `targets` need, or all its nodes if `targets` is None.
+        """Copy from the graph `whole` the nodes that are needed to run `targets`, or all nodes if it is None.
 
-        Edges from the (node, port) pairs in `fed` are cut. If `placed` is given, each node asks for the full
-        name of the device that it has there.
+        `fed` has the (node, port) outputs whose values the user feeds, and edges from them are not copied.
+        `placed` is an earlier placement of `whole`. If it is given, each copy asks for the device that its
+        original got.
         """
         cdef dict part = None if targets is None else _part_of(whole, targets, fed)
         cdef list nodes = list(range(1, size_of(whole))) if part is None else sorted(part)
@@ -119,7 +121,11 @@ cdef class Inliner:
         return [flat_node(self.flat, node).row for node, _ in self.queue]
 
     def expand(self, handlings):
-        """Expand each call that has one of `handlings`, at any depth. Returns whether the graph grew."""
+        """Inline or lower the queued calls, and the calls nested in them. Returns whether the graph grew.
+
+        Only the calls whose `CallHandling` is in `handlings` are expanded. The rest are listed in
+        `flat.calls`.
+        """
         cdef int32_t node, size = size_of(self.flat)
         self.budget.spend_on_calls(self.waiting_calls(), handlings)
         while self.queue:
@@ -151,13 +157,13 @@ cdef class Inliner:
         return 0
 
     cdef int _copy(self, int32_t row, int32_t call, int32_t outer, bint is_forced) except -1:
-        """Copy the node at `row` of the node table into the flat graph, as a part of the inlined `call`.
+        """Copy the node at index `row` of the node table into the flat graph.
 
-        `outer` is the call's device, which fills in the fields that the node's own device lacks. With
-        `is_forced`, it replaces the node's own device.
+        `call` is the call that is being inlined, if any, and `outer` is that call's device. `outer` fills in
+        the fields that the node's own device name lacks. With `is_forced`, it replaces the name entirely.
 
-        A colocation may name a node that its function lacks. It is then stored as the negated table index of
-        that name, until `_resolve_outside_colocations` runs.
+        The node may be colocated with a name that no node of its function has. Such a colocation is stored as
+        the negated node-table index of the name, until `_resolve_outside_colocations` looks the name up.
         """
         cdef int32_t device = outer if is_forced else self._own_device(row)
         if outer and device != outer:
@@ -182,10 +188,10 @@ cdef class Inliner:
         return 0
 
     cdef inline int32_t _own_device(self, int32_t row) except -1:
-        """Returns the number of the device name that the node at `row` has after it is imported.
+        """Returns the device name of the node at `row` after import, as an index in `Names.texts`.
 
-        Python's importer gives a colocated node the first device found among the nodes that its `_class`
-        names.
+        Python's importer ignores the device of a node that has a `_class` attribute. It goes through the
+        nodes that the attribute names, and uses the first device that it finds on them.
         """
         cdef int32_t device = device_of(self.table, row)
         if not self.by_python:
@@ -199,7 +205,11 @@ cdef class Inliner:
         return device and ask(self.respell, device, 0).value
 
     cdef inline int32_t _port(self, const Input* edge) except? -2:
-        """Returns the index of the output that an edge reads. In a function, outputs go by name."""
+        """Returns the index of the source node's output that an edge reads.
+
+        Inside a function, an edge refers to an output by name, as in `node:output:0`. If the source's op is
+        itself a function, that name is looked up here in the function's signature.
+        """
         cdef int32_t form = node_at(self.table, edge.source).form
         if not edge.text or not (<Traits>self.flat.forms[form]).traits & FUNCTION:
             return edge.port
@@ -209,7 +219,12 @@ cdef class Inliner:
         return self.functions.port(edge.source, to_text(span(edge.text, end - edge.text)))
 
     cdef int _inline_call(self, int32_t call, function, bint is_forced) except -1:
-        """Replace a call with its function's nodes, then an Identity for each argument and result."""
+        """Inline one function call, as TensorFlow's `InlineFunctionBody` does.
+
+        The function's nodes are copied into the graph first. Then one Identity node is added for each
+        argument, to pass the call's input in, and one for each result, to pass the value out. With
+        `is_forced`, all of the new nodes ask for the call's device, whatever devices the function names.
+        """
         cdef int32_t scope = function.scope, outer = flat_node(self.flat, call).device
         cdef int32_t* rows = self.order.sorted_rows(scope)
         cdef int32_t* numbers = numbers_of(self.order)
@@ -247,7 +262,10 @@ cdef class Inliner:
         return numbers_of(self.order)[edge.source], self._port(edge)
 
     cdef int _lower_branches(self, int32_t op, call) except -1:
-        """Lower an If or a Case to a Switch for each input, a call for each branch and a Merge per output."""
+        """Replace an If or Case op with low-level control flow nodes.
+
+        Each input gets a Switch, each branch becomes a call of its function, and each output gets a Merge.
+        """
         choice, *inputs = self._inputs(op)
         gates, switch = [], "Switch" if call.kind is CallKind.COND else "_SwitchN"
         for dtype, edge in zip(call.functions[0].argument_types, inputs):
@@ -265,10 +283,10 @@ cdef class Inliner:
         return self._end(op, first_output, size_of(self.flat) - first_output, waits)
 
     cdef int _lower_loop(self, int32_t op, call) except -1:
-        """Lower a While to Enter, Merge, Switch, Exit and NextIteration nodes.
+        """Replace a While op with Enter, Merge, Switch, Exit and NextIteration nodes for each loop variable.
 
-        The nodes of a loop variable take the device of its first value. A resource that the body returns
-        unchanged gets only an Enter and an Exit.
+        These nodes ask for the device of the node that gives the variable its initial value. A resource that
+        the loop's body returns unchanged gets only an Enter and an Exit.
         """
         condition, body = call.functions
         dtypes, inputs = body.argument_types, self._inputs(op)
@@ -289,14 +307,16 @@ cdef class Inliner:
             again = self._borrow(op, "NextIteration", dtypes[at], [values[at]], ASSIGNED)
             first_edge(self.flat, again)[0] = Edge(turn, at)
             first_edge(self.flat, merges[at])[1] = Edge(again, 0)
-        # The first loop variable drives each turn, so it is needed even if nothing reads it.
+        # TensorFlow triggers each iteration from the Switch of the first loop variable that changes, so that
+        # Switch is needed even if nothing reads the variable.
         needed = [test, turn, *[values[at][0] for at in changing[:1]]]
         return self._end(op, first_output, len(dtypes), [(node, CONTROL_PORT) for node in needed])
 
     cdef int32_t _branch(self, int32_t op, str label, function, list edges) except -1:
-        """Add and return the call of one branch, condition or body of the If, Case or While node `op`.
+        """Add a node that calls one function of the If, Case or While node `op`, and return the new node.
 
-        The call has a control edge from `op`, in place of the pivot node with which TensorFlow triggers it.
+        The function is a branch, a loop condition or a loop body. TensorFlow triggers such a call with a
+        control edge from an extra "pivot" node. Here the control edge comes from `op` itself.
         """
         cdef int32_t node = self._make(op, "NoOp", "", [*edges, (op, CONTROL_PORT)])
         self.flat.labels[node] = label
@@ -311,7 +331,10 @@ cdef class Inliner:
         return self.flat.inputs(node)
 
     cdef int32_t _make(self, int32_t call, str op, str dtype, list edges) except -1:
-        """Add a node that TensorFlow makes while it expands a call. The node asks for the call's device."""
+        """Add and return a helper node, such as an Identity, that is needed to inline or lower `call`.
+
+        `edges` are the new node's inputs. It asks for the same device as `call`.
+        """
         cdef FlatNode like = flat_node(self.flat, call)[0]
         form = self.made_form(op, dtype, len(edges) if op == "Merge" else 1)
         cdef int32_t node = add_node(self.flat, like.row, like.call, form, like.device, MADE)
@@ -320,7 +343,10 @@ cdef class Inliner:
         return node
 
     cdef int32_t _borrow(self, int32_t call, str op, str dtype, list edges, uint8_t kept_flags) except -1:
-        """Like `_make`, but the new node asks for the device of its first input."""
+        """Add and return a helper node for inlining or lowering `call`. It asks for its first input's device.
+
+        The new node also copies those flags of its first input that are in `kept_flags`.
+        """
         cdef int32_t node = self._make(call, op, dtype, edges)
         cdef FlatNode* source = flat_node(self.flat, first_edge(self.flat, node).source)
         flat_node(self.flat, node).device = source.device
@@ -331,10 +357,10 @@ cdef class Inliner:
         return add_colocation(self.flat, node, edge[0]) if edge[0] else 0
 
     cdef int _end(self, int32_t call, int32_t first_output, int32_t output_count, list waits) except -1:
-        """Turn an expanded call into a NoOp, and record which nodes now give its outputs.
+        """Turn a newly inlined or lowered call into a NoOp, and record which nodes give its outputs.
 
-        The NoOp depends on `waits` and on the call's control inputs. It stands for all the control nodes and
-        edges that TensorFlow adds round an inlined function.
+        The NoOp's inputs are the edges in `waits` and the call's control inputs. TensorFlow adds several
+        control nodes and edges around an inlined function, and this one NoOp stands in for all of them.
         """
         cdef int32_t form = self.made_form("NoOp", "", 1)
         cdef Edge* edge = first_edge(self.flat, call)
@@ -351,10 +377,11 @@ cdef class Inliner:
         return 0
 
     cdef int _resolve_outside_colocations(self) except -1:
-        """Resolve the colocations that name a node which their own function lacks.
+        """Resolve each colocation in a function that names a node which is not in that function.
 
-        Inlining adds no prefix to such a name, so it may match a node that did not come from inlining. If it
-        matches none, the nodes that mention the name are still colocated with each other.
+        When TensorFlow inlines a function, it prefixes the names of the function's nodes, but leaves such an
+        unknown name as it is. So the name may match a node of the outermost graph. If it matches none, the
+        nodes that mention the name are still colocated with each other.
         """
         cdef Table names = Table()
         cdef Colocation* entry = first_colocation(self.flat)
@@ -382,9 +409,10 @@ cdef class Inliner:
 
 
 cdef dict _part_of(FlatGraph whole, list targets, fed):
-    """Returns the nodes to copy for `targets`, as a dict.
+    """Returns the nodes of `whole` that are needed to run `targets`, as a dict from node to whether it runs.
 
-    A node that must run maps to True. A node that only a path or a colocation mentions maps to False.
+    A node maps to False if it is needed only for its name: a needed node is colocated with it, or was inlined
+    from it. The search stops at the (node, port) outputs in `fed`.
     """
     cdef dict part = {}
     cdef list pending = []

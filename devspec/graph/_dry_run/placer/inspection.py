@@ -1,6 +1,6 @@
-"""Applies the colocation constraints inside a function that returns a resource to the calling graph.
+"""Carries colocation constraints out of a called function, and into the graph that calls it.
 
-This follows `ColocationGraph::AddInspectionConstraints`.
+TensorFlow does this for calls that return a resource, in `ColocationGraph::AddInspectionConstraints`.
 """
 
 from collections import defaultdict
@@ -13,10 +13,13 @@ from devspec.graph._dry_run.program.order import Carries
 def join_through_call(
     graph: PlacedGraph, call: int, users: list[tuple[int, int, int]], inner: PlacedGraph
 ) -> list[Failure]:
-    """Group a call's producers and consumers in the same way as its function groups arguments and results.
+    """Group the nodes around a call in the way that the called function groups its arguments and results.
 
-    `inner` is the called function, with its colocation groups. Each producer and consumer also takes on the
-    constraints of the function's group that it connects to. Returns the failures where those conflict.
+    For example, if the function returns the resource that it takes, then the node that feeds that argument
+    and the nodes that read that result must share a device.
+
+    `inner` is the called function, with its colocation groups. The nodes around the call also take on the
+    constraints of the group in `inner` that they connect to. Returns a failure for each conflict this causes.
     """
     groups, failures = graph.groups, []
     ends = _ends_by_inner_group(graph, call, users, inner)
@@ -39,9 +42,10 @@ def join_through_call(
 def _ends_by_inner_group(
     graph: PlacedGraph, call: int, users: list[tuple[int, int, int]], inner: PlacedGraph
 ) -> dict[int, list[tuple[int, bool]]]:
-    """Returns a call's producers and consumers, by the group of the function that each connects to.
+    """Returns the nodes that feed a call or read its outputs, sorted by the called function's groups.
 
-    Each node is paired with whether it takes a resource from the call.
+    Each key is the root of a colocation group in the function `inner`. Its value lists the nodes of `graph`
+    that connect to an argument or result in that group, as (node, whether it takes a resource from the call).
     """
     ends = defaultdict(list)
     for argument, (source, _) in zip(inner.arguments, graph.flat.inputs(call), strict=False):

@@ -32,7 +32,10 @@ cdef inline bytes _inputs(FlatGraph flat, int32_t node):
 
 
 cdef inline int _carried(FlatGraph flat, int32_t node, const Edge* edge) except -1:
-    """Returns the `Carries` of an input of `node`. A control input or a missing input counts as a value."""
+    """Returns the kind of tensor that an input edge of `node` carries: VALUE, REF, HANDLE or VARIANT.
+
+    A control input or a missing input counts as VALUE, which is an ordinary tensor.
+    """
     cdef Py_ssize_t at = edge - first_edge(flat, node)
     cdef bytes inputs = _inputs(flat, node)
     if at >= len(inputs) or edge.port == CONTROL_PORT or not is_present(flat, edge.source):
@@ -41,7 +44,10 @@ cdef inline int _carried(FlatGraph flat, int32_t node, const Edge* edge) except 
 
 
 def join_edges(ColocationGroups groups not None):
-    """Join the ends of each edge that carries a ref, a resource or a dataset. Back edges come last."""
+    """Put both ends of an edge in one colocation group, if the edge carries a ref, a resource or a dataset.
+
+    Edges whose source was created after their consumer, such as the back edge of a loop, are handled last.
+    """
     cdef FlatGraph flat = groups.flat
     cdef Edge* edge
     cdef int32_t node
@@ -94,10 +100,10 @@ cdef inline int _join_colocated(
 
 
 def keep_on_host(ColocationGroups groups not None, is_host_type):
-    """Restrict to the CPU each group that takes a variant tensor which only host memory can hold.
+    """Restrict a colocation group to the CPU if a member takes a variant that must stay in host memory.
 
-    `is_host_type` says whether a serialized `experimental_type` is such a type. Returns the nodes that
-    caused a group to be restricted.
+    A dataset is such a variant. `is_host_type` takes a node's serialized `experimental_type` field, and says
+    whether the node outputs one. Returns the nodes that caused a group to be restricted.
     """
     cdef FlatGraph flat = groups.flat
     cdef PairCache on_host = <PairCache?>groups.constraint_table.on_host
@@ -128,7 +134,7 @@ cdef bint _forwards_host_output(FlatGraph flat, int32_t node, is_host_type) exce
 cdef bint _has_host_output(FlatGraph flat, int32_t node, is_host_type) except -1:
     cdef int32_t row = flat_node(flat, node).row
     cdef Detail* detail = first_detail(flat.table, row)
-    if flat_node(flat, node).flags & (MADE | EXPANDED):  # the table's entry is for the original node
+    if flat_node(flat, node).flags & (MADE | EXPANDED):  # the file has no type for a generated node
         return traits_of(flat, node) & HOST_OUTPUT != 0
     while detail < first_detail(flat.table, row + 1):
         if detail.role == FULL_TYPE:
@@ -166,10 +172,11 @@ cdef dict _lists_upstream(FlatGraph flat, list takers):
 
 
 cdef bint _takes_host_list(FlatGraph flat, int32_t node, dict lists) except -1:
-    """Whether a node takes a TensorList that only host memory can hold.
+    """Returns whether a node takes a TensorList that only host memory can hold, such as a list of strings.
 
-    `lists` comes from `_lists_upstream`. If it shows both a host list and another list upstream, this finds
-    the one that TensorFlow's search would settle on, and saves that answer in `lists`.
+    `lists` is the result of `_lists_upstream`: the kinds of list that are upstream of each node. If a node
+    has both kinds upstream, TensorFlow's answer depends on the order of its search. That search is then
+    repeated here, and its answer is saved in `lists`.
     """
     cdef list chain = []
     while lists.get(node) == ANY_LIST:
@@ -184,9 +191,11 @@ cdef bint _takes_host_list(FlatGraph flat, int32_t node, dict lists) except -1:
 
 
 cdef int _last_list_met(FlatGraph flat, int32_t node) except -1:
-    """Returns the trait of the last TensorList op that TensorFlow's search upstream from a node meets.
+    """Returns the kind of TensorList that TensorFlow thinks a node takes: HOST_LIST, OTHER_LIST or 0 (none).
 
-    That search is depth first, and follows no new edge once it has met a list.
+    TensorFlow searches depth first through the node's variant inputs. Once it meets a TensorList op, it
+    follows no more edges, but still visits the nodes that are on its stack. The last such op that it visits
+    decides.
     """
     cdef list stack = [node]
     cdef set seen = set()

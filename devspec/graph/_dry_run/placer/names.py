@@ -1,4 +1,7 @@
-"""Numbers the device names of flat graphs: the names in the file, and the names made by inlining."""
+"""Gives each device name an integer, by which the placer's Cython code refers to it.
+
+This covers the names in the model's file, and the new names that inlining makes by merging them.
+"""
 
 from collections.abc import Container
 
@@ -12,9 +15,10 @@ ANY = ParsedName()
 
 
 class Names:
-    """The device names of one trial. Native code knows a name by its index in `texts`.
+    """The device names that one dry run uses. The "number" of a name is its index in the list `texts`.
 
-    `texts` starts with the names of the node table. The names in `ignored` are treated as unset.
+    `texts` starts with the names in the model's node table, and grows as new names are derived from them. The
+    names in `ignored` are treated as unset.
     """
 
     def __init__(self, texts: list[str], target: Target, has_meshes: bool, ignored: Container[str]) -> None:
@@ -24,27 +28,34 @@ class Names:
 
     @property
     def merge(self) -> PairCache:
-        """A cache that merges a call's device name with the device name of a node in its function."""
+        """A cached function `(call's device, node's device) -> the node's device once the call is inlined`.
+
+        The call's device fills in the fields that the node's lacks. All three are indexes in `texts`.
+        """
         return PairCache(self._merge)
 
     @property
     def respell(self) -> PairCache:
-        """A cache that maps a name to the same name as `tf.DeviceSpec` spells it."""
+        """A cached function that respells a name as `tf.DeviceSpec` does: `/gpu:0` becomes `/device:GPU:0`.
+
+        It takes and returns indexes in `texts`.
+        """
         return PairCache(lambda number, _: self._respell(number))
 
     @property
     def full_name(self) -> PairCache:
-        """A cache that maps a device's index in the target to the number of its full name."""
+        """A cache that maps a device's index in `Target.by_preference` to its name's index in `texts`."""
         return PairCache(lambda position, _: self.of_position(position))
 
     def of_position(self, position: int) -> int:
         return 0 if position < 0 else self._new(self._target.names[position], ())
 
     def _new(self, text: str, parts: tuple[int, ...]) -> int:
-        """Returns the number for the device name `text`, which was derived from the names numbered `parts`.
+        """Returns the index in `texts` of the derived device name `text`, adding the name if it is new.
 
-        The same text gets another number if it is derived from other names, so that an error message can
-        quote the names in the file that really caused it.
+        `parts` are the indexes of the names that it was derived from. Equal texts with different `parts` get
+        separate indexes, so that an error message can quote the names in the file that a node's device came
+        from.
         """
         key = text, parts
         if key not in self._numbers:
@@ -68,7 +79,11 @@ class Names:
         return ANY if is_ignored else parse_or_none(self.texts[number])
 
     def request(self, number: int) -> ParsedName | None:
-        """Returns what a name asks of the target's real devices, or None if the name is malformed."""
+        """Returns the parsed form of the name `texts[number]`, or None if the name is malformed.
+
+        A virtual device type, such as COMPOSITE, matches no real device. For such a name, only the job,
+        replica and task are returned.
+        """
         wanted = self._parsed(number)
         return address(wanted) if wanted and has_virtual_type(wanted, self._has_meshes) else wanted
 
@@ -81,7 +96,8 @@ class Names:
             return own if node is None else outer
         if node is None or (merged := overlay(call, node)) == node:
             return own
-        # Record a source name only if it adds a field, so that `parts` stays short however deep calls nest.
+        # `parts` lists the names in the file that the merged name comes from. A name that contributes no
+        # field is left out, so that the list stays short however deeply calls nest.
         parts, given = [], ANY
         for part in (*self._parts_of(own), *self._parts_of(outer)):
             if (more := overlay(self._parsed(part) or ANY, given)) != given:

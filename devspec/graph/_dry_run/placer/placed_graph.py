@@ -19,7 +19,7 @@ class PlacedGraph:
     """
 
     assignment: Assignment
-    """The device of each node. A function that was only inspected for its groups lacks this attribute."""
+    """The device of each node. It is not set if only the graph's colocation groups were worked out."""
 
     def __init__(
         self,
@@ -33,7 +33,10 @@ class PlacedGraph:
         self.has_failed = False
         """Whether this graph, or a function that it calls, has a failure."""
         self.is_reimported = False
-        """Whether this repeats a session's run, with the device names that Python's importer would give."""
+        """Whether this graph is a second placement of a session's run, as if Python had imported the graph.
+
+        Python's importer ignores the device of a node that has a `_class`, so nodes may land elsewhere.
+        """
         self.task = ANY
         """The task whose devices the graph may use, or `ANY` if it may use every device."""
         self.passages: list[Passage] = []
@@ -67,7 +70,7 @@ class PlacedNode(NamedTuple):
 
     @property
     def device(self) -> int:
-        """The number in `Names` of the device name that the node asks for."""
+        """The device name that the node asks for, as an index in `Names.texts`."""
         return self.graph.flat.device(self.number)
 
     @property
@@ -83,7 +86,7 @@ class PlacedNode(NamedTuple):
         return self.graph.constraint_table.by_number[self.graph.groups.constraints(self.number)]
 
     def call(self) -> "PlacedNode | None":
-        """Returns the call whose inlining brought this node in, or None if the node was not inlined."""
+        """Returns the call node that this node was inlined from, or None if this node was not inlined."""
         number = self.graph.flat.call(self.number)
         return PlacedNode(self.graph, number) if number else None
 
@@ -93,7 +96,7 @@ class PlacedNode(NamedTuple):
         ]
 
     def path(self) -> str:
-        """Returns the node's name, after the names of the calls that lead to it from the entry point."""
+        """Returns the node's name prefixed with the calls that lead to it, such as `outer/inner/MatMul`."""
         names, node = [], self
         while True:
             names.append(node.graph.flat.path(node.number))
@@ -103,10 +106,10 @@ class PlacedNode(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """A record that constraints passed out of a function to its caller.
+    """A record that a colocation group inside a called function restricted the device of a group outside it.
 
-    `outer` is a node of the calling graph, and `inner` is a node of the function that `call` calls.
-    The colocation group of `outer` took on the constraints of the group of `inner`.
+    `call` is the calling node, and `inner` is a node of the group inside the function. `outer` is a node of
+    the calling graph, whose group took on the constraints of the group of `inner`.
     """
 
     outer: int

@@ -1,4 +1,4 @@
-"""The placer: it builds flat graphs of one model, and gives each node of them a device."""
+"""Defines `Placer`, which gives each node of a model's graphs a device, as TensorFlow's placer would."""
 
 from collections.abc import Container
 from typing import NamedTuple
@@ -23,7 +23,11 @@ from devspec.graph._dry_run.setting import Target
 
 
 class Invocation(NamedTuple):
-    """An entry point of the model, with how it is run: by Python or a session, and softly or strictly."""
+    """An entry point of the model, such as a signature, and how it is run.
+
+    `by_python` is true if Python's loader runs it, and false if a session does. `soft` is true if soft device
+    placement is on.
+    """
 
     entry: EntryPoint
     by_python: bool
@@ -31,9 +35,9 @@ class Invocation(NamedTuple):
 
 
 class Body(NamedTuple):
-    """A function as a flat graph that can still grow, with the nodes of its arguments and results.
+    """The graph of one function before its calls are inlined, like TensorFlow's `FunctionBody`.
 
-    TensorFlow's counterpart is `FunctionBody`.
+    The graph is `inliner.flat`. `arguments` and `results` are the numbers of its `_Arg` and `_Retval` nodes.
     """
 
     inliner: Inliner
@@ -53,7 +57,7 @@ class Placer:
         self.names = Names(structure.table.device_names(), target, bool(structure.names.meshes), ignored)
         self.budget = Budget(structure)
         self.graphs: list[PlacedGraph] = []
-        """The graphs that have been given to `keep`."""
+        """The placed graphs that count towards the result. `place` does not add a graph here: `keep` does."""
         self.failures: list[Failure] = []
         self._constraint_tables: dict[tuple[bool, bool], ConstraintTable] = {}
         self._inspected: dict[tuple[int, bool, ConstraintTable], PlacedGraph | None] = {}
@@ -73,9 +77,10 @@ class Placer:
         return Inliner(self.structure, self.names, self.budget, by_python)
 
     def body(self, function: Function, by_python: bool, only_device: int = 0) -> Body:
-        """Returns a new flat graph that has the nodes of a function.
+        """Returns a `Body`: a new graph that holds a copy of a function's nodes.
 
-        If `only_device` is given, every node asks for that device instead of its own.
+        If `only_device` (an index in `Names.texts`) is given, every node asks for that device instead of its
+        own.
         """
         inliner = self.inliner(by_python)
         inliner.add_scope(function.scope, only_device)
@@ -105,8 +110,8 @@ class Placer:
     ) -> tuple[PlacedGraph, list[Failure]]:
         """Give each node a device, and return the placed graph with its failures.
 
-        They are not added to `self.graphs` and `self.failures` until they are passed to `keep`. The device
-        `target.by_preference[preferred]` is tried first. Only the devices of `task` are considered.
+        The results are not recorded in `self.graphs` and `self.failures`: pass them to `keep` for that. The
+        device `target.by_preference[preferred]` is tried first. Only the devices of `task` are considered.
         """
         graph = PlacedGraph(flat, constraint_table, invocation.entry, caller)
         graph.task = task
@@ -127,7 +132,7 @@ class Placer:
         return graph
 
     def fail(self, kind: FailureKind, first: PlacedNode, second: PlacedNode | None = None) -> None:
-        """Add a failure that shows only once a placed graph runs."""
+        """Record a failure that TensorFlow would raise when it runs a graph, not when it places it."""
         self.budget.spend_on_failures(1)
         self.failures.append(Failure(kind, first, second or first))
         first.graph.has_failed = True
@@ -162,9 +167,12 @@ class Placer:
     def _inspect(
         self, function: Function, call: PlacedNode, invocation: Invocation
     ) -> Recursion[PlacedGraph | None]:
-        """Returns the groups of a function on its own, as `InspectingPlacer` finds them.
+        """Returns a called function's graph, with its colocation groups worked out but no devices chosen.
 
-        The answer is None for a function that is being inspected already, because it calls itself.
+        When a call returns a resource, TensorFlow's `InspectingPlacer` looks inside the function in this way,
+        to learn which of its arguments and results must share a device.
+
+        Returns None if the function is recursive, so that it is reached again during its own inspection.
         """
         constraint_table = call.graph.constraint_table
         key = function.scope, invocation.by_python, constraint_table
