@@ -133,8 +133,7 @@ class Verdict:
         """
         model = self._model
         if tags is not None and not _commands.can_list(tags):
-            # The user selected these tags, so a command without `--tags` would change too many meta graphs.
-            if model.all_tag_sets is not None:
+            if model.all_tag_sets is not None:  # the user selected only some of the file's meta graphs
                 return ""
             tags = None
         # `fix` cannot rewrite an event file or an archive. In that case no path is passed, and the command

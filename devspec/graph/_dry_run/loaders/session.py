@@ -30,7 +30,7 @@ class Session:
         self.outcomes: dict[EntryPoint, PlacedGraph | None] = {}
         """The placed graph of each run, or None if the load failed before that run was placed."""
         self._first_makers: dict[str, PlacedNode] = {}
-        """Maps the full name of each node that creates a resource to that node in the first run to use it."""
+        """Where each node that creates a resource was first placed. The key is the node's full name."""
 
     def load_and_run(self, runs: _Runs) -> None:
         """Place the top-level graph, and then each of `runs`. With no runs, the whole graph is run."""

@@ -1,7 +1,8 @@
-"""The groups of nodes that must share a device: union-find over a flat graph.
+"""Finds the groups of nodes that must share a device, by union-find, in a graph whose calls are inlined.
 
-`constraint_table` numbers the constraints of groups, and says whether two groups can be joined. When a
-required join fails, the failure is recorded and the groups stay apart, so that later faults are found too.
+Each group has constraints on its device. It holds them as an index into a `ConstraintTable`, which also says
+whether two groups can be joined. When a required join fails, the failure is recorded and the groups stay
+apart, so that later faults are found too.
 """
 
 cimport cython
