@@ -25,7 +25,7 @@ _PACKAGES = {
     "tensorflow-text": (
         "TFText>* Sentencepiece* *TokenizeWithOffsets* *TokenizerWithOffsets CaseFoldUTF8 NormalizeUTF8* "
         "RegexSplitWithOffsets FindSourceOffsets ConstrainedSequence SentenceFragments* "
-        "MaxSpanningTree RougeL"
+        "MaxSpanningTree RougeL FastBertNormalize"
     ),
     "Horovod": "Horovod*",
     "TensorFlow Decision Forests": "SimpleML*",
