@@ -1,9 +1,13 @@
 """Unknown ops, ops that need Python, and broken graphs. Real runs settled where each counts."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from devspec import graph
-from testkit.text_nodes import call, function, number, op, saved_model, text
+from devspec.graph._dry_run.diagnose.foreign_ops import _PACKAGES
+from testkit.text_nodes import call, function, number, op, read, saved_model, text, variable
 from testkit.wire import field
 from testkit.wire import function as binary_function
 from testkit.wire import node as binary_node
@@ -211,3 +215,63 @@ def test_binary_node_lacks_an_attribute():
     data = binary_saved_model(binary_node("a", op="Placeholder") + inner + field(4, b"\x08\x01"))
     assert [problem.count for problem in problems(data)] == [1]
     assert [problem.count for problem in problems(data, loader="python")] == [2]
+
+
+def test_manual_declares_the_ops_that_tf_serving_has():
+    manual = (Path(__file__).parents[2] / "docs/loaders.md").read_text(encoding="utf-8")
+    declared = re.findall(r"--custom-op '?([^'\s]+)", manual)
+    patterns = f"{_PACKAGES['tensorflow-text']} {_PACKAGES['TensorFlow Decision Forests']}".split()
+    data = text(*(op(f"n{at}", pattern.replace("*", "X")) for at, pattern in enumerate(patterns)))
+    assert problems(data)
+    assert problems(data, custom_ops=declared) == []
+
+
+@pytest.mark.parametrize(
+    ("user", "loaders"),
+    [
+        (op("b", "Neg", "p", T="FLOAT"), BOTH),
+        (op("b", "Size", "p", T="FLOAT"), BOTH),
+        (calling("b", "f", "p") + of_floats("f", NEGATION, result="n:y:0"), BOTH),
+        (calling("b", "f", "p") + of_floats("f", number("c"), result="c:output:0"), PYTHON),
+        (op("b", "Neg", "x", T="FLOAT"), NEITHER),
+    ],
+)
+def test_placeholder_that_the_signature_does_not_feed(user, loaders):
+    data = saved_model(X, op("p", "Placeholder", dtype="FLOAT"), user, serve="b")
+    assert failing_loaders(data) == loaders
+
+
+def test_table_without_an_init_op():
+    def looking_up(maker):
+        table = op("t", maker, key_dtype="INT64", value_dtype="FLOAT")
+        find = op("b", "LookupTableFindV2", "t k x", Tin="INT64", Tout="FLOAT")
+        return saved_model(X, op("k", "Const", dtype="INT64"), table, find, serve="b")
+
+    [problem] = problems(looking_up("HashTableV2"))
+    assert "has no init op" in problem.message
+    assert problems(looking_up("MutableHashTableV2")) == []
+
+
+def test_variable_without_a_saver(tmp_path):
+    for fetched, count in (("b", 1), ("x", 0)):
+        data = saved_model(X, variable("v"), read("b", "v"), serve=fetched)
+        (tmp_path / "saved_model.pbtxt").write_bytes(data)
+        assert ["has no `saver_def`" in it.message for it in problems(tmp_path)] == [True] * count
+
+
+def test_saver_without_a_restore_op():
+    [problem] = problems(saved_model(X, Y, serve="y").removesuffix(b"}\n") + b"saver_def { } }")
+    assert "names no restore op" in problem.message
+
+
+@pytest.mark.parametrize(("copy", "loaders"), [(of_floats("f"), PYTHON), (of_floats("f", NEGATION), BOTH)])
+def test_two_functions_with_one_name(copy, loaders):
+    assert failing_loaders(saved_model(X, Y, of_floats("f"), copy, serve="y")) == loaders
+
+
+@pytest.mark.parametrize(("result", "kind"), [("x", "unused_name"), ("n:y:0", "runs_elsewhere")])
+def test_note_tells_dead_code_from_a_node_that_runs_elsewhere(result, kind):
+    body = of_floats("f", op("n", "Neg", "x", "/gpu:0", T="FLOAT"), result=result)
+    found = problems(saved_model(X, calling("b", "f"), body, serve="b"), soft=True)
+    assert found == []
+    assert found.note_kinds == [kind]

@@ -106,17 +106,26 @@ def export_reading(tf, folder, source):
         def look_up(table):
             return table.lookup(tf.constant("a"))
 
+        def look_up_mutable():
+            handle = tf.raw_ops.MutableHashTableV2(key_dtype=tf.string, value_dtype=tf.float32)
+            return tf.raw_ops.LookupTableFindV2(table_handle=handle, keys="a", default_value=0.0)
+
+        def static_table():
+            return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 0.0)
+
+        def in_untaken_branch(read, source):
+            return tf.cond(v1.placeholder_with_default(False, []), lambda: read(source), lambda: 1.0)
+
         sources = {
             "placeholder": lambda: spare,
             "placeholder's zeros": lambda: tf.raw_ops.ZerosLike(x=spare),
             "placeholder's size": lambda: tf.cast(tf.raw_ops.Size(input=spare), tf.float32),
             "default": lambda: v1.placeholder_with_default(1.0, []),
-            "table": lambda: look_up(
-                tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 0.0)
-            ),
-            "mutable table": lambda: look_up(
-                tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, 0.0)
-            ),
+            "table": lambda: look_up(static_table()),
+            "mutable table": lambda: look_up_mutable() + tf.cast(static_table().size(), tf.float32),
+            "table in a branch": lambda: in_untaken_branch(look_up, static_table()),
+            "variable in a branch": lambda: in_untaken_branch(tf.identity, tf.Variable(1.0)),
+            "unused argument": lambda: tf.function(lambda it, _: it + 1, autograph=False)(x, spare),
             "variable": lambda: v1.get_variable("w", initializer=1.0),
             "assigned variable": lambda: v1.get_variable("w", initializer=1.0).assign(2.0),
         }
@@ -146,6 +155,9 @@ def assert_agrees_after(change, tf, folder):
         "default",
         "table",
         "mutable table",
+        "table in a branch",
+        "variable in a branch",
+        "unused argument",
         "variable",
         "assigned variable",
     ],

@@ -8,14 +8,17 @@ from devspec.graph._dry_run.diagnose.reach import Reach
 from devspec.graph._dry_run.diagnose.wording import entry_name
 from devspec.graph._dry_run.loaders.loading import try_out
 from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._dry_run.placer.flat import Flag
+from devspec.graph._dry_run.placer.placed_graph import PlacedGraph
 from devspec.graph._dry_run.program import kernels
 from devspec.graph._dry_run.program.entries import EntryPoint
+from devspec.graph._dry_run.program.forms import CALLS
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
 from devspec.graph._model.places import location_of
-from devspec.graph._model.table import TOP_LEVEL, NodeTable
+from devspec.graph._model.table import TOP_LEVEL
 
-_SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+_MAY_SKIP_INPUTS = frozenset({"Merge", "RefMerge", "If", "StatelessIf", "Case", "StatelessCase", *CALLS})
 
 
 class _State(NamedTuple):
@@ -36,7 +39,14 @@ class _State(NamedTuple):
 _VARIABLES = _State(
     EntryPoint("restore"),
     makers={"Variable", "VariableV2", "VarHandleOp"},
-    readers={"Variable", "VariableV2", "ReadVariableOp", "ResourceGather", "ResourceGatherNd"},
+    readers={
+        "Variable",
+        "VariableV2",
+        "ReadVariableOp",
+        "ResourceGather",
+        "ResourceGatherNd",
+        "VariableShape",
+    },
     fillers={"Assign", "AssignVariableOp", "IsVariableInitialized", "VarIsInitializedOp"},
     complaint=(
         "reads a variable, but the model has no `saver_def`, so TF Serving and the C API restore none. "
@@ -51,6 +61,8 @@ _TABLES = _State(
         *("InitializeTable", "InitializeTableV2", "InitializeTableFromDataset"),
         *("InitializeTableFromTextFile", "InitializeTableFromTextFileV2"),
         *("LookupTableImport", "LookupTableImportV2"),
+        *("MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable"),
+        *("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"),
     },
     complaint=(
         "reads a table, but the model has no init op, so a session's loader initializes none. "
@@ -95,20 +107,57 @@ def _unfed_placeholders(trial: Trial) -> Iterator[Fault]:
         if graph is None:
             continue
         fed = {node for node, _ in signatures[name].feeds}
-        for row in map(graph.flat.row, graph.flat.having(forms)):
-            if table.scope(row) == TOP_LEVEL and table.name(row) not in fed and _always_runs(table, row):
-                what = f"is a placeholder that {entry_name(graph.entry)} needs, but has no input for"
-                yield Fault("placeholder", row, f"The {location_of(table, row)} {what}.")
+        rows = {node: graph.flat.row(node) for node in graph.flat.having(forms)}
+        unfed = {
+            node for node, row in rows.items() if table.scope(row) == TOP_LEVEL and table.name(row) not in fed
+        }
+        # Python's loader refuses the signature before Grappler can remove a node from it.
+        if unfed and trial.setting.loader == "session":
+            unfed &= _needed_nodes(trial.structure, graph)
+        for row in sorted(rows[node] for node in unfed):
+            what = f"is a placeholder that {entry_name(graph.entry)} needs, but has no input for"
+            yield Fault("placeholder", row, f"The {location_of(table, row)} {what}.")
 
 
-def _always_runs(table: NodeTable, row: int) -> bool:
-    """Returns whether a placeholder that a signature depends on is sure to run, and so must be fed.
+def _needed_nodes(structure: Structure, graph: PlacedGraph) -> set[int]:
+    """Returns the nodes whose values a signature needs, whichever branches are taken.
 
-    A placeholder with a control input may be in a `tf.cond` branch that is not taken. One that feeds an op
-    such as Shape may be removed when Grappler replaces that op with a constant.
+    It leaves out what Grappler may remove: control inputs, and the unused inputs of an IdentityN or a call.
     """
-    users = table.users([row]).get(row, ())
-    return not table.inputs(row) and not any(table.op(user) in _SHAPE_OPS for user in users)
+    flat, pending = graph.flat, list(_fetched_outputs(structure, graph))
+    seen = set()
+    while pending:
+        node, port = pending.pop()
+        form = flat.form(node)
+        output = node, port if form.name == "IdentityN" else 0
+        if not node or output in seen:
+            continue
+        seen.add(output)
+        if form.name == "IdentityN":
+            pending += flat.inputs(node)[port : port + 1]
+        elif not form.is_function and form.name not in _MAY_SKIP_INPUTS:
+            pending += flat.inputs(node)
+    return {node for node, _ in seen}
+
+
+def _fetched_outputs(structure: Structure, graph: PlacedGraph) -> Iterator[tuple[int, int]]:
+    """Yields the node and port of each output of a signature. For an inlined call, that is its result."""
+    flat, table, fetches = graph.flat, structure.table, structure.entries.signatures[graph.entry.name].fetches
+    rows = table.rows_named(name for name, _ in fetches)
+    nodes = flat.outermost(set(rows.values()))
+    results: dict[int, list[int]] = {
+        row: [] for row, node in nodes.items() if flat.flags(node) & Flag.EXPANDED and table.op(row) in CALLS
+    }
+    # Inlining makes an Identity for each argument and each result. Only an argument's borrows its device.
+    for node in range(1, len(flat)) if results else ():
+        if flat.row(node) in results and flat.flags(node) & (Flag.MADE | Flag.BORROWS) == Flag.MADE:
+            results[flat.row(node)].append(node)
+    for name, port in fetches:
+        row = rows.get(name, 0)
+        if row in results:
+            yield from ((result, 0) for result in results[row][port : port + 1])
+        elif row in nodes:
+            yield nodes[row], port
 
 
 def _unfilled(state: _State, trial: Trial) -> Iterator[Fault]:
@@ -123,5 +172,7 @@ def _unfilled(state: _State, trial: Trial) -> Iterator[Fault]:
     ops = {form.name for form in structure.forms if form.name and not form.is_function}
     custom_ops = {name for name in ops if not kernels.recorded_op(name)}
     if not reach.run(table.rows_of_ops(state.fillers | custom_ops)):
-        for row in sorted(reach.run(table.rows_of_ops(state.readers))):
+        graphs = filter(None, trial.signatures.values())
+        needed = {graph.flat.row(node) for graph in graphs for node in _needed_nodes(structure, graph)}
+        for row in sorted(needed & reach.run(table.rows_of_ops(state.readers))):
             yield Fault(state.filled_by.kind, row, f"The {location_of(table, row)} {state.complaint}")
