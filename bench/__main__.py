@@ -1,88 +1,100 @@
 """Run the races, print a table of ratios and save it as JSON.
 
-Exit status 1 means a missed floor, or with --compare a regression.
+The exit status is 1 for a missed floor under --floors, and under --compare for a regression,
+a lost row, or a run that did not finish.
 """
 
 import argparse
 import compileall
-import importlib.metadata
-import json
-import os
-import platform
-from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 
-import devspec
-from bench import chart, compare, results
-from bench.race import Bound, Race
+import devspec.graph
+from bench import chart, compare, results, saved, worker
 from bench.races import GROUPS, own
 from testkit import inputs
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="run the headline rows, in under a minute")
     parser.add_argument("--only", nargs="+", choices=GROUPS, help="the groups to run (default: all)")
-    parser.add_argument("--names", type=Path, metavar="FILE", help="race on your own names, one a line")
-    parser.add_argument(
-        "--graph", type=Path, metavar="MODEL", help="race on your own model, or a folder of them"
-    )
+    parser.add_argument("--names", metavar="FILE", help="race on your own names, one a line")
+    parser.add_argument("--graph", metavar="MODEL", help="race on your own model, or a folder of them")
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="take the median of N runs")
+    parser.add_argument(
+        "--floors", action="store_true", help="judge each row by devspec's own floor or bound"
+    )
     parser.add_argument("--save", type=Path, default=Path("build/bench.json"), metavar="FILE")
     parser.add_argument("--compare", nargs=2, type=Path, metavar=("OLD", "NEW"), help="compare saved runs")
-    parser.add_argument("--tolerance", type=float, default=0.25, help="the loss that is a regression")
+    parser.add_argument(
+        "--tolerance", type=float, default=0.15, help="the least loss that counts (default: 0.15)"
+    )
     parser.add_argument("--chart", nargs=2, type=Path, metavar=("RUN", "SVG"), help="draw a saved run")
     arguments = parser.parse_args()
     try:
+        _refuse_bad_options(arguments)
         if arguments.compare:
-            old, new = map(_load, arguments.compare)
+            old, new = map(saved.load, arguments.compare)
             return int(compare.report(old, new, arguments.tolerance))
         if arguments.chart:
-            arguments.chart[1].write_text(chart.svg(_load(arguments.chart[0])))
+            arguments.chart[1].write_text(chart.svg(saved.load(arguments.chart[0]).rows))
             return 0
-        entries: list[Iterable[Race | Bound]] = [GROUPS[group]() for group in arguments.only or ()]
-        entries += [list(own.names(arguments.names))] if arguments.names else []
-        entries += [list(own.models(arguments.graph))] if arguments.graph else []
-        chosen = chain.from_iterable(entries or [group() for group in GROUPS.values()])
-        return _run(chosen, max(1, arguments.runs), arguments.save)
-    except (ValueError, OSError) as error:
+        return _run(_chosen(arguments), arguments.runs, arguments.save, arguments.floors)
+    except OSError as error:
+        parser.exit(2, f"bench: {error.filename or 'error'}: {error.strerror}\n")
+    except ValueError as error:
         parser.exit(2, f"bench: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130, f"bench: stopped. The rows that had finished are in {arguments.save}\n")
 
 
-def _run(entries: Iterable[Race | Bound], runs: int, file: Path) -> int:
+def _refuse_bad_options(arguments: argparse.Namespace) -> None:
+    """Each of these would give a gate that cannot fail."""
+    is_floorless = arguments.quick or arguments.names is not None or arguments.graph is not None
+    if not 0 <= arguments.tolerance < 0.5:
+        raise ValueError("--tolerance is a share, from 0 to under 0.5")
+    if arguments.runs < 1:
+        raise ValueError("--runs must be 1 or more")
+    if (arguments.compare or arguments.chart) and (is_floorless or arguments.only or arguments.floors):
+        raise ValueError("--compare and --chart read saved runs, and run nothing. Run and --save first")
+    if arguments.floors and is_floorless and not arguments.only:
+        raise ValueError("the rows of --quick, --names and --graph have no floors. Use --compare")
+
+
+def _chosen(arguments: argparse.Namespace) -> list[worker.Group]:
+    """Returns the groups to run. A user's own input is looked at now, so that a bad one fails at once."""
+    groups = [worker.Group(name) for name in arguments.only or ()]
+    if arguments.quick:
+        groups.insert(0, worker.Group("quick"))
+    if arguments.names is not None:
+        if left_out := own.read_names(arguments.names).left_out:
+            print(f"{left_out}\n")
+        groups.append(worker.Group("names", arguments.names))
+    if arguments.graph is not None:
+        for model in own.find_models(arguments.graph):
+            devspec.graph.check(model)
+        groups.append(worker.Group("models", arguments.graph))
+    return groups or [worker.Group(name) for name in GROUPS]
+
+
+def _run(groups: list[worker.Group], runs: int, file: Path, judges: bool) -> int:
     if not inputs.HAS_TENSORFLOW:
         print("TensorFlow is not installed, so its rows are left out.\n")
     compileall.compile_dir(devspec.__path__[0], quiet=1)  # as pip does; the start-up rows depend on it
-    print(results.RACE_HEADER)
-    rows = []
-    for row in (row for entry in entries for row in results.measure(entry, runs)):
-        rows.append(row)
-        if "limit" not in row:
-            print(results.table_line(row), flush=True)
-    if bounds := [results.table_line(row) for row in rows if "limit" in row]:
-        print("", results.BOUND_HEADER, *bounds, sep="\n")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps({"setting": _setting(), "rows": rows}, indent=1) + "\n")
+    table, record = results.Table(judges), saved.Record(file)
+    for group in groups:
+        for run in range(1, runs + 1):
+            for row in worker.rows_of(group, checks_answers=run == 1):
+                median = record.add(row)
+                if run == runs:
+                    table.add(median)
+        table.end_group()
+    table.end()
+    if not record.rows():
+        raise ValueError("no row could be run")
+    record.save(is_finished=True)
     print(f"\nSaved to {file}")
-    return int(any(map(results.misses_floor, rows)))
-
-
-def _load(file: Path) -> list[results.Row]:
-    try:
-        return list(json.loads(file.read_bytes())["rows"])
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{file} is not a saved run") from None
-
-
-def _setting() -> dict[str, object]:
-    wanted = {"devspec-core", "pandas", "polars", "pyarrow", "tensorflow", "tensorflow-cpu"}
-    installed = {found.name.replace("_", "-"): found.version for found in importlib.metadata.distributions()}
-    return {
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        "cpus": os.cpu_count(),
-        "packages": {name: installed[name] for name in sorted(wanted & installed.keys())},
-    }
+    return int(judges and any(map(results.misses_floor, record.rows())))
 
 
 if __name__ == "__main__":

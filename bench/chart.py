@@ -3,13 +3,14 @@
 import math
 from html import escape
 
-from bench.results import Row
+from bench.results import SUMMARIZED_GROUP, Row
 
 _LEFT, _DECADE, _LINE, _TOP = 300, 110, 26, 44
 
 
 def svg(rows: list[Row]) -> str:
-    shown = [row for row in rows if row.get("floor") and "tensorflow" in row["against"].lower()]
+    rivalled = [row for row in rows if "tensorflow" in row.get("against", "").lower()]
+    shown = [row for row in rivalled if row.get("floor") and row.get("group") != SUMMARIZED_GROUP] or rivalled
     if not shown:
         raise ValueError("the run has no row against TensorFlow to draw")
     bottom, width = _TOP + _LINE * len(shown), _LEFT + 4 * _DECADE + 30

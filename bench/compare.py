@@ -1,28 +1,100 @@
 """Compares two saved runs. It goes by ratios where it can, because those carry over between machines."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
+from typing import NamedTuple
 
-from bench.results import Row
+from bench.results import SUMMARIZED_GROUP, Key, Row, figure_of, figure_text, key_of, spread_of
+from bench.saved import Run
+
+_RETIRED: set[Key] = {
+    ("make_merged_spec", "TensorFlow"),
+    ("make_merged_spec", None),
+    ("canonical_name, cached, fresh strings", "lru_cache"),
+    ("Binary GraphDef, 100,000 nodes of a network", "one copy of the bytes"),
+    ("Binary GraphDef, 100,000 distinct names", "one copy of the bytes"),
+    ("devspec clear, 1 MB .meta, whole process", "a TensorFlow script"),
+    ("devspec clear, 1 MB .meta, whole process", None),
+    ("check -r, 300 models", "check once for each"),
+    ("place, 100,000 nodes of a network", "TensorFlow's C++"),
+    ("place, 100,000 nodes of a network", None),
+    ("fix, 200,000 nodes", "TensorFlow"),
+    ("fix, 200,000 nodes", None),
+    ("pandas column, all distinct", "factorize, map, take"),
+    ("polars column, all distinct", "replace_strict"),
+}
+"""Rows that the saved runs of earlier releases have, and that no run makes now. They are not lost."""
+_LINE = "| {:<76} | {:>9} | {:>9} | {:>7} | {:>11} |"
 
 
-def _speed(row: Row) -> float:
-    """A figure that is higher for a better result."""
-    return float(row["ratio"] if "ratio" in row else 1 / max(row.get("seconds") or row["value"], 1e-12))
+class Change(NamedTuple):
+    """One row in two runs."""
+
+    old: Row
+    new: Row
+
+    @property
+    def gain(self) -> float:
+        """How much better the row has become: -0.5 is half as good."""
+        return _speed(self.new, figure_of(self.new)) / _speed(self.old, figure_of(self.old)) - 1
+
+    def is_regression(self, tolerance: float) -> bool:
+        """Whether even the best new run is worse than the worst old one by more than `tolerance`.
+
+        A row of one run has measured no spread, so the tolerance is then doubled.
+        """
+        if min(len(row["runs"]) for row in self) == 1:
+            tolerance *= 2
+        worst_old = min(_speed(self.old, figure) for figure in self.old["runs"])
+        best_new = max(_speed(self.new, figure) for figure in self.new["runs"])
+        return best_new < worst_old * (1 - tolerance)
 
 
-def changes(old: list[Row], new: list[Row]) -> Iterator[tuple[str, float]]:
-    """For each row of both runs, how much better it has become: -0.5 is half as good."""
-    before = {(row["work"], row.get("against")): row for row in old}
-    for row in new:
-        if (key := (row["work"], row.get("against"))) in before:
-            yield " against ".join(filter(None, key)), _speed(row) / _speed(before[key]) - 1
+def _speed(row: Row, figure: float) -> float:
+    """Returns a number that is higher for a better figure."""
+    if "limit" in row:  # a change far below the limit, as from 0.1 MB to 0.3 MB, is no loss to speak of
+        return 1 / max(figure, float(row["limit"]) / 10)
+    return figure if "ratio" in row else 1 / max(figure, 1e-12)
 
 
-def report(old: list[Row], new: list[Row], tolerance: float) -> bool:
-    """Print the changes, and return whether any is a regression."""
-    found = list(changes(old, new))
-    if not found:
+def _title(key: Key) -> str:
+    return " against ".join(filter(None, key))
+
+
+def _present_key(old: Key, present: Collection[Key]) -> Key:
+    """Returns the new run's key for an old row. The row of a user's own file may have less of its path."""
+    work, rival = old
+    endings = (f"/{work}", f"\\{work}")
+    longer = [key for key in present if key[0].endswith(endings) and key[1] == rival]
+    return longer[0] if old not in present and len(longer) == 1 else old
+
+
+def report(old: Run, new: Run, tolerance: float) -> bool:
+    """Print the changes, and return whether a row has regressed or is lost, or a run did not finish."""
+    after = {key_of(row): row for row in new.rows}
+    before = {_present_key(key_of(row), after): row for row in old.rows}
+    if not before:
+        raise ValueError("the old run has no row")
+    changes = {key: Change(before[key], row) for key, row in after.items() if key in before}
+    regressions = [key for key, change in changes.items() if change.is_regression(tolerance)]
+    if changes:
+        print(_LINE.format("Row", "Old", "New", "Change", "Spreads"))
+        print(_LINE.format("---", "--:", "--:", "--:", "--:"))
+    for key, change in changes.items():
+        if key in regressions or change.new.get("group") != SUMMARIZED_GROUP:
+            spreads = ", ".join(f"{spread_of(row):.0%}" if len(row["runs"]) > 1 else "?" for row in change)
+            line = _LINE.format(_title(key), *map(figure_text, change), f"{change.gain:+.0%}", spreads)
+            print(f"{line} REGRESSION" if key in regressions else line)
+    # A row that had no rival is not lost if it has one now.
+    works = {work for work, _ in after}
+    gone = [key for key in before if key not in after and not (key[1] is None and key[0] in works)]
+    lost = [key for key in gone if key not in _RETIRED]
+    for key in gone:
+        print(f"{'LOST' if key in lost else 'No longer measured'}: {_title(key)}")
+    if not (changes or lost):
         raise ValueError("the two runs have no row in common")
-    for name, change in found:
-        print(f"{name:<76} {change:+7.1%}{'  REGRESSION' * (change < -tolerance)}")
-    return any(change < -tolerance for _, change in found)
+    counts = f"Regressions: {len(regressions)}. Lost: {len(lost)}. New: {len(after) - len(changes)}."
+    print(f"\nRows compared: {len(changes)}. {counts}")
+    unfinished = [name for name, run in (("old", old), ("new", new)) if not run.is_finished]
+    for name in unfinished:
+        print(f"The {name} run was stopped before its end.")
+    return bool(regressions or lost or unfinished)

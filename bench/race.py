@@ -31,12 +31,30 @@ class Contestant:
     times_itself: bool = False
     """Whether `run` returns its own seconds, as a process does that must not count its start."""
 
-    def seconds(self) -> float:
+    def seconds(self, clock: Callable[[], float] = time.perf_counter) -> float:
         work = self.prepare()
-        start = time.perf_counter()
+        start = clock()
         result = self.run(work)
-        elapsed = time.perf_counter() - start
+        elapsed = clock() - start
         return float(result) if self.times_itself else elapsed
+
+
+def best_seconds(contestants: list[Contestant], rounds: int) -> list[float]:
+    """The best round of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    times = [[contestant.seconds() for contestant in contestants] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
+def median_round(contestants: list[Contestant], rounds: int) -> list[float]:
+    """The CPU times of the round with the median ratio. For work on one thread, this holds on a busy machine.
+
+    There, the best round favours whichever contestant is short enough to finish between two interruptions.
+    """
+    clock = time.perf_counter if sys.platform == "win32" else time.process_time  # Windows counts in 16 ms
+    times = [[contestant.seconds(clock) for contestant in contestants] for _ in range(rounds)]
+    if len(contestants) == 1:
+        return sorted(times)[rounds // 2]
+    return sorted(times, key=lambda seconds: seconds[1] / seconds[0])[rounds // 2]
 
 
 @dataclass
@@ -44,7 +62,6 @@ class Rival:
     name: str
     contestant: Contestant
     floor: float | None = None
-    goal: float | None = None
     same_work: bool = True
     """False for a yardstick, such as a plain copy, whose answer is not compared."""
 
@@ -57,14 +74,16 @@ class Race:
     units: int = 1
     """How many calls or rows one run covers."""
     rounds: int = 9
+    timer: Callable[[list[Contestant], int], list[float]] = best_seconds
 
     def check_answers(self) -> None:
         def answer(contestant: Contestant) -> Any:
             return (contestant.answer or contestant.run)(contestant.prepare())
 
-        ours = answer(self.ours)
-        for rival in self.rivals:
-            if rival.same_work and answer(rival.contestant) != ours:
+        rivals = [rival for rival in self.rivals if rival.same_work]
+        ours = answer(self.ours) if rivals else None
+        for rival in rivals:
+            if answer(rival.contestant) != ours:
                 raise AssertionError(f"{self.name}: devspec and {rival.name} give different answers")
 
 
@@ -76,12 +95,6 @@ class Bound:
     measure: Callable[[], float]
     limit: float
     unit: str
-
-
-def best_seconds(contestants: list[Contestant], rounds: int) -> list[float]:
-    """The best round of each. They take turns, so that a slow spell of the machine falls on all alike."""
-    times = [[contestant.seconds() for contestant in contestants] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
 
 
 def time_ratio(large: Contestant, small: Contestant, rounds: int = 15) -> float:
@@ -127,9 +140,14 @@ def each(call: str, inputs: Callable[[], Iterable[Any]], answer: str = "{}", **n
     return Contestant(names["run"], inputs, names["answer"])
 
 
+SCRATCH_VARIABLE = "DEVSPEC_BENCH_SCRATCH"
+
+
 @functools.cache
 def scratch() -> Path:
-    """A folder that lasts until the process ends."""
+    """A folder that lasts until the benchmark ends. The processes of its runs share it."""
+    if SCRATCH_VARIABLE in os.environ:
+        return Path(os.environ[SCRATCH_VARIABLE])
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
     return Path(folder)
@@ -139,9 +157,11 @@ COMMAND_SCRIPT = "import sys; from devspec.cli import main; sys.exit(main())"
 """What pip installs as `devspec`."""
 
 
-def bare_python(folder: Path) -> Path:
-    """An environment with devspec alone. The path hooks of test tools would add to every start."""
+@functools.cache
+def bare_python(packages: Path = Path(devspec.__path__[0]).parent) -> Path:
+    """A Python with only the packages in one folder. The path hooks of test tools would slow each start."""
+    folder = tempfile.mkdtemp(dir=scratch())
     venv.create(folder, symlinks=sys.platform != "win32")
-    paths = sysconfig.get_paths("venv", {"base": str(folder), "platbase": str(folder)})
-    Path(paths["purelib"], "devspec.pth").write_text(str(Path(devspec.__path__[0]).parent))
+    paths = sysconfig.get_paths("venv", {"base": folder, "platbase": folder})
+    Path(paths["purelib"], "packages.pth").write_text(str(packages))
     return Path(paths["scripts"], "python")

@@ -3,43 +3,43 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bench.race import Bound, Race, best_seconds
+from bench.race import Bound, Race
 
 Row = dict[str, Any]
+Key = tuple[str, str | None]
 
-_RACE, _BOUND = "| {:<44} | {:>9} | {:<26} | {:>9} | {:>7} | {:>6} | {:>6} |", "| {:<72} | {:>9} | {:>9} |"
-RACE_HEADER = "\n".join(
-    [
-        _RACE.format("Work", "devspec", "Against", "Rival", "Ratio", "Floor", "Goal"),
-        _RACE.format("---", "--:", "---", "--:", "--:", "--:", "--:"),
-    ]
-)
-BOUND_HEADER = "\n".join([_BOUND.format("Measure", "devspec", "At most"), _BOUND.format("---", "--:", "--:")])
+SUMMARIZED_GROUP = "drop-in"
+"""It has so many rows that only the slowest are shown."""
+_SLOWEST_SHOWN = 5
 
 
-def measure(entry: Race | Bound, runs: int) -> Iterator[Row]:
-    """Each row is that of the run with the median figure, and lists the figures of all under `runs`."""
-    if isinstance(entry, Race):
-        entry.check_answers()
-    for rows in zip(*(list(_run_once(entry)) for _ in range(runs)), strict=True):
-        yield sorted(rows, key=_figure)[(runs - 1) // 2] | {"runs": list(map(_figure, rows))}
-
-
-def _figure(row: Row) -> float:
-    return float(next(row[key] for key in ("value", "ratio", "seconds") if key in row))
-
-
-def _run_once(entry: Race | Bound) -> Iterator[Row]:
+def measure(entry: Race | Bound) -> Iterator[Row]:
+    """Take one run. A race gives a row for each rival, or without any, one row with devspec's time."""
     if isinstance(entry, Bound):
         yield {"work": entry.name, "value": entry.measure(), "limit": entry.limit, "unit": entry.unit}
         return
-    ours, *theirs = best_seconds([entry.ours, *(rival.contestant for rival in entry.rivals)], entry.rounds)
+    ours, *theirs = entry.timer([entry.ours, *(rival.contestant for rival in entry.rivals)], entry.rounds)
     row: Row = {"work": entry.name, "seconds": ours / entry.units}
     if not entry.rivals:
         yield row
     for rival, seconds in zip(entry.rivals, theirs, strict=True):
-        targets = {"floor": rival.floor, "goal": rival.goal}
-        yield row | {"against": rival.name, "rival": seconds / entry.units, "ratio": seconds / ours} | targets
+        against = {"against": rival.name, "rival": seconds / entry.units, "floor": rival.floor}
+        yield row | against | {"ratio": seconds / ours}
+
+
+def key_of(row: Row) -> Key:
+    return row["work"], row.get("against")
+
+
+def figure_of(row: Row) -> float:
+    """Returns what a row is judged by: a bound's value, a ratio, or where there is no rival, a time."""
+    return float(row["value"] if "value" in row else row["ratio"] if "ratio" in row else row["seconds"])
+
+
+def spread_of(row: Row) -> float:
+    """Returns the distance from a row's lowest run to its highest, as a share of its figure."""
+    runs = row.get("runs") or [0]
+    return float((max(runs) - min(runs)) / (abs(figure_of(row)) or 1))
 
 
 def misses_floor(row: Row) -> bool:
@@ -48,19 +48,75 @@ def misses_floor(row: Row) -> bool:
     return bool(row.get("floor") and row["ratio"] < row["floor"])
 
 
-def table_line(row: Row) -> str:
-    if "limit" in row:
-        line = _BOUND.format(
-            row["work"], f"{row['value']:.1f} {row['unit']}", f"{row['limit']:g} {row['unit']}"
-        )
-    else:
+class Table:
+    """Prints races in Markdown as they come, and bounds at the end. Floors are shown only if it `judges`."""
+
+    def __init__(self, judges: bool) -> None:
+        self._judges = judges
+        self._bounds: list[Row] = []
+        self._summarized: list[Row] = []
+        self._summary = ""
+        self._print_race(["Work", "devspec", "Against", "Rival", "Ratio", "Spread"], "Floor")
+        self._print_race(["---", "--:", "---", "--:", "--:", "--:"], "--:")
+
+    def add(self, row: Row) -> None:
+        if "limit" in row:
+            self._bounds.append(row)
+        elif row.get("group") == SUMMARIZED_GROUP:
+            self._summarized.append(row)
+        else:
+            self._print_row(row)
+
+    def end_group(self) -> None:
+        rows, self._summarized = sorted(self._summarized, key=figure_of), []
+        for at, row in enumerate(rows):
+            if at < _SLOWEST_SHOWN or (self._judges and misses_floor(row)):
+                self._print_row(row)
+        if rows:
+            slower, close = (sum(figure_of(row) < ratio for row in rows) for ratio in (0.9, 3))
+            self._summary = (
+                f"Of {len(rows)} drop-in operations, the slowest are shown. {slower} are under 0.9x, and "
+                f"{close} under 3x. The median is {times(figure_of(rows[len(rows) // 2]))}."
+            )
+
+    def end(self) -> None:
+        if self._summary:
+            print(f"\n{self._summary}")
+        if self._bounds:
+            print()
+            self._print_bound("Measure", "devspec", "At most")
+            self._print_bound("---", "--:", "--:")
+        for row in self._bounds:
+            self._print_bound(
+                row["work"], figure_text(row), f"{row['limit']:g} {row['unit']}", misses_floor(row)
+            )
+
+    def _print_row(self, row: Row) -> None:
         ours, rival = (_duration(row[key]) if key in row else "" for key in ("seconds", "rival"))
-        targets = (_times(row.get(key)) for key in ("ratio", "floor", "goal"))
-        line = _RACE.format(row["work"], ours, row.get("against", ""), rival, *targets)
-    return line + (" MISSED" if misses_floor(row) else "")
+        spread = f"{spread_of(row):.0%}" if len(row["runs"]) > 1 else ""
+        cells = [row["work"], ours, row.get("against", ""), rival, times(row.get("ratio")), spread]
+        self._print_race(cells, times(row.get("floor")), misses_floor(row))
+
+    def _print_race(self, cells: list[str], floor: str, is_missed: bool = False) -> None:
+        line = "| {:<48} | {:>9} | {:<26} | {:>9} | {:>7} | {:>6} |".format(*cells)
+        print(line + self._judgement(f"{floor:>6}", is_missed), flush=True)
+
+    def _print_bound(self, name: str, value: str, limit: str, is_missed: bool = False) -> None:
+        print(f"| {name:<76} | {value:>9} |" + self._judgement(f"{limit:>9}", is_missed))
+
+    def _judgement(self, target: str, is_missed: bool) -> str:
+        if not self._judges:
+            return ""
+        return f" {target} | MISSED" if is_missed else f" {target} |"
 
 
-def _times(ratio: float | None) -> str:
+def figure_text(row: Row) -> str:
+    if "value" in row:
+        return f"{row['value']:.1f} {row['unit']}"
+    return times(row["ratio"]) if "ratio" in row else _duration(row["seconds"])
+
+
+def times(ratio: float | None) -> str:
     if ratio is None:
         return ""
     return f"{ratio:,.0f}x" if ratio >= 10 else f"{round(ratio, 2):g}x"

@@ -7,35 +7,138 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import chart, results
+from bench import chart, results, saved
 from bench.race import Bound, Contestant, Race, Rival
 from bench.races import own
+from devspec import graph
+from testkit import training
 from tests.support import ROOT, run_python
 
 ROW = {"work": "a < b", "seconds": 1e-6, "against": "TensorFlow", "rival": 4e-5, "ratio": 40, "floor": 35}
+OF_A_RELEASE = ROW | {"goal": 80}
+"""The first release saved no `runs`."""
+
+
+def bench(*arguments):
+    done = run_python("-m", "bench", *arguments, cwd=ROOT)
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+def with_runs(*ratios, **more):
+    return ROW | {"ratio": sorted(ratios)[len(ratios) // 2], "runs": list(ratios)} | more
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def run(old, new):
+        for name, rows in (("old", old), ("new", new)):
+            (tmp_path / name).write_text(json.dumps({"rows": rows}))
+        return bench("--compare", tmp_path / "old", tmp_path / "new")[:2]
+
+    return run
 
 
 def test_rival_with_another_answer_stops_the_race():
     race = Race("sum", Contestant(lambda _: 1), [Rival("wrong", Contestant(lambda _: 2))])
     with pytest.raises(AssertionError, match="different answers"):
-        list(results.measure(race, 1))
+        race.check_answers()
 
 
-def test_missed_floor_is_marked():
-    bound = {"work": "memory", "value": 21, "limit": 20, "unit": "MB"}
-    assert ["MISSED" in results.table_line(row) for row in (ROW, ROW | {"ratio": 34}, bound)] == [
-        False,
-        True,
-        True,
-    ]
+@pytest.mark.parametrize(("judges", "missed"), [(True, 2), (False, 0)])
+def test_floors_and_bounds_are_judged_only_on_request(capsys, judges, missed):
+    table = results.Table(judges)
+    for row in (with_runs(40), with_runs(34), {"work": "memory", "value": 21, "limit": 20, "unit": "MB"}):
+        table.add(row)
+    table.end()
+    shown = capsys.readouterr().out
+    assert shown.count("MISSED") == missed
+    assert ("Floor" in shown) == judges
 
 
-@pytest.mark.parametrize(("ratio", "status"), [(35, 0), (20, 1)])
-def test_comparison_flags_a_regression(tmp_path, ratio, status):
-    for name, row in (("old", ROW), ("new", ROW | {"ratio": ratio})):
-        (tmp_path / name).write_text(json.dumps({"rows": [row]}))
-    done = run_python("-m", "bench", "--compare", tmp_path / "old", tmp_path / "new", cwd=ROOT)
-    assert (done.returncode, done.stdout.count(b"REGRESSION")) == (status, status)
+def test_drop_in_group_is_shown_as_its_slowest_rows_and_a_count(capsys):
+    table = results.Table(judges=False)
+    for number in range(20, 0, -1):
+        table.add(with_runs(number / 2, work=f"operation {number}", group="drop-in"))
+    table.end_group()
+    table.end()
+    shown = capsys.readouterr().out
+    assert [line.split()[2] for line in shown.splitlines()[2:7]] == ["1", "2", "3", "4", "5"]
+    assert "operation 6" not in shown
+    assert "Of 20 drop-in operations, the slowest are shown. 1 are under 0.9x, and 5 under 3x." in shown
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        (with_runs(39, 40, 41), with_runs(26, 27, 28), 1),
+        (with_runs(39, 40, 41), with_runs(35, 36, 36), 0),
+        (with_runs(30, 40, 41), with_runs(26, 27, 28), 0),
+        (with_runs(39, 40, 41), with_runs(26, 27, 38), 0),
+        (OF_A_RELEASE, with_runs(19, 20, 21), 1),
+        (OF_A_RELEASE, with_runs(34, 35, 36), 0),
+        (with_runs(40), with_runs(29), 0),
+        (with_runs(40), with_runs(26), 1),
+    ],
+)
+def test_loss_counts_only_if_it_stands_clear_of_both_spreads(compare, old, new, status):
+    found, shown = compare([old], [new])
+    assert found == status
+    assert shown.count("REGRESSION") == status
+
+
+def test_comparison_shows_the_spreads(compare):
+    assert "5%, 25% |" in compare([with_runs(39, 40, 41)], [with_runs(35, 40, 45)])[1]
+
+
+def test_rows_that_have_vanished_are_listed_and_fail(compare):
+    status, shown = compare([ROW], [{"work": "a < b", "seconds": 1e-6}])
+    assert status == 1
+    assert "LOST: a < b against TensorFlow" in shown
+
+
+def test_row_that_only_an_earlier_release_had_is_not_lost(compare):
+    status, shown = compare([OF_A_RELEASE, OF_A_RELEASE | {"work": "fix, 200,000 nodes"}], [ROW])
+    assert status == 0
+    assert "No longer measured: fix, 200,000 nodes" in shown
+
+
+def test_own_row_of_an_earlier_release_is_found_under_its_whole_path(compare):
+    old, new = OF_A_RELEASE | {"work": "7: check"}, with_runs(19, 20, 21, work="models/7: check")
+    assert "REGRESSION" in compare([old], [new])[1]
+
+
+def test_stopped_run_replaces_the_earlier_one_and_fails_a_comparison(tmp_path):
+    file = tmp_path / "run.json"
+    file.write_text(json.dumps({"rows": [ROW]}))
+    record = saved.Record(file)
+    assert saved.load(file) == ([], False)
+    record.add(ROW)
+    assert bench("--compare", file, file)[0] == 1
+    record.save(is_finished=True)
+    assert bench("--compare", file, file)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        ("--quick --floors", "have no floors"),
+        ("--tolerance 15", "is a share"),
+        ("--tolerance nan", "is a share"),
+        ("--runs 0", "1 or more"),
+        ("--quick --compare a b", "run nothing"),
+        ("--graph README.md", "README.md"),
+    ],
+)
+def test_bad_option_is_refused_at_once(options, shown):
+    status, table, errors = bench(*options.split())
+    assert (status, table) == (2, "")
+    assert shown in errors
+
+
+def test_answer_is_not_worked_out_without_a_rival():
+    asked = []
+    Race("alone", Contestant(asked.append), []).check_answers()
+    assert not asked
 
 
 def test_chart_is_well_formed():
@@ -43,18 +146,36 @@ def test_chart_is_well_formed():
     assert {"a < b", "40x"} < set(texts)
 
 
-def test_row_is_that_of_the_median_run():
-    (row,) = results.measure(Bound("memory", iter([9, 1, 4]).__next__, 20, "MB"), 3)
-    assert (row["value"], row["runs"]) == (4, [9, 1, 4])
+def test_each_run_is_saved_at_once_and_the_row_is_that_of_the_median(tmp_path):
+    record, bound = saved.Record(tmp_path / "run.json"), Bound("memory", iter([9, 1, 4]).__next__, 20, "MB")
+    for expected in ((9, [9]), (1, [9, 1]), (4, [9, 1, 4])):
+        record.add(*results.measure(bound))
+        (row,) = saved.load(tmp_path / "run.json").rows
+        assert (row["value"], row["runs"]) == expected
 
 
 def test_collector_is_on_while_a_contestant_is_timed():
     assert Contestant(lambda _: gc.isenabled(), times_itself=True).seconds() == 1
 
 
-def test_folder_of_models_is_raced():
-    assert [race.name for race in own.models(ROOT / "examples")] == [
-        f"{Path('examples', model)}: {work}"
-        for model in ("ranker", "two_towers.pbtxt")
-        for work in ("canonicalize", "check")
+def test_invalid_names_are_counted_and_the_first_is_shown(tmp_path):
+    (tmp_path / "names").write_bytes(b"\xef\xbb\xbf# mine\r\n/gpu:0\r\n\r\ncuda:1\r\n\xff\r\n/cpu:0\r\n")
+    valid, left_out = own.read_names(str(tmp_path / "names"))
+    assert valid == ["/gpu:0", "/cpu:0"]
+    assert left_out.endswith("left out 2 of 4 names, as not valid. The first is line 4: 'cuda:1'")
+
+
+def test_own_model_gets_a_clean_table_with_the_path_as_it_was_given(tmp_path):
+    path = Path("examples", "ranker")
+    status, shown, errors = bench("--graph", path, "--runs", 1, "--save", tmp_path / "run.json")
+    assert (status, errors) == (0, "")
+    assert [row["work"] for row in saved.load(tmp_path / "run.json").rows] == [
+        f"{path}: canonicalize",
+        f"{path}: check",
     ]
+    assert f"| {path}: check " in shown
+
+
+def test_made_up_models_are_sound():
+    assert graph.check(training.graph(300, ["/cpu:0"])) == []
+    assert graph.check(training.saved_functions(50_000)) == []

@@ -1,12 +1,14 @@
 """Every race and bound, by group. A group builds its inputs only as its entries are taken."""
 
-from bench.races import check, columns, core, graph, large, mend, place, placement
+from bench.races import check, columns, core, drop_in, graph, large, mend, place, placement, stores
 
 GROUPS = {
     "core": core.entries,
+    "drop-in": drop_in.entries,
     "placement": placement.entries,
     "graph": graph.entries,
     "large": large.entries,
+    "stores": stores.entries,
     "check": check.entries,
     "place": place.entries,
     "mend": mend.entries,

@@ -1,23 +1,18 @@
 """Checking placement."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from bench.race import (
-    COMMAND_SCRIPT,
     GROWTH_LIMIT,
     Bound,
     Contestant,
     Race,
     Rival,
-    bare_python,
-    scratch,
     tenfold_growth,
 )
 from devspec import graph
 from testkit import graphs, inputs
-from testkit.processes import command_peak_mb, output_of
-from testkit.wire import node, saved_model
+from testkit.wire import node
 
 
 def entries() -> Iterator[Race | Bound]:
@@ -30,7 +25,10 @@ def entries() -> Iterator[Race | Bound]:
 
     rivals = [Rival("TensorFlow, only reading", Contestant(read), 1, same_work=False)]
     yield Race(
-        "check, a chain of 1M colocated nodes", _checking(data), rivals * inputs.HAS_TENSORFLOW, rounds=3
+        "check, a chain of 1M colocated nodes",
+        _checking(data),
+        rivals if inputs.HAS_TENSORFLOW else [],
+        rounds=3,
     )
     small = graphs.colocation_chain(100_000)
     yield Bound(
@@ -40,8 +38,6 @@ def entries() -> Iterator[Race | Bound]:
         "x",
     )
     yield Bound("check, 10,000 tasks and 2,000 names over a tenth", _cluster_growth, GROWTH_LIMIT, "x")
-    yield _many_models()
-    yield Bound("check -r: memory, 3,000 models over 300", _store_memory, 1.25, "x")
 
 
 def _cluster_growth() -> float:
@@ -61,30 +57,3 @@ def _checking(data: bytes) -> Contestant:
             raise AssertionError("check missed the conflict between the ends of the chain")
 
     return Contestant(run)
-
-
-def _store(count: int) -> Path:
-    """SavedModels of 200 nodes each, laid out as for TensorFlow Serving."""
-    store, data = scratch() / f"store-{count}", saved_model(graphs.network(200, ["/device:CPU:0"]))
-    for number in range(0 if store.exists() else count):
-        folder = store / f"model_{number // 3}" / str(number % 3 + 1)
-        (folder / "variables").mkdir(parents=True)
-        (folder / "saved_model.pb").write_bytes(data)
-    return store
-
-
-def _many_models() -> Race:
-    store, python = _store(300), bare_python(scratch() / "venv-for-stores")
-
-    def checking(*arguments: object) -> list[str]:
-        return output_of(python, "-c", COMMAND_SCRIPT, "check", "--json", *arguments).splitlines()
-
-    one_by_one = Contestant(lambda _: [line for path in graph.find(store) for line in checking(path)])
-    rival = Rival("check once for each", one_by_one, 8, 30)
-    return Race("check -r, 300 models", Contestant(lambda _: checking("-r", store)), [rival], rounds=2)
-
-
-def _store_memory() -> float:
-    """In one process, so that the peak includes the work."""
-    large, small = (command_peak_mb("check", "-r", "-j", 1, _store(count)) for count in (3000, 300))
-    return large / small

@@ -28,8 +28,9 @@ _ROWS = 1_000_000
 
 
 def entries() -> Iterator[Race | Bound]:
+    yield from _repeating_races()
+    yield _distinct_race()
     for label, is_distinct in (("256 distinct", False), ("all distinct", True)):
-        yield from _races(label, column(_ROWS, is_distinct), has_targets=not is_distinct)
         yield Bound(
             f"Arrow, {label}: time, 10M over 1M",
             functools.partial(_time_growth, is_distinct),
@@ -54,54 +55,53 @@ def column(rows: int, is_distinct: bool) -> Any:
     return pyarrow.concat_arrays(blocks)
 
 
-def _races(label: str, array: Any, has_targets: bool) -> Iterator[Race]:
+def _mapped(names: list[str]) -> list[str]:
     """The rivals map their distinct values with devspec's scalar function, which is the fastest one."""
-    pyarrow, pandas, polars = map(importlib.import_module, ("pyarrow", "pandas", "polars"))
+    return list(map(devspec.canonical_name, names))
 
-    def mapped(names: list[str]) -> list[str]:
-        return list(map(devspec.canonical_name, names))
+
+def _race(
+    name: str, values: Any, method: str, function: Callable[[Any], Any], floor: float | None = None
+) -> Race:
+    rival = Rival(method, _applying(function, values), floor)
+    return Race(name, _applying(batch.canonical_names, values), [rival], len(values), rounds=5)
+
+
+def arrow_race(name: str, array: Any, floor: float | None = None) -> Race:
+    pyarrow = importlib.import_module("pyarrow")
 
     def with_pyarrow(values: Any) -> Any:
         encoded = values.dictionary_encode()
-        return pyarrow.array(mapped(encoded.dictionary.to_pylist()), values.type).take(encoded.indices)
+        return pyarrow.array(_mapped(encoded.dictionary.to_pylist()), values.type).take(encoded.indices)
+
+    return _race(name, array, "pyarrow: encode, map, take", with_pyarrow, floor)
+
+
+def _repeating_races() -> Iterator[Race]:
+    pandas, polars = map(importlib.import_module, ("pandas", "polars"))
 
     def with_pandas(values: Any) -> Any:
         codes, distinct = values.factorize()
         return pandas.Series(
-            pandas.array(mapped(distinct.tolist()), values.dtype).take(codes), index=values.index
+            pandas.array(_mapped(distinct.tolist()), values.dtype).take(codes), index=values.index
         )
 
     def with_polars(values: Any) -> Any:
         distinct = values.unique()
-        return values.replace_strict(distinct, polars.Series(mapped(distinct.to_list())))
+        return values.replace_strict(distinct, polars.Series(_mapped(distinct.to_list())))
 
-    for library, values, method, function, targets in [
-        (
-            "Arrow",
-            array,
-            "pyarrow: encode, map, take",
-            with_pyarrow,
-            (1.3, 3) if has_targets else (None, None),
-        ),
-        (
-            "pandas",
-            pandas.Series(array, dtype="string[pyarrow]"),
-            "factorize, map, take",
-            with_pandas,
-            (None, None),
-        ),
-        ("polars", polars.Series(array), "replace_strict", with_polars, (None, None)),
-    ]:
-        rivals = [Rival(method, _applying(function, values), *targets)]
-        if library == "Arrow" and not has_targets:
-            rivals += peer.rivals(array.to_pylist(), goal=2)
-        yield Race(
-            f"{library} column, {label}",
-            _applying(batch.canonical_names, values),
-            rivals,
-            len(array),
-            rounds=5,
-        )
+    array = column(_ROWS, is_distinct=False)
+    yield arrow_race("Arrow column, 256 distinct", array, floor=1.3)
+    series = pandas.Series(array, dtype="string[pyarrow]")
+    yield _race("pandas column, 256 distinct", series, "factorize, map, take", with_pandas)
+    yield _race("polars column, 256 distinct", polars.Series(array), "replace_strict", with_polars)
+
+
+def _distinct_race() -> Race:
+    array = column(_ROWS, is_distinct=True)
+    race = arrow_race("Arrow column, all distinct", array)
+    race.rivals += peer.on_names(array.to_pylist())
+    return race
 
 
 def _applying(function: Callable[[Any], Any], values: Any) -> Contestant:
@@ -126,8 +126,8 @@ def _command() -> Race:
             lambda _: run(subprocess.DEVNULL), answer=lambda _: run(subprocess.PIPE).replace(b"\r\n", b"\n")
         )
 
-    ours = running(bare_python(scratch() / "venv-for-names"), "-c", COMMAND_SCRIPT, "name")
-    rivals = [Rival("sed", running("sed", "s,/gpu:,/device:GPU:,"), 3, 6)] if shutil.which("sed") else []
+    ours = running(bare_python(), "-c", COMMAND_SCRIPT, "name")
+    rivals = [Rival("sed", running("sed", "s,/gpu:,/device:GPU:,"), 3)] if shutil.which("sed") else []
     return Race("devspec name, 3M lines, whole process", ours, rivals, rounds=5)
 
 

@@ -1,5 +1,6 @@
 """Single names, lists, and the import."""
 
+import dataclasses
 import functools
 import importlib
 import itertools
@@ -19,18 +20,22 @@ _CALLS, _ROUNDS = 20_000, 60
 
 def entries() -> Iterator[Race | Bound]:
     names = inputs.repeating(_CALLS)
-    yield cached_names("canonical_name, cached", lambda: names, _CALLS, (50, 85), (1.4, 2.5))
-    yield cached_names(
-        "canonical_name, cached, fresh strings", lambda: inputs.fresh(names), _CALLS, (30, 50), (None, None)
+    yield cached_names("canonical_name, cached", lambda: names, _CALLS, (50, 1.4))
+    fresh = cached_names(
+        "canonical_name, cached, fresh strings", lambda: inputs.fresh(names), _CALLS, (30, None)
     )
-    yield _spec_race("DeviceSpec.from_string, cached", _from_string, floor=24, goal=40)
+    yield dataclasses.replace(fresh, rivals=[rival for rival in fresh.rivals if rival.name == "TensorFlow"])
+    yield spec_race("DeviceSpec.from_string, cached", from_string, _CALLS, floor=24)
     if inputs.HAS_TENSORFLOW:
         ours, theirs = importlib.import_module("devspec.tf").DeviceSpec, inputs.tensorflow().DeviceSpec
-        rivals = [Rival("TensorFlow", _from_string(theirs), 12, 25)]
-        yield Race("devspec.tf from_string, cached", _from_string(ours), rivals, _CALLS, _ROUNDS)
-    yield _spec_race("make_merged_spec, a pair met before", _repeated_merges, floor=30, goal=50)
-    yield _spec_race("make_merged_spec, new pairs", _new_merges, floor=15, goal=30)
-    yield _unseen_names()
+        rivals = [Rival("TensorFlow", from_string(theirs, _CALLS), 12)]
+        yield Race("devspec.tf from_string, cached", from_string(ours, _CALLS), rivals, _CALLS, _ROUNDS)
+    yield spec_race("make_merged_spec, a pair met before", _repeated_merges, _CALLS, floor=30)
+    yield spec_race("make_merged_spec, new pairs", _new_merges, _CALLS, floor=15)
+    unseen = unseen_names("canonical_name, unseen", 100_000)
+    yield dataclasses.replace(
+        unseen, rivals=unseen.rivals + peer.on_names(inputs.distinct(100_000), floor=1.1)
+    )
     yield list_of_names("List of 1M fresh strings", inputs.repeating(1_000_000))
     yield Bound("List of colliding names over ordinary ones", _collisions, 3, "x")
     yield _import()
@@ -51,35 +56,36 @@ def _lru_cache() -> Callable[[str], str]:
 
 
 def cached_names(
-    name: str, prepare: Callable[[], list[str]], calls: int, *targets: tuple[float | None, float | None]
+    name: str,
+    prepare: Callable[[], list[str]],
+    calls: int,
+    floors: tuple[float | None, float | None] = (None, None),
 ) -> Race:
     def calling(function: Callable[[str], str]) -> Contestant:
         return each("function(x)", prepare, function=function)
 
     devspec.cache_clear()
-    against_tensorflow, against_lru_cache = targets or ((None, None), (None, None))
-    rivals = [Rival("lru_cache", calling(_lru_cache()), *against_lru_cache)]
+    against_tensorflow, against_lru_cache = floors
+    rivals = [Rival("lru_cache", calling(_lru_cache()), against_lru_cache)]
     if inputs.HAS_TENSORFLOW:
-        rivals.insert(0, Rival("TensorFlow", calling(_their_canonical_name()), *against_tensorflow))
+        rivals.insert(0, Rival("TensorFlow", calling(_their_canonical_name()), against_tensorflow))
     return Race(name, calling(devspec.canonical_name), rivals, calls, _ROUNDS)
 
 
-def _from_string(kind: type[devspec.DeviceSpec]) -> Contestant:
+def from_string(kind: type[devspec.DeviceSpec], calls: int) -> Contestant:
     devspec.cache_clear()
-    return each("Spec.from_string(x)", lambda: inputs.repeating(_CALLS), "{}.to_string()", Spec=kind)
+    return each("Spec.from_string(x)", lambda: inputs.repeating(calls), "{}.to_string()", Spec=kind)
 
 
-def _repeated_merges(kind: type[devspec.DeviceSpec]) -> Contestant:
+def _repeated_merges(kind: type[devspec.DeviceSpec], calls: int) -> Contestant:
     """Each side has fields that the other lacks, so neither is the result."""
-    inner = {
-        name: kind.from_string(name).replace(job=None, replica=None) for name in inputs.repeating(_CALLS)
-    }
-    specs = [inner[name] for name in inputs.repeating(_CALLS)]
+    inner = {name: kind.from_string(name).replace(job=None, replica=None) for name in inputs.repeating(calls)}
+    specs = [inner[name] for name in inputs.repeating(calls)]
     outer = kind.from_string("/job:worker/replica:0/cpu:0")
     return each("outer.make_merged_spec(x)", lambda: specs, "{}.to_string()", outer=outer)
 
 
-def _new_merges(kind: type[devspec.DeviceSpec]) -> Contestant:
+def _new_merges(kind: type[devspec.DeviceSpec], calls: int) -> Contestant:
     """The same merges on new objects each round. TensorFlow's caches go by value, so they still hit."""
 
     def prepare() -> list[devspec.DeviceSpec]:
@@ -88,22 +94,25 @@ def _new_merges(kind: type[devspec.DeviceSpec]) -> Contestant:
             for spec in specs
         ]
 
-    specs = [kind.from_string(name) for name in inputs.repeating(_CALLS)]
+    specs = [kind.from_string(name) for name in inputs.repeating(calls)]
     outer = kind.from_string("/job:worker/replica:0/cpu:0")
     return each("outer.make_merged_spec(x)", prepare, "{}.to_string()", outer=outer)
 
 
-def _spec_race(
-    name: str, using: Callable[[type[devspec.DeviceSpec]], Contestant], floor: int, goal: int
+def spec_race(
+    name: str,
+    using: Callable[[type[devspec.DeviceSpec], int], Contestant],
+    calls: int,
+    floor: float | None = None,
 ) -> Race:
     rivals = []
     if inputs.HAS_TENSORFLOW:
-        rivals.append(Rival("TensorFlow", using(inputs.tensorflow().DeviceSpec), floor, goal))
-    return Race(name, using(devspec.DeviceSpec), rivals, _CALLS, _ROUNDS)
+        rivals.append(Rival("TensorFlow", using(inputs.tensorflow().DeviceSpec, calls), floor))
+    return Race(name, using(devspec.DeviceSpec, calls), rivals, calls, _ROUNDS)
 
 
-def _unseen_names() -> Race:
-    names = inputs.distinct(100_000)
+def unseen_names(name: str, count: int) -> Race:
+    names = inputs.distinct(count)
 
     def calling(function: Callable[[str], str], *forget: Callable[[], None]) -> Contestant:
         def prepare() -> list[str]:
@@ -117,11 +126,8 @@ def _unseen_names() -> Race:
     if inputs.HAS_TENSORFLOW:
         module = inputs.tensorflow("python.framework.device_spec")
         caches = (module._STRING_TO_COMPONENTS_CACHE.clear, module._COMPONENTS_TO_STRING_CACHE.clear)
-        rivals.append(Rival("TensorFlow", calling(_their_canonical_name(), *caches), 40, 70))
-    rivals += peer.rivals(names, floor=1.1, goal=1.6)
-    return Race(
-        "canonical_name, unseen", calling(devspec.canonical_name, devspec.cache_clear), rivals, len(names)
-    )
+        rivals.append(Rival("TensorFlow", calling(_their_canonical_name(), *caches), 40))
+    return Race(name, calling(devspec.canonical_name, devspec.cache_clear), rivals, len(names))
 
 
 def list_of_names(name: str, names: list[str]) -> Race:
@@ -131,9 +137,9 @@ def list_of_names(name: str, names: list[str]) -> Race:
     def mapping(function: Callable[[str], str]) -> Contestant:
         return Contestant(lambda names: list(map(function, names)), prepare)
 
-    rivals = [Rival("map over lru_cache", mapping(_lru_cache()), 1.5, 3)]
+    rivals = [Rival("map over lru_cache", mapping(_lru_cache()), 1.5)]
     if inputs.HAS_TENSORFLOW:
-        rivals.insert(0, Rival("TensorFlow loop", mapping(_their_canonical_name()), 60, 120))
+        rivals.insert(0, Rival("TensorFlow loop", mapping(_their_canonical_name()), 90))
     return Race(name, Contestant(batch.canonical_names, prepare), rivals, len(names), rounds=5)
 
 
@@ -156,5 +162,5 @@ def _import() -> Race:
 
     rivals = []
     if inputs.HAS_TENSORFLOW:
-        rivals.append(Rival("import tensorflow", importing("tensorflow"), 1200, 3000, same_work=False))
+        rivals.append(Rival("import tensorflow", importing("tensorflow"), 1200, same_work=False))
     return Race("import devspec", importing("devspec"), rivals, rounds=5)

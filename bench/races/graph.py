@@ -4,48 +4,40 @@ import contextlib
 import functools
 import importlib
 import mmap
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from bench import peer
 from bench.race import (
-    COMMAND_SCRIPT,
     GROWTH_LIMIT,
     Bound,
     Contestant,
     Race,
     Rival,
-    bare_python,
     scratch,
     tenfold_growth,
 )
 from devspec import graph
 from devspec.graph._storage.model import open_model
 from testkit import graphs, inputs
-from testkit.processes import growth_mb, output_of
+from testkit.processes import growth_mb
 
 _SCHEMAS = {
     "graphdef": ("core.framework.graph_pb2", "GraphDef"),
     "metagraphdef": ("core.protobuf.meta_graph_pb2", "MetaGraphDef"),
     "savedmodel": ("core.protobuf.saved_model_pb2", "SavedModel"),
 }
-_TENSORFLOW_SCRIPT = """
-import sys, tensorflow as tf
-meta = tf.compat.v1.MetaGraphDef.FromString(open(sys.argv[1], "rb").read())
-for node in meta.graph_def.node:
-    node.ClearField("device")
-open(sys.argv[2], "wb").write(meta.SerializeToString())
-"""
 
 
 def entries() -> Iterator[Race | Bound]:
-    yield rewriting("Binary GraphDef, 1M nodes", graphs.binary(1_000_000), 60, 120)
-    yield rewriting(
-        "Binary GraphDef, 100,000 nodes of a network", graphs.network(100_000, inputs.distinct(256)), 45, 90
-    )
-    yield rewriting("Binary GraphDef, 100,000 distinct names", graphs.binary(100_000, 100_000), 12, 30)
-    yield rewriting("Text GraphDef, 20,000 nodes", graphs.text(20_000), 80, 300)
-    yield _command()
+    data = graphs.binary(1_000_000)
+    largest = rewriting("Binary GraphDef, 1M nodes", data, 60, 10)
+    largest.rivals.append(Rival("one copy of the bytes", Contestant(lambda _: _copy(data)), same_work=False))
+    yield largest
+    network = graphs.network(100_000, inputs.distinct(256))
+    yield rewriting("Binary GraphDef, 100,000 nodes of a network", network, 45, 15)
+    yield rewriting("Binary GraphDef, 100,000 distinct names", graphs.binary(100_000, 100_000), 12, 3.5)
+    yield rewriting("Text GraphDef, 20,000 nodes", graphs.text(20_000), 80, 12)
     yield Bound("Rewriting a 1M-node file: peak over its size", _memory, 50, "MB")
     for form in (graphs.binary, graphs.text):
         name = f"{form.__name__.capitalize()} GraphDef, 1M nodes over 100,000"
@@ -102,18 +94,21 @@ def _node_devices(message: Any) -> list[tuple[str, str]]:
     return [(node.name, node.device) for node in _nodes(message)]
 
 
-def rewriting(name: str, data: bytes, *targets: float) -> Race:
+def rewriting(
+    name: str, data: bytes, floor: float | None = None, floor_against_cpp: float | None = None
+) -> Race:
+    """C++ protobuf takes part if it has a floor. It reads only a GraphDef."""
     with open_model(data, None) as model:
         ours = _ours(data)
     rivals = []
     if inputs.HAS_TENSORFLOW:
         parse = _protobuf_parser(model.kind, model.is_text)
         ours.answer = lambda _: _node_devices(parse(ours.run(None)))
-        floor, goal = targets or (None, None)
-        rivals.append(Rival("TensorFlow", _with_tensorflow(parse, data, model.is_text), floor, goal))
-    if not model.is_text:
-        copy = Contestant(lambda _: _copy(data))
-        rivals.append(Rival("one copy of the bytes", copy, same_work=False))
+        rivals.append(Rival("TensorFlow", _with_tensorflow(parse, data, model.is_text), floor))
+        if floor_against_cpp:
+            rivals += peer.on_graph(
+                data, model.is_text, floor_against_cpp, lambda it: _node_devices(parse(it))
+            )
     return Race(name, ours, rivals, rounds=3)
 
 
@@ -124,28 +119,6 @@ def _copy(data: bytes) -> mmap.mmap:
         memory.madvise(mmap.MADV_HUGEPAGE)
     memory.write(data)
     return memory
-
-
-def _command() -> Race:
-    folder = scratch()
-    source, output = folder / "model.meta", folder / "cleared.meta"
-    source.write_bytes(graphs.meta_graph(7_500))
-
-    def running(*command: object) -> Contestant:
-        def answer(_: None) -> bytes:
-            output.unlink(missing_ok=True)
-            output_of(*command)
-            return output.read_bytes()
-
-        return Contestant(lambda _: output_of(*command), answer=answer)
-
-    ours = running(bare_python(folder / "venv"), "-c", COMMAND_SCRIPT, "clear", source, "-o", output)
-    theirs = Rival(
-        "a TensorFlow script", running(sys.executable, "-c", _TENSORFLOW_SCRIPT, source, output), 50, 100
-    )
-    return Race(
-        "devspec clear, 1 MB .meta, whole process", ours, [theirs] if inputs.HAS_TENSORFLOW else [], rounds=5
-    )
 
 
 def _memory() -> float:

@@ -19,7 +19,7 @@ def entries() -> Iterator[Race | Bound]:
         file.writelines(graphs.frozen_nodes())
         os.fsync(file.fileno())
 
-    reading = Rival("reading the file", Contestant(lambda _: frozen.read_bytes()), 20, 100, same_work=False)
+    reading = Rival("reading the file", Contestant(lambda _: frozen.read_bytes()), 20, same_work=False)
     yield Race(
         "count_devices, a 1 GB frozen graph", Contestant(lambda _: graph.count_devices(frozen)), [reading]
     )
@@ -31,7 +31,7 @@ def entries() -> Iterator[Race | Bound]:
 
     remove = functools.partial(output.unlink, missing_ok=True)
     ours = Contestant(lambda _: graph.rewrite(frozen, output, graph.clear()), remove)
-    copying = Rival("copying and flushing it", Contestant(copy, remove), 0.7, 1, same_work=False)
+    copying = Rival("copying and flushing it", Contestant(copy, remove), 0.7, same_work=False)
     yield Race("clear, a 1 GB frozen graph, file to file", ours, [copying], rounds=5)
 
     commands = [["show"], ["check", "--gpus", "8"], ["place", "--gpus", "8"]]
@@ -41,7 +41,8 @@ def entries() -> Iterator[Race | Bound]:
     with open(events, "wb") as file:
         file.writelines([event(field(4, graphs.binary(200))) + event(b"\x10\x01") * 2000] * 10_000)
     yield Bound("The same on a 0.8 GB event file", lambda: _peak_mb(events, commands[:2]), 100, "MB")
-    events.unlink()
+    for path in (events, frozen, output):
+        path.unlink(missing_ok=True)
 
 
 def _peak_mb(path: Path, commands: list[list[str]]) -> float:

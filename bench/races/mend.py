@@ -16,7 +16,7 @@ _NEW = "/device:CPU:0"
 def entries() -> Iterator[Race | Bound]:
     data = graphs.network(200_000, ["/device:GPU:0", "/device:GPU:1"])
     yield _changing("pin, 200,000 nodes", data, lambda output: graph.pin(data, output, _NEW))
-    yield _changing("fix, 200,000 nodes", data, lambda output: graph.fix(data, output))
+    yield fixing("fix, 200,000 nodes on 256 devices", 200_000, 256)
     works = {
         f"check, fix and pin: {make.__name__.replace('_', ' ')}": _mending(make) for make in hard_graphs.ALL
     }
@@ -26,6 +26,11 @@ def entries() -> Iterator[Race | Bound]:
     }
     for name, work in works.items():
         yield Bound(f"{name}, 2,000 over 200", functools.partial(_growth, work), GROWTH_LIMIT, "x")
+
+
+def fixing(name: str, nodes: int, devices: int) -> Race:
+    data = graphs.network(nodes, [f"/device:GPU:{index}" for index in range(devices)])
+    return _changing(name, data, lambda output: graph.fix(data, output))
 
 
 def _changing(name: str, data: bytes, change: Callable[[io.BytesIO], object]) -> Race:
@@ -46,8 +51,10 @@ def _changing(name: str, data: bytes, change: Callable[[io.BytesIO], object]) ->
             it.device for it in inputs.tensorflow().compat.v1.GraphDef.FromString(run(None)).node
         ][1:]
 
-    rival = Rival("TensorFlow", Contestant(with_tensorflow, answer=devices(with_tensorflow)), 1.5, 5)
-    return Race(name, Contestant(ours, answer=devices(ours)), [rival] * inputs.HAS_TENSORFLOW, rounds=5)
+    rival = Rival("TensorFlow", Contestant(with_tensorflow, answer=devices(with_tensorflow)), 1.5)
+    return Race(
+        name, Contestant(ours, answer=devices(ours)), [rival] if inputs.HAS_TENSORFLOW else [], rounds=5
+    )
 
 
 def _growth(work: Callable[[int], Contestant]) -> float:

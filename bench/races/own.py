@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import devspec.graph
 from bench.race import Contestant, Race, Rival
@@ -15,33 +17,54 @@ from devspec.graph._storage.model import open_model
 from testkit import inputs
 
 
-def names(path: Path) -> Iterator[Race]:
-    """`path` has one name a line. Lines that TensorFlow would reject are left out."""
-    data = path.read_bytes()
-    lines = data.decode(encoding_of(data)).removeprefix("\ufeff").splitlines()
-    results = batch.canonical_names(lines, errors="null")
-    valid = [line for line, result in zip(lines, results, strict=True) if result is not None]
-    if not valid:
-        raise ValueError(f"{path} has no valid device name")
-    rows = valid * -(-20_000 // len(valid))
-    yield _without_targets(
-        core.cached_names(f"{path.name}: one by one", lambda: inputs.fresh(rows), len(rows))
+class Names(NamedTuple):
+    """The valid names in a file, and a sentence on its other lines if it has any."""
+
+    valid: list[str]
+    left_out: str
+
+
+def read_names(path: str) -> Names:
+    """The file has one name a line. A line that is blank or starts with # holds none."""
+    data = Path(path).read_bytes()
+    lines = data.decode(encoding_of(data), "replace").removeprefix("\ufeff").splitlines()
+    numbered = {number: line for number, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#")}
+    results = batch.canonical_names(list(numbered.values()), errors="null")
+    invalid = [number for number, result in zip(numbered, results, strict=True) if result is None]
+    left_out = ""
+    if invalid:
+        first = f"The first is line {invalid[0]}: {numbered[invalid[0]][:200]!r}"
+        left_out = f"{path}: left out {len(invalid):,} of {len(numbered):,} names, as not valid. {first}"
+    if len(invalid) == len(numbered):
+        raise ValueError(left_out or f"{path} has no device name")
+    return Names(
+        [line for line, result in zip(numbered.values(), results, strict=True) if result is not None],
+        left_out,
     )
-    yield _without_targets(core.list_of_names(f"{path.name}: as a list", rows))
 
 
-def models(path: Path) -> Iterator[Race]:
-    """`path` is a model, or a folder or an archive of them."""
+def names(path: str) -> Iterator[Race]:
+    valid = read_names(path).valid
+    rows = valid * math.ceil(20_000 / len(valid))
+    yield _without_floors(core.cached_names(f"{path}: one by one", lambda: inputs.fresh(rows), len(rows)))
+    yield _without_floors(core.list_of_names(f"{path}: as a list", rows))
+
+
+def find_models(path: str) -> list[str]:
+    """`path` is a model, or a folder or an archive of them. Each model's path starts as that was given."""
     found = devspec.graph.find(path)
     if not found:
         raise ValueError(f"{path} holds no model")
-    for model in found:
-        name = os.path.relpath(model, path.parent)
+    return found
+
+
+def models(path: str) -> Iterator[Race]:
+    for model in find_models(path):
         with open_model(model, None) as opened:
             data = opened.reader.content.read(0, len(opened.reader.content))
         if opened.kind != "events":
-            yield _without_targets(graph.rewriting(f"{name}: canonicalize", data))
-        yield _checking(f"{name}: check", model, opened.kind == "savedmodel" and os.path.isdir(model))
+            yield _without_floors(graph.rewriting(f"{model}: canonicalize", data))
+        yield _checking(f"{model}: check", model, opened.kind == "savedmodel" and os.path.isdir(model))
 
 
 def _checking(name: str, model: str, can_load: bool) -> Race:
@@ -49,7 +72,7 @@ def _checking(name: str, model: str, can_load: bool) -> Race:
 
     def load_and_call(_: None) -> None:
         tf = inputs.tensorflow()
-        with contextlib.suppress(tf.errors.OpError):
+        with contextlib.suppress(tf.errors.OpError, OSError, RuntimeError, ValueError):
             loaded = tf.saved_model.load(model)
             for signature in loaded.signatures.values():
                 specs = signature.structured_input_signature[1]
@@ -60,9 +83,9 @@ def _checking(name: str, model: str, can_load: bool) -> Race:
 
     ours = Contestant(lambda _: devspec.graph.check(model, loader="python" if can_load else "session"))
     rival = Rival("TensorFlow: load and call", Contestant(load_and_call), same_work=False)
-    return Race(name, ours, [rival] * (can_load and inputs.HAS_TENSORFLOW), rounds=2)
+    return Race(name, ours, [rival] if can_load and inputs.HAS_TENSORFLOW else [], rounds=2)
 
 
-def _without_targets(race: Race) -> Race:
-    rivals = [dataclasses.replace(rival, floor=None, goal=None) for rival in race.rivals]
+def _without_floors(race: Race) -> Race:
+    rivals = [dataclasses.replace(rival, floor=None) for rival in race.rivals]
     return dataclasses.replace(race, rivals=rivals, rounds=5)

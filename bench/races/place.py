@@ -1,21 +1,20 @@
 """The dry run of TensorFlow's placer, beside the real one."""
 
 import functools
-import shutil
 from collections.abc import Iterator, Sequence
 
+from bench import peer
 from bench.race import GROWTH_LIMIT, Bound, Contestant, Race, Rival, tenfold_growth
 from devspec import graph
-from testkit import graphs, hard_graphs, inputs, model_oracle, oracle
+from testkit import graphs, hard_graphs, model_oracle, oracle, training
 from testkit.processes import BYTES_PER_NODE_LIMIT, bytes_per_node
 
-_HAS_ORACLE = inputs.HAS_TENSORFLOW and bool(shutil.which("g++"))
 _NODES = 100_000
 _CPUS = [f"/job:localhost/replica:0/task:0/device:CPU:{index}" for index in range(2)]
 
 
 def entries() -> Iterator[Race | Bound]:
-    yield _network()
+    yield _training()
     yield _signature()
     yield Bound(
         "check, 1M nodes: peak over its size, a node",
@@ -37,15 +36,15 @@ def _placing(data: bytes, devices: Sequence[str]) -> Contestant:
     return Contestant(run)
 
 
-def _network() -> Race:
-    data = graphs.network(_NODES, _CPUS)
+def _training() -> Race:
+    data = training.graph(_NODES, _CPUS)
     real_placer = Contestant(
         lambda _: sum(oracle.place(data, _CPUS).seconds.values()),
         answer=lambda _: oracle.place(data, _CPUS).devices,
         times_itself=True,
     )
-    rivals = [Rival("TensorFlow's C++", real_placer, 9, 20)] * _HAS_ORACLE
-    return Race("place, 100,000 nodes of a network", _placing(data, _CPUS), rivals, rounds=5)
+    rivals = [Rival("TensorFlow's C++", real_placer, 9)] if peer.CAN_BUILD else []
+    return Race("place, 100,000 nodes of a training graph", _placing(data, _CPUS), rivals, rounds=5)
 
 
 def _signature() -> Race:
@@ -62,7 +61,7 @@ def _signature() -> Race:
     theirs = Contestant(
         lambda _: load().seconds, answer=lambda _: layers(load().placed["serve"]), times_itself=True
     )
-    rivals = [Rival("TensorFlow's C++", theirs, 9, 30)] * _HAS_ORACLE
+    rivals = [Rival("TensorFlow's C++", theirs, 9)] if peer.CAN_BUILD else []
     return Race("place, a signature of 100,000 inlined nodes", ours, rivals, rounds=3)
 
 

@@ -90,7 +90,7 @@ def _unseen_full_names() -> Race:
             return inputs.fresh(names)
 
         theirs = each("parse(x)", unseen, parse=inputs.tensorflow("python.framework.device").canonical_name)
-        rivals.append(Rival("TensorFlow", theirs, floor=12, goal=25))
+        rivals.append(Rival("TensorFlow", theirs, floor=12))
     return Race("runtime.parse_full_name, unseen", ours, rivals, len(names))
 
 
