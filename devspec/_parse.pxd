@@ -1,21 +1,7 @@
 cimport cython
 
+from devspec._fields cimport Fields
 from devspec._native.span cimport Span
-
-
-cdef enum:
-    JOB
-    REPLICA
-    TASK
-    TYPE
-    INDEX
-    FIELD_COUNT
-
-
-# Every field is UTF-8 text, the numbers too, in the form in which it is printed. So integers of any
-# size need no care, merging picks spans, and printing copies them.
-cdef struct Fields:
-    Span of[<int>FIELD_COUNT]
 
 
 @cython.no_gc
@@ -28,13 +14,16 @@ cdef class DeviceSpec:
 
 cdef bint scan_plain(Span text, Fields* fields) noexcept nogil
 cdef void scan_canonical(Span name, Fields* fields) noexcept nogil
-cdef bint has_plain_capitals(const Fields* fields) noexcept nogil
-cdef void overlay(Fields* outer, const Fields* inner) noexcept nogil
-cdef Py_ssize_t printed_size(const Fields* fields) noexcept nogil
-cdef char* print_fields(const Fields* fields, char* out, Fields* printed) noexcept nogil
 
 cdef DeviceSpec parse(str text, bint explain)
+cdef DeviceSpec from_text(object text)
+cdef DeviceSpec from_values(job, replica, task, device_type, device_index)
 cdef DeviceSpec as_spec(object device)
+cdef DeviceSpec snapshot(object device)
 cdef DeviceSpec in_capitals(DeviceSpec spec, object device)
 cdef DeviceSpec merged(DeviceSpec outer, DeviceSpec inner)
+cdef DeviceSpec merged_once(DeviceSpec outer, DeviceSpec inner)
+cdef DeviceSpec with_field(DeviceSpec spec, int field, object value)
 cdef tuple field_values(DeviceSpec spec)
+cdef object name_of(object device)
+cdef int add_copy_method(type kind, object copy) except -1

@@ -11,18 +11,25 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
-from cpython.unicode cimport PyUnicode_DATA, PyUnicode_FromObject, PyUnicode_New
+from cpython.unicode cimport PyUnicode_FromObject
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
+from devspec._fields cimport (
+    INDEX, JOB, REPLICA, TASK, TYPE, Draft, Fields, common_type, has_plain_capitals, number_value, overlay,
+    plain_name, print_field, print_fields, printed_size, set_plain, spec_type, text_value, type_value,
+)
 from devspec._native.lru cimport InternCache, look_up
 from devspec._native.memo cimport PairMemo, forget_all, recall, remember
 from devspec._native.span cimport (
-    PyUnicode_IS_ASCII, Span, ascii_span, bytes_span, decode, encode, equal, is_ascii, literal, put, span,
+    PyUnicode_IS_ASCII, Span, ascii_span, bytes_span, decode, encode, equal, is_ascii, literal, span,
     starts_with,
 )
 
 from devspec import _errors
+
+cdef extern from "Python.h":
+    object PyMethod_New(object function, object instance)
 
 cdef enum:
     MAX_LENGTH = 4096
@@ -33,6 +40,7 @@ MAX_NAME_LENGTH = MAX_LENGTH
 cdef set _device_types = {"CPU", "GPU", "TPU", "EPU", "CUSTOM"}
 cdef InternCache _cache = InternCache()
 _cache.resize(16384)
+cdef object _UNCHANGED = object()
 cdef PairMemo _merges
 _merges.guard = <PyObject*>_cache
 
@@ -88,23 +96,6 @@ cdef inline Span _take_number(Scanner* scanner, bint may_be_star) noexcept nogil
     return piece
 
 
-cdef inline Span _common_type(Span word) noexcept nogil:
-    """CPU, GPU or TPU if `word` is one of them in any case, and else no value."""
-    if word.size == 3 and word.start[1] | 32 == c"p" and word.start[2] | 32 == c"u":
-        if word.start[0] | 32 == c"g":
-            return literal("GPU")
-        if word.start[0] | 32 == c"c":
-            return literal("CPU")
-        if word.start[0] | 32 == c"t":
-            return literal("TPU")
-    return span(NULL, 0)
-
-
-cdef inline Span _spec_type(Span word) noexcept nogil:
-    """A type as a spec holds it: only `cpu` and `gpu`, in just that case, are put in capitals."""
-    return _common_type(word) if equal(word, literal("gpu")) or equal(word, literal("cpu")) else word
-
-
 cdef inline bint _set_device(Fields* fields, Span device_type, Span index) noexcept nogil:
     if fields.of[TYPE].start:
         return False
@@ -138,7 +129,7 @@ cdef inline Outcome _scan(Scanner* scanner, Fields* fields) noexcept nogil:
             index = _take_number(scanner, True) if _take(scanner, ":") else span(NULL, 0)
             if _take(scanner, ":") or (is_long and not index.start):
                 return _unknown_field(scanner, part)
-            device_type = _spec_type(word) if is_long else _common_type(word)
+            device_type = spec_type(word) if is_long else common_type(word)
             if not device_type.start:
                 scanner.word, scanner.index = word, index
                 return RARE_TYPE
@@ -172,15 +163,6 @@ cdef void scan_canonical(Span name, Fields* fields) noexcept nogil:
     cdef Scanner scanner
     _start_scan(&scanner, name, fields)
     _scan(&scanner, fields)
-
-
-cdef bint has_plain_capitals(const Fields* fields) noexcept nogil:
-    """Whether the type, if there is one, is ASCII without small letters."""
-    cdef Py_ssize_t at
-    for at in range(fields.of[TYPE].size):
-        if <unsigned char>fields.of[TYPE].start[at] >= c"a":
-            return False
-    return True
 
 
 cdef DeviceSpec parse(str text, bint explain):
@@ -241,42 +223,6 @@ def _name_or_none(str text not None):
     return None if spec is None else spec.name
 
 
-# Printing and merging
-
-cdef Py_ssize_t printed_size(const Fields* fields) noexcept nogil:
-    cdef Py_ssize_t size = 0
-    if fields.of[JOB].start:
-        size += literal("/job:").size + fields.of[JOB].size
-    if fields.of[REPLICA].start:
-        size += literal("/replica:").size + fields.of[REPLICA].size
-    if fields.of[TASK].start:
-        size += literal("/task:").size + fields.of[TASK].size
-    if fields.of[TYPE].start:
-        size += literal("/device::").size + fields.of[TYPE].size + max(fields.of[INDEX].size, 1)
-    return size
-
-
-cdef inline char* _print_field(char* out, const char* label, Span value, Span* printed) noexcept nogil:
-    if not value.start:
-        printed[0] = value
-        return out
-    out = put(out, literal(label))
-    printed[0] = span(out, value.size)
-    return put(out, value)
-
-
-cdef char* print_fields(const Fields* fields, char* out, Fields* printed) noexcept nogil:
-    """Write the canonical name and return its end. `printed` gets the fields that it shows."""
-    out = _print_field(out, "/job:", fields.of[JOB], &printed.of[JOB])
-    out = _print_field(out, "/replica:", fields.of[REPLICA], &printed.of[REPLICA])
-    out = _print_field(out, "/task:", fields.of[TASK], &printed.of[TASK])
-    out = _print_field(out, "/device:", fields.of[TYPE], &printed.of[TYPE])
-    if fields.of[TYPE].start and fields.of[INDEX].start:
-        return _print_field(out, ":", fields.of[INDEX], &printed.of[INDEX])
-    printed.of[INDEX] = span(NULL, 0)
-    return put(out, literal(":*")) if fields.of[TYPE].start else out
-
-
 cdef inline bint _comes_next(Span text, Py_ssize_t* offset, const char* label, Span value) noexcept nogil:
     if not value.start:
         return True
@@ -299,12 +245,7 @@ cdef inline bint _is_as_printed(Span text, const Fields* fields) noexcept nogil:
     )
 
 
-cdef void overlay(Fields* outer, const Fields* inner) noexcept nogil:
-    cdef int field
-    for field in range(FIELD_COUNT):
-        if inner.of[field].start:
-            outer.of[field] = inner.of[field]
-
+# Making and merging specs
 
 cdef DeviceSpec merged(DeviceSpec outer, DeviceSpec inner):
     cdef Fields fields = outer.fields
@@ -314,7 +255,7 @@ cdef DeviceSpec merged(DeviceSpec outer, DeviceSpec inner):
     return _new_spec(&fields)
 
 
-cdef inline DeviceSpec _merged_once(DeviceSpec outer, DeviceSpec inner):
+cdef DeviceSpec merged_once(DeviceSpec outer, DeviceSpec inner):
     """`merged`, for pairs that are likely to come again, as a scope's do."""
     spec = recall(&_merges, outer, inner)
     if spec is None:
@@ -339,8 +280,7 @@ cdef inline DeviceSpec _new_plain_spec(const Fields* fields):
 
 cdef inline int _fill_plain(DeviceSpec spec, const Fields* fields) except -1:
     """Give a blank spec a value that is ASCII and prints whole. Its fields are then spans of its own name."""
-    name = PyUnicode_New(printed_size(fields), 127)
-    print_fields(fields, <char*>PyUnicode_DATA(name), &spec.fields)
+    name = plain_name(fields, &spec.fields)
     spec.name, spec.storage = <str>name, name
     return 0
 
@@ -356,7 +296,7 @@ cdef int _fill(DeviceSpec spec, const Fields* fields) except -1:
     storage = PyBytes_FromStringAndSize(NULL, size + hidden.size)
     end = print_fields(fields, PyBytes_AS_STRING(storage), &printed)
     if hidden.start:
-        _print_field(end, "", hidden, &printed.of[INDEX])
+        print_field(end, "", hidden, &printed.of[INDEX])
     spec.name = decode(span(PyBytes_AS_STRING(storage), size))
     spec.storage, spec.fields = storage, printed
     return 0
@@ -364,31 +304,28 @@ cdef int _fill(DeviceSpec spec, const Fields* fields) except -1:
 
 # Specs and Python values
 
-cdef inline object _text_value(Span text):
-    return decode(text) if text.start else None
-
-
-cdef object _number_value(Span number):
-    cdef long long value = 0
-    cdef Py_ssize_t at
-    if not number.start:
-        return None
-    if number.size > 18 or number.start[0] == c"-":
-        return int(decode(number))
-    for at in range(number.size):
-        value = value * 10 + (number.start[at] - c"0")
-    return value
-
-
 cdef tuple field_values(DeviceSpec spec):
     cdef Span* of = spec.fields.of
     return (
-        _text_value(of[JOB]), _number_value(of[REPLICA]), _number_value(of[TASK]),
-        _text_value(of[TYPE]), _number_value(of[INDEX]),
+        text_value(of[JOB]), number_value(of[REPLICA]), number_value(of[TASK]),
+        type_value(of[TYPE]), number_value(of[INDEX]),
     )
 
 
-cdef int _fill_from_values(DeviceSpec spec, tuple values) except -1:
+cdef inline int _fill_from_values(DeviceSpec spec, job, replica, task, device_type, device_index) except -1:
+    cdef Draft draft
+    if (
+        set_plain(&draft, JOB, job)
+        and set_plain(&draft, REPLICA, replica)
+        and set_plain(&draft, TASK, task)
+        and set_plain(&draft, TYPE, device_type)
+        and set_plain(&draft, INDEX, device_index)
+    ):
+        return _fill(spec, &draft.fields) if spec.storage is None else 0
+    return _fill_from_any_values(spec, (job, replica, task, device_type, device_index))
+
+
+cdef int _fill_from_any_values(DeviceSpec spec, tuple values) except -1:
     cdef Fields fields
     cdef list owners = []
     cdef int field
@@ -402,9 +339,29 @@ cdef int _fill_from_values(DeviceSpec spec, tuple values) except -1:
             except (TypeError, ValueError) as error:
                 raise _errors.bad_argument(FIELD_NAMES[field], value, error) from None
         fields.of[field] = _kept(PyUnicode_FromObject(str(value)), owners)
-    fields.of[TYPE] = _spec_type(fields.of[TYPE])
+    fields.of[TYPE] = spec_type(fields.of[TYPE])
     # A spec gets its value once. This is tested last, because `int` and `str` can run any code.
     return _fill(spec, &fields) if spec.storage is None else 0
+
+
+cdef DeviceSpec from_values(job, replica, task, device_type, device_index):
+    cdef DeviceSpec spec = DeviceSpec.__new__(DeviceSpec)
+    _fill_from_values(spec, job, replica, task, device_type, device_index)
+    return spec
+
+
+cdef DeviceSpec with_field(DeviceSpec spec, int field, object value):
+    cdef Draft draft
+    draft.fields = spec.fields
+    if not set_plain(&draft, field, value):
+        return spec.replace(**{FIELD_NAMES[field]: value})
+    if spec.storage is spec.name and draft.fields.of[TYPE].start:
+        return _new_plain_spec(&draft.fields)
+    return _new_spec(&draft.fields)
+
+
+cdef inline bint _change(Draft* draft, int field, object value) except -1:
+    return value is _UNCHANGED or set_plain(draft, field, value)
 
 
 cdef tuple _attributes(object device, str expected):
@@ -418,9 +375,12 @@ cdef inline DeviceSpec _snapshot(object device, str expected):
     """`device` as a plain spec. Subclasses are read through their attributes, which they may override."""
     if type(device) is DeviceSpec:
         return <DeviceSpec>device
-    cdef DeviceSpec spec = DeviceSpec.__new__(DeviceSpec)
-    _fill_from_values(spec, _attributes(device, expected))
-    return spec
+    job, replica, task, device_type, device_index = _attributes(device, expected)
+    return from_values(job, replica, task, device_type, device_index)
+
+
+cdef DeviceSpec snapshot(object device):
+    return _snapshot(device, "a DeviceSpec")
 
 
 cdef str _parse_name(str text):
@@ -428,11 +388,7 @@ cdef str _parse_name(str text):
     cdef Fields fields, printed
     if not (PyUnicode_IS_ASCII(text) and scan_plain(ascii_span(text), &fields)):
         return _parse_odd(text, True).name
-    if _is_as_printed(ascii_span(text), &fields):
-        return text
-    name = PyUnicode_New(printed_size(&fields), 127)
-    print_fields(&fields, <char*>PyUnicode_DATA(name), &printed)
-    return <str>name
+    return text if _is_as_printed(ascii_span(text), &fields) else <str>plain_name(&fields, &printed)
 
 
 cdef str _cache_name(str text, uint32_t hash):
@@ -458,7 +414,7 @@ cdef inline DeviceSpec _interned(str text):
     return _cache_spec(text, hash) if spec is None else <DeviceSpec>spec
 
 
-cdef inline DeviceSpec _from_text(object text):
+cdef DeviceSpec from_text(object text):
     if type(text) is str:
         return _interned(<str>text)
     if text is None:
@@ -470,9 +426,9 @@ cdef inline DeviceSpec _from_text(object text):
 
 cdef DeviceSpec as_spec(object device):
     if isinstance(device, str) or device is None:
-        return _from_text(device)
+        return from_text(device)
     if type(device) is not DeviceSpec and getattr(device, "_fields", None) == ("name", "device_type"):
-        return _from_text(device.name)  # an entry of `tf.config.list_logical_devices()`
+        return from_text(device.name)  # an entry of `tf.config.list_logical_devices()`
     return _snapshot(device, "a device name (str), a DeviceSpec or None")
 
 
@@ -494,7 +450,7 @@ cdef class DeviceSpec:
         self.name = ""
 
     def __init__(self, job=None, replica=None, task=None, device_type=None, device_index=None):
-        _fill_from_values(self, (job, replica, task, device_type, device_index))
+        _fill_from_values(self, job, replica, task, device_type, device_index)
 
     @classmethod
     def from_string(cls, spec):
@@ -503,7 +459,7 @@ cdef class DeviceSpec:
         >>> DeviceSpec.from_string("/task:2/gpu:0").task
         2
         """
-        return _as_class(cls, _from_text(spec))
+        return _as_class(cls, _interned(<str>spec) if type(spec) is str else from_text(spec))
 
     def parse_from_string(self, spec):
         """Parse a device name into a new spec. The fields of this one play no part.
@@ -528,17 +484,42 @@ cdef class DeviceSpec:
         '/job:ps/task:1'
         """
         if type(self) is DeviceSpec and type(dev) is DeviceSpec:
-            return _merged_once(self, <DeviceSpec>dev)
-        spec = merged(_snapshot(self, "a DeviceSpec"), _snapshot(dev, "a DeviceSpec"))
-        return _as_class(type(self), spec)
+            return merged_once(self, <DeviceSpec>dev)
+        return _as_class(type(self), merged(snapshot(self), snapshot(dev)))
 
-    def replace(self, **kwargs):
-        """A spec with some fields changed. None unsets a field.
+    # The fields are named, so that a call builds no dict for them.
+    @cython.embedsignature(False)
+    def replace(
+        self, *, job=_UNCHANGED, replica=_UNCHANGED, task=_UNCHANGED, device_type=_UNCHANGED,
+        device_index=_UNCHANGED, **others,
+    ):
+        """replace($self, /, **kwargs)\n--\n
+        A spec with some fields changed. None unsets a field.
 
         >>> DeviceSpec(job="ps", task=0).replace(job=None, task=3).to_string()
         '/task:3'
         """
-        return type(self)(**dict(zip(FIELD_NAMES, _attributes(self, "a DeviceSpec")), **kwargs))
+        cdef Draft draft
+        draft.fields = self.fields
+        if (
+            type(self) is DeviceSpec
+            and not others
+            and _change(&draft, JOB, job)
+            and _change(&draft, REPLICA, replica)
+            and _change(&draft, TASK, task)
+            and _change(&draft, TYPE, device_type)
+            and _change(&draft, INDEX, device_index)
+        ):
+            return _new_spec(&draft.fields)
+        cdef tuple old = _attributes(self, "a DeviceSpec")
+        return type(self)(
+            job=old[0] if job is _UNCHANGED else job,
+            replica=old[1] if replica is _UNCHANGED else replica,
+            task=old[2] if task is _UNCHANGED else task,
+            device_type=old[3] if device_type is _UNCHANGED else device_type,
+            device_index=old[4] if device_index is _UNCHANGED else device_index,
+            **others,
+        )
 
     @property
     def job(self):
@@ -547,7 +528,7 @@ cdef class DeviceSpec:
         >>> DeviceSpec.from_string("/job:ps").job
         'ps'
         """
-        return _text_value(self.fields.of[JOB])
+        return text_value(self.fields.of[JOB])
 
     @property
     def replica(self):
@@ -556,7 +537,7 @@ cdef class DeviceSpec:
         >>> DeviceSpec.from_string("/replica:1").replica
         1
         """
-        return _number_value(self.fields.of[REPLICA])
+        return number_value(self.fields.of[REPLICA])
 
     @property
     def task(self):
@@ -565,7 +546,7 @@ cdef class DeviceSpec:
         >>> DeviceSpec.from_string("/task:2").task
         2
         """
-        return _number_value(self.fields.of[TASK])
+        return number_value(self.fields.of[TASK])
 
     @property
     def device_type(self):
@@ -574,7 +555,7 @@ cdef class DeviceSpec:
         >>> DeviceSpec.from_string("/gpu:0").device_type
         'GPU'
         """
-        return _text_value(self.fields.of[TYPE])
+        return type_value(self.fields.of[TYPE])
 
     @property
     def device_index(self):
@@ -583,22 +564,26 @@ cdef class DeviceSpec:
         >>> DeviceSpec.from_string("/gpu:3").device_index
         3
         """
-        return _number_value(self.fields.of[INDEX])
+        return number_value(self.fields.of[INDEX])
 
     def __eq__(self, other):
-        return isinstance(other, type(self)) and _name_of(self) == _name_of(other)
+        return isinstance(other, type(self)) and _to_string(self) == _to_string(other)
 
     def __ne__(self, other):
         return not self == other
 
     def __hash__(self):
-        return hash(_name_of(self))
+        return hash(_to_string(self))
 
     def __repr__(self):
-        fields = ", ".join([f"{name}={getattr(self, name)}" for name in FIELD_NAMES])
-        return f"<DeviceSpec({fields})>"
+        return (
+            f"<DeviceSpec(job={self.job}, replica={self.replica}, task={self.task}, "
+            f"device_type={self.device_type}, device_index={self.device_index})>"
+        )
 
     def __reduce__(self):
+        if type(self) is DeviceSpec:
+            return DeviceSpec, field_values(self)
         return _restore, (type(self), *_attributes(self, "a DeviceSpec")), self.__getstate__()
 
 
@@ -616,8 +601,39 @@ cdef class _BoundOnce:
         return self.bound if owner is DeviceSpec else self.__wrapped__.__get__(instance, owner)
 
 
-(<dict>(<PyTypeObject*>DeviceSpec).tp_dict)["from_string"] = _BoundOnce(DeviceSpec.__dict__["from_string"])
-PyType_Modified(DeviceSpec)
+@cython.final
+cdef class _CopyMethod:
+    """A `__copy__` that subclasses do not inherit. They may have more state, which `__reduce__` keeps."""
+
+    cdef object kind, copy
+
+    def __cinit__(self, kind, copy):
+        self.kind, self.copy = kind, copy
+
+    def __get__(self, instance, owner):
+        if owner is not self.kind:
+            return super(self.kind, owner if instance is None else instance).__copy__
+        return self.copy if instance is None else PyMethod_New(self.copy, instance)
+
+
+cdef int _add_to_class(type kind, str name, object value) except -1:
+    (<dict>(<PyTypeObject*>kind).tp_dict)[name] = value
+    PyType_Modified(kind)
+    return 0
+
+
+cdef int add_copy_method(type kind, object copy) except -1:
+    return _add_to_class(kind, "__copy__", _CopyMethod(kind, copy))
+
+
+def _copy(DeviceSpec spec not None):
+    cdef DeviceSpec copy = DeviceSpec.__new__(DeviceSpec)
+    copy.fields, copy.name, copy.storage = spec.fields, spec.name, spec.storage
+    return copy
+
+
+_add_to_class(DeviceSpec, "from_string", _BoundOnce(DeviceSpec.__dict__["from_string"]))
+add_copy_method(DeviceSpec, _copy)
 
 
 def _restore(cls, *values):
@@ -627,8 +643,14 @@ def _restore(cls, *values):
     return spec
 
 
-cdef inline object _name_of(object spec):
+cdef inline object _to_string(object spec):
     return (<DeviceSpec>spec).name if type(spec) is DeviceSpec else spec.to_string()
+
+
+cdef object name_of(object device):
+    if type(device) is str:
+        return _cached_name(<str>device)
+    return _to_string(device) if isinstance(device, DeviceSpec) else as_spec(device).name
 
 
 def to_spec(device):
@@ -655,9 +677,7 @@ def canonical_name(device):
     >>> canonical_name("/gpu:0")
     '/device:GPU:0'
     """
-    if type(device) is str:
-        return _cached_name(<str>device)
-    return _name_of(device) if isinstance(device, DeviceSpec) else as_spec(device).name
+    return _cached_name(<str>device) if type(device) is str else name_of(device)
 
 
 def merge(outer, inner):
@@ -666,7 +686,7 @@ def merge(outer, inner):
     >>> merge("/job:worker/gpu:1", "/cpu:*")
     '/job:worker/device:CPU:1'
     """
-    return _merged_once(as_spec(outer), as_spec(inner)).name
+    return merged_once(as_spec(outer), as_spec(inner)).name
 
 
 def check_valid(spec):

@@ -1,10 +1,13 @@
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, final
 
-from devspec._parse import DeviceSpec
+from devspec._parse import DeviceSpec, _Device
 
 _Twin = TypeVar("_Twin")
 
+def set_tensorflow_class(kind: type) -> None: ...
+def canonical_name(device: _Device) -> str: ...
+def values_of(spec: DeviceSpec) -> tuple[Any, ...]: ...
 def twin_of(spec: DeviceSpec, kind: type[_Twin]) -> _Twin: ...
 
 @final

@@ -1,11 +1,34 @@
-"""Lets a core spec keep one equal spec of another class, so that the one intern cache serves that class too.
+"""The native part of `devspec.tf`, which lets the one intern cache serve TensorFlow's kind of spec too.
 
-A twin must not refer to its core spec: core specs take no part in garbage collection.
+A core spec can keep one equal spec of that kind, its twin. A twin must not refer to its core spec: core specs
+take no part in garbage collection.
 """
 
 cimport cython
 
-from devspec._parse cimport DeviceSpec, as_spec, field_values
+from devspec._parse cimport DeviceSpec, as_spec, field_values, name_of
+
+cdef object _tensorflow_class = DeviceSpec
+
+
+def set_tensorflow_class(type kind not None):
+    global _tensorflow_class
+    _tensorflow_class = kind
+
+
+def canonical_name(device):
+    """The canonical name of a device name or spec; "" for None.
+
+    >>> canonical_name("/gpu:0")
+    '/device:GPU:0'
+    """
+    if type(device) is not str and isinstance(device, _tensorflow_class):
+        return device.to_string()
+    return name_of(device)
+
+
+def values_of(DeviceSpec spec not None):
+    return field_values(spec)
 
 
 cpdef object twin_of(DeviceSpec spec, kind):

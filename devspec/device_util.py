@@ -21,6 +21,7 @@ __all__ = [
 
 _GRAPH_DEFAULTS = DeviceSpec(replica=0, task=0, device_type="CPU", device_index=0)
 _EAGER_DEFAULTS = _GRAPH_DEFAULTS.replace(job="localhost")
+_ANY_OP = Op("")
 
 
 def _defaults(default: _Device) -> DeviceSpec:
@@ -56,7 +57,7 @@ def current() -> str:
     ...     current()
     '/device:GPU:0'
     """
-    return device_for(Op(""))
+    return device_for(_ANY_OP)
 
 
 def resolve(d: _Device) -> str:
@@ -84,4 +85,4 @@ def local_devices_from_num_gpus(num_gpus: int) -> tuple[str, ...]:
     >>> local_devices_from_num_gpus(2)
     ('/device:GPU:0', '/device:GPU:1')
     """
-    return tuple(f"/device:GPU:{index}" for index in range(num_gpus)) or ("/device:CPU:0",)
+    return tuple([f"/device:GPU:{index}" for index in range(num_gpus)]) or ("/device:CPU:0",)

@@ -10,11 +10,11 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 from devspec import _parse, device_util, scopes
-from devspec._parse import canonical_name, check_valid
-from devspec._twins import SharedParser, twin_of
+from devspec._parse import check_valid
+from devspec._twins import SharedParser, canonical_name, set_tensorflow_class, twin_of, values_of
 from devspec.device_util import get_host_for_device, local_devices_from_num_gpus
 
 try:
@@ -54,10 +54,7 @@ __all__ = [
 
 for _device_type in _TheirSpec._get_valid_device_types():  # with those of the installed plug-ins
     _parse.register_device_type(_device_type)
-
-
-def _fields(spec: _HasFields) -> tuple[Any, ...]:
-    return spec.job, spec.replica, spec.task, spec.device_type, spec.device_index
+set_tensorflow_class(_TheirSpec)
 
 
 class DeviceSpec(_TheirSpec):  # type: ignore[misc]
@@ -67,6 +64,9 @@ class DeviceSpec(_TheirSpec):  # type: ignore[misc]
     True
     """
 
+    _core: _parse.DeviceSpec | None = None
+    """An equal core spec, to merge with. An instance of a subclass has none, because it may be mutable."""
+
     def __init__(
         self,
         job: object = None,
@@ -75,12 +75,14 @@ class DeviceSpec(_TheirSpec):  # type: ignore[misc]
         device_type: object = None,
         device_index: _Number = None,
     ) -> None:
-        if type(self) is DeviceSpec and hasattr(self, "_hash"):  # it may be shared, so it gets its value once
+        if self._core is not None:  # the spec may be shared, so it gets its value once
             return
         core = _parse.DeviceSpec(job, replica, task, device_type, device_index)
-        self._job, self._replica, self._task, self._device_type, self._device_index = _fields(core)
+        self._job, self._replica, self._task, self._device_type, self._device_index = values_of(core)
         self._as_string = core.to_string()
-        self._hash = hash(self._as_string)
+        self._hash = hash(self.to_string())
+        if type(self) is DeviceSpec:
+            self._core = core
 
     @SharedParser
     @classmethod
@@ -98,34 +100,41 @@ class DeviceSpec(_TheirSpec):  # type: ignore[misc]
         >>> DeviceSpec(job="ps").make_merged_spec(tf.DeviceSpec(task=1)).to_string()
         '/job:ps/task:1'
         """
-        if type(self) is not DeviceSpec:  # it may be mutable
-            return type(self)(*_fields(_parse.to_spec(self).make_merged_spec(dev)))
-        return twin_of(self._core.make_merged_spec(dev._core if type(dev) is DeviceSpec else dev), DeviceSpec)
-
-    @functools.cached_property
-    def _core(self) -> _parse.DeviceSpec:
-        """A copy, because the core spec that this is the twin of must not be kept alive by it."""
-        return _parse.to_spec(self)
+        inner = (type(dev) is DeviceSpec and dev._core) or dev
+        merged = (self._core or _parse.to_spec(self)).make_merged_spec(inner)
+        return twin_of(merged, DeviceSpec) if type(self) is DeviceSpec else type(self)(*values_of(merged))
 
     # TensorFlow's methods parse and print through these two. Its own versions keep every name for ever.
 
     @staticmethod
     def _string_to_components(spec: str | None = None) -> tuple[Any, ...]:
-        return _fields(_parse.DeviceSpec.from_string(spec))
+        return values_of(_parse.DeviceSpec.from_string(spec))
 
     @staticmethod
-    def _components_to_string(**fields: Any) -> str:
-        return _parse.DeviceSpec(**fields).to_string()
+    def _components_to_string(job: Any, replica: Any, task: Any, device_type: Any, device_index: Any) -> str:
+        return _parse.DeviceSpec(job, replica, task, device_type, device_index).to_string()
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: Any) -> Any:
         """As in TensorFlow, only specs of one class are equal. Ours count as those that they replace."""
-        kind, other_kind = type(self), type(other)
-        is_alike = kind is other_kind or _REPLACED.get(kind) is other_kind
-        return is_alike and bool(self.to_string() == other.to_string())
+        if type(other) is type(self) or type(other) is _REPLACED.get(type(self)):
+            return self.to_string() == other.to_string()  # type: ignore[attr-defined]
+        return False
 
-    def __hash__(self) -> int:
-        """TensorFlow's is stored, and so is wrong in a process that has unpickled it."""
-        return hash(self.to_string())
+    __hash__ = _TheirSpec.__hash__
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A spec that holds nothing but its fields is made again from them, which is the fastest way."""
+        if type(self) in _REPLACED and vars(self).keys() <= {"_core"}:
+            return type(self), (self._job, self._replica, self._task, self._device_type, self._device_index)
+        return super().__reduce_ex__(protocol)
+
+    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        """The state includes TensorFlow's stored hash, which is wrong in another process."""
+        attributes, slots = state
+        self.__dict__.update(attributes or {})
+        for name, value in slots.items():
+            setattr(self, name, value)
+        self._hash = hash(self.to_string())
 
 
 DeviceSpecV2 = DeviceSpec
@@ -140,8 +149,6 @@ class DeviceSpecV1(_TheirSpecV1, DeviceSpec):  # type: ignore[misc]
     '/task:2/device:GPU:0'
     """
 
-    __hash__ = DeviceSpec.__hash__
-
 
 _REPLACED: dict[type, type] = {DeviceSpec: _TheirSpec, DeviceSpecV1: _TheirSpecV1}
 
@@ -155,6 +162,15 @@ def is_device_spec(obj: object) -> bool:
     return isinstance(obj, _TheirSpec)
 
 
+def _own_spec(device: _Device) -> DeviceSpec:
+    """Returns one of our specs, which later changes to `device` do not reach. A V1 spec stays one."""
+    if isinstance(device, DeviceSpec):
+        return copy.copy(device)
+    if isinstance(device, _TheirSpecV1):
+        return DeviceSpecV1(*values_of(_parse.to_spec(device)))
+    return twin_of(_parse.to_spec(device), DeviceSpec)
+
+
 class MergeDevice(_their_device.MergeDevice):  # type: ignore[misc]
     """A device function that fills in the fields that an op's own device leaves open.
 
@@ -164,8 +180,7 @@ class MergeDevice(_their_device.MergeDevice):  # type: ignore[misc]
     """
 
     def __init__(self, spec: _Device) -> None:
-        kind = DeviceSpecV1 if isinstance(spec, _TheirSpecV1) else DeviceSpec
-        self._spec = copy.copy(spec) if isinstance(spec, DeviceSpec) else kind(*_fields(_parse.to_spec(spec)))
+        self._spec = spec if type(spec) is DeviceSpec else _own_spec(spec)
 
     def __call__(self, node_def: Any) -> Any:
         return self._spec.make_merged_spec(DeviceSpec.from_string(node_def.device))
@@ -176,8 +191,13 @@ class MergeDevice(_their_device.MergeDevice):  # type: ignore[misc]
         >>> MergeDevice("/job:ps").shortcut_string_merge(tf.compat.v1.NodeDef(device="/cpu:0"))
         '/job:ps/device:CPU:0'
         """
+        if type(self) is MergeDevice and self._spec._core is not None:
+            return _parse.merge(self._spec._core, node_def.device)
         name: str = self(node_def).to_string()
         return name
+
+
+_shared_merge_device = functools.lru_cache(1024)(MergeDevice)
 
 
 def merge_device(spec: _Device | MergeDevice) -> Any:
@@ -186,6 +206,8 @@ def merge_device(spec: _Device | MergeDevice) -> Any:
     >>> merge_device("").is_null_merge
     True
     """
+    if type(spec) is str:
+        return _shared_merge_device(spec)
     return spec if isinstance(spec, _their_device.MergeDevice) else MergeDevice(spec)
 
 

@@ -9,8 +9,9 @@ import pytest
 from tests.support import PACKAGE, ROOT
 
 LAYERS = """
-    _native  _signals _encodings _suggest _errors _cache_info  _parse  _twins _runtime  _names  _commands
-    _v1 scopes device_util _ops setters slim convert testing runtime placer  __init__  tf
+    _native  _signals _encodings _suggest _errors _cache_info  _fields _parse  _twins _runtime
+    _names _commands _v1 _merge_device scopes device_util _ops setters slim convert testing runtime placer
+    __init__  tf
     batch._operation batch._lines batch._objects batch._arrow batch._containers batch
     graph._errors graph._notices graph._wire graph._storage graph._model graph._renaming
     graph._rules graph._inspect graph._rewrite graph._stores graph._problems graph._note_kinds

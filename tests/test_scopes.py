@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import pickle
 import threading
 from types import SimpleNamespace
 
@@ -131,3 +132,8 @@ def test_each_task_has_its_own_stack():
             return await asyncio.gather(work(0), work(1))
 
     assert asyncio.run(both()) == ["/job:a/task:0", "/job:a/task:1"]
+
+
+def test_merge_device_pickles():
+    function = pickle.loads(pickle.dumps(merge_device("/job:ps")))
+    assert function.shortcut_string_merge(Op("Const", device="/cpu:0")) == "/job:ps/device:CPU:0"

@@ -1,4 +1,6 @@
 import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -31,3 +33,40 @@ def test_is_a_spec_but_equals_only_its_own_kind():
     assert is_device_spec(DeviceSpecV1())
     assert DeviceSpecV1(task=1) == DeviceSpecV1(task=1)
     assert DeviceSpecV1(task=1) != DeviceSpec(task=1) != DeviceSpecV1(task=1)
+
+
+class Noted(DeviceSpecV1):
+    pass
+
+
+class Doubling:
+    def __copy__(self):
+        return "doubled"
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_copy_of_a_subclass_keeps_its_state(duplicate):
+    spec = Noted(job="ps", device_index=2)
+    spec.note = "kept"
+    other = duplicate(spec)
+    spec.job = "worker"
+    assert (type(other), other.note, other.job, other.device_index) == (Noted, "kept", "ps", 2)
+
+
+@pytest.mark.parametrize("base", [DeviceSpec, DeviceSpecV1])
+def test_later_base_class_can_say_how_to_copy(base):
+    assert copy.copy(type("Mixed", (base, Doubling), {})()) == "doubled"
+
+
+def test_threads_never_see_half_a_change():
+    spec, names = DeviceSpecV1(job="a", task=1), ("/job:a/task:1", "/job:bb/task:22")
+
+    def change_and_read(name):
+        seen = set()
+        for _ in range(5000):
+            spec.parse_from_string(name)
+            seen |= {spec.to_string(), copy.copy(spec).to_string()}
+        return seen
+
+    with ThreadPoolExecutor(2) as pool:
+        assert set().union(*pool.map(change_and_read, names)) == set(names)

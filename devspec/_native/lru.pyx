@@ -27,8 +27,9 @@ from devspec._native.hash cimport random_key
 from devspec._native.memory cimport prefetch
 
 cdef enum:
-    # Following a chain is a mispredicted branch, which costs as much as the rest of a hit.
-    BUCKETS_PER_ENTRY = 4
+    # Following a chain is a mispredicted branch, which costs as much as the rest of a hit. But with more
+    # buckets than these, those of a full cache no longer stay in the processor's own.
+    BUCKETS_PER_ENTRY = 2
     FIRST_BUCKETS = 4096
     FIRST_CAPACITY = 64
     MAX_CAPACITY = 1 << 30

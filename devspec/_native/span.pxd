@@ -1,7 +1,7 @@
 """Borrowed runs of bytes: the currency of every native module. Inline only, so nothing is imported."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DATA, PyUnicode_DecodeUTF8
+from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_New
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, strlen
 
@@ -41,6 +41,30 @@ cdef inline uint32_t load32(const char* at) noexcept nogil:
 
 cdef inline bint equal(Span left, Span right) noexcept nogil:
     return left.size == right.size and memcmp(left.start, right.start, right.size) == 0
+
+
+cdef inline uint64_t _difference(const char* a, const char* b, Py_ssize_t at) noexcept nogil:
+    """Zero if the 16 bytes at `at` are the same in both."""
+    cdef uint64_t first = load64(a + at) ^ load64(b + at)
+    return first | (load64(a + at + 8) ^ load64(b + at + 8))
+
+
+cdef inline bint equal_short(Span left, Span right) noexcept nogil:
+    """`equal` for names and keys. At their usual sizes, a few overlapping loads are faster than a call."""
+    cdef Py_ssize_t size = left.size, last = size - 16
+    cdef const char* a = left.start
+    cdef const char* b = right.start
+    if size != right.size:
+        return False
+    if 16 <= size <= 48:
+        return not (_difference(a, b, 0) | _difference(a, b, last >> 1) | _difference(a, b, last))
+    if 8 <= size < 16:
+        last = size - 8
+        return load64(a) == load64(b) and load64(a + last) == load64(b + last)
+    if 4 <= size < 8:
+        last = size - 4
+        return load32(a) == load32(b) and load32(a + last) == load32(b + last)
+    return a[0] == b[0] if size == 1 else equal(left, right)
 
 
 cdef inline bint starts_with(Span text, Span prefix) noexcept nogil:
@@ -90,6 +114,17 @@ cdef inline Span ascii_span(object text) noexcept:
 # TensorFlow takes any str as a name, lone surrogates included, so they must survive the trip.
 cdef inline bytes encode(str text):
     return PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass")
+
+
+cdef inline bint is_worth_copying(Span text) noexcept nogil:
+    """Whether `ascii_text` can stand for a decoder. Python has shared objects for the shortest strings."""
+    return text.size > 1 and is_ascii(text)
+
+
+cdef inline str ascii_text(Span text):
+    value = PyUnicode_New(text.size, 127)
+    put(<char*>PyUnicode_DATA(value), text)
+    return <str>value
 
 
 cdef inline str decode(Span text):

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
 from devspec._native.hash cimport HashKey, hash_span
-from devspec._native.span cimport Span, equal
+from devspec._native.span cimport Span, equal_short
 
 
 cdef struct Slot:
@@ -46,7 +46,7 @@ cdef inline Py_ssize_t _number_by_hash(Table table, Span key, uint32_t hash) exc
 cdef inline Py_ssize_t _find_by_hash(Table table, Span key, uint32_t hash) noexcept nogil:
     cdef size_t at = hash & table._mask
     while table._slots[at].number:
-        if table._slots[at].hash == hash and equal(table.keys[table._slots[at].number - 1], key):
+        if table._slots[at].hash == hash and equal_short(table.keys[table._slots[at].number - 1], key):
             return table._slots[at].number - 1
         at = (at + 1) & table._mask
     return -1

@@ -4,16 +4,30 @@ NaN and `pandas.NA` are missing values, and each is its own result. None is the 
 """
 
 cimport cython
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 
+from devspec._fields cimport Fields, plain_name
 from devspec._parse cimport DeviceSpec, field_values, merged
-from devspec._native.span cimport PyUnicode_IS_ASCII, ascii_span
-from devspec._native.table cimport Table, number_of
+from devspec._native.containers cimport append, list_with_room
+from devspec._native.memory cimport prefetch
+from devspec._native.span cimport PyUnicode_IS_ASCII, ascii_span, span
+from devspec._native.table cimport Table, find, number_of
 from devspec.batch._operation cimport Operation
 
 import sys
 
+# These take a borrowed pointer, so Cython counts no references for them.
+cdef extern from "Python.h":
+    bint PyUnicode_CheckExact(PyObject* value)
+    bint PyUnicode_IS_COMPACT_ASCII(PyObject* text)
+    void* PyUnicode_DATA(PyObject* text)
+    Py_ssize_t PyUnicode_GET_LENGTH(PyObject* text)
+
 cdef enum:
     MEMO_SIZE = 16384
+    ITEMS_AHEAD = 16
+    CACHE_LINE = 64
 
 cdef enum Result:
     NAME
@@ -44,11 +58,15 @@ cdef class _Memo:
 
     cdef Operation operation
     cdef Result kind
+    cdef bint has_ascii_results  # for names that are ASCII themselves
     cdef Table table
     cdef list spellings, results
 
     def __cinit__(self, Operation operation not None, Result kind):
         self.operation, self.kind = operation, kind
+        self.has_ascii_results = all(
+            [spec is None or spec.to_string().isascii() for spec in (operation.outer, operation.inner)]
+        )
         self.table, self.spellings, self.results = Table(), [], []
 
     @cython.boundscheck(False)
@@ -71,6 +89,15 @@ cdef class _Memo:
         return result
 
     cdef object _compute(self, object device, Py_ssize_t row):
+        cdef Fields fields, printed
+        if (
+            self.kind == NAME
+            and self.has_ascii_results
+            and isinstance(device, str)
+            and PyUnicode_IS_ASCII(device)
+            and self.operation.apply_plain(ascii_span(device), &fields)
+        ):
+            return plain_name(&fields, &printed)
         if _is_missing(device):  # asked here, so that a remembered spelling never pays for it
             return (device,) * 5 if self.kind == VALUES else device
         cdef DeviceSpec spec = self.operation.apply(device, row)
@@ -81,12 +108,45 @@ cdef class _Memo:
 
 def names(values, Operation operation not None):
     cdef _Memo memo = _Memo(operation, NAME)
-    cdef list out = []
-    cdef Py_ssize_t row
-    for row, device in enumerate(values):
-        name = memo.get(device, row)
-        out.append(device if name is None and operation.keeps else name)
+    if type(values) is not list:
+        return [_name(memo, device, row) for row, device in enumerate(values)]
+    cdef list items = values, out = list_with_room(len(values))
+    cdef Py_ssize_t row = 0
+    while row < len(items):  # which the code of an odd row may change
+        append(out, _name(memo, items[row], row))
+        with cython.critical_section(items):
+            row = _append_known(memo, items, row + 1, out)
     return out
+
+
+cdef inline object _name(_Memo memo, object device, Py_ssize_t row):
+    name = memo.get(device, row)
+    return device if name is None and memo.operation.keeps else name
+
+
+cdef Py_ssize_t _append_known(_Memo memo, list items, Py_ssize_t row, list out) except -1:
+    """Append the names of the rows from `row` on, for as long as the memo has them. Returns the next row.
+
+    This runs no Python code, so it can borrow the items.
+    """
+    cdef PyObject** devices = PySequence_Fast_ITEMS(items)
+    cdef PyObject** results = PySequence_Fast_ITEMS(memo.results)
+    cdef PyObject* device
+    cdef Table table = memo.table
+    cdef Py_ssize_t number, end = len(items)
+    while row < end:
+        if row + ITEMS_AHEAD < end:  # strings that lie scattered in memory would each cost a wait
+            prefetch(devices[row + ITEMS_AHEAD])
+            prefetch(<char*>devices[row + ITEMS_AHEAD] + CACHE_LINE)
+        device = devices[row]
+        if not (PyUnicode_CheckExact(device) and PyUnicode_IS_COMPACT_ASCII(device)):
+            break
+        number = find(table, span(<char*>PyUnicode_DATA(device), PyUnicode_GET_LENGTH(device)))
+        if number < 0 or results[number] == <PyObject*>None:
+            break
+        append(out, <object>results[number])
+        row += 1
+    return row
 
 
 def merge_pairs(outers, inners, Operation operation not None):

@@ -1,6 +1,7 @@
 cimport cython
 
-from devspec._parse cimport DeviceSpec, Fields
+from devspec._fields cimport Fields
+from devspec._parse cimport DeviceSpec
 from devspec._native.span cimport Span
 
 

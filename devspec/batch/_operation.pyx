@@ -3,10 +3,8 @@
 cimport cython
 from cpython.unicode cimport PyUnicode_FromObject
 
-from devspec._parse cimport (
-    INDEX, REPLICA, TASK, DeviceSpec, Fields, as_spec, field_values, has_plain_capitals, in_capitals, merged,
-    overlay, parse, scan_plain,
-)
+from devspec._fields cimport INDEX, REPLICA, TASK, Fields, has_plain_capitals, overlay
+from devspec._parse cimport DeviceSpec, as_spec, field_values, in_capitals, merged, parse, scan_plain
 from devspec._native.span cimport Span, is_ascii
 
 from devspec import _parse

@@ -102,3 +102,8 @@ def test_logical_device_is_one_device(tf):
     assert batch.merge(["/job:a", "/job:b"], cpu) == ["/job:a/device:CPU:0", "/job:b/device:CPU:0"]
     with pytest.raises(TypeError, match="many device names"):
         batch.canonical_names(cpu)
+
+
+def test_plain_rows_merge_with_a_name_that_is_not_ascii():
+    assert batch.merge("/job:\xe9", ["/gpu:0"]) == ["/job:\xe9/device:GPU:0"]
+    assert batch.merge(["/gpu:0"], "/job:\xe9") == ["/job:\xe9/device:GPU:0"]

@@ -9,9 +9,8 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_
 from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer, extend
-from devspec._parse cimport (
-    INDEX, JOB, REPLICA, TASK, TYPE, DeviceSpec, Fields, overlay, print_fields, printed_size, scan_canonical,
-)
+from devspec._fields cimport INDEX, JOB, REPLICA, TASK, TYPE, Fields, overlay, print_fields, printed_size
+from devspec._parse cimport DeviceSpec, scan_canonical
 from devspec._native.span cimport Span, bytes_span, encode, put, span
 from devspec._native.table cimport Table, number_of
 from devspec.batch._arrow.c_data cimport Chunk, index_at, is_null, text_at
