@@ -123,7 +123,8 @@ def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
                 ]
                 found += [
                     [table.form(number) for number in range(1, table.form_count)],
-                    table.resource_attributes(resource_ops.ALL),
+                    table.resource_attributes(resource_ops.ALL, resource_ops.ALL),
+                    [(table.colocated_with(row), table.offsets(row, Role.COLOCATION)) for row in rows],
                 ]
                 table.set_devices(table.rows(Role.NODE)[::2], _rule("a" * len(table)))
             write_plans(opened, plans, [], output := io.BytesIO())

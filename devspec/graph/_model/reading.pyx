@@ -5,7 +5,7 @@ from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer, extend
-from devspec._native.span cimport Span, bytes_span, equal, literal, put, span, starts_with
+from devspec._native.span cimport Span, bytes_span, equal, equal_short, literal, put, span, starts_with
 from devspec._native.table cimport number_of
 from devspec.graph._model.table cimport (
     CONTROL_PORT, KEYED, MEMBERS, NO_NODE, Detail, Input, Node, NodeTable, add_row, node_count,
@@ -57,7 +57,8 @@ cdef class _TableBuilder(Visitor):
     def __cinit__(self, wanted_attributes, required_attributes):
         self.done, self.wanted_attributes = [], wanted_attributes
         self.required_attributes = required_attributes
-        self.attributes, self.form, self.takes_runs = Buffer(), Buffer(), True
+        self.attributes, self.form = Buffer(), Buffer()
+        self.takes_runs = self.takes_colocations_in_runs = True
         self.roles = (
             TAG | FUNCTION_NAME | NAME | OP | INPUT | KEY | COLOCATION | CALLEE
             | ALWAYS_DEVICES | ITERATOR_DEVICE | CONSTANT
@@ -139,8 +140,13 @@ cdef class _TableBuilder(Visitor):
             pass
         elif role != COLOCATION:
             self._add_detail(role, raw, plain, 0)
-        elif starts_with(plain, literal("loc:@")):
-            self._add_detail(role, raw, span(plain.start + 5, plain.size - 5), NO_NODE)
+        else:
+            self._add_colocation(raw, plain)
+        return 0
+
+    cdef inline int _add_colocation(self, Span raw, Span plain) except -1:
+        if starts_with(plain, literal("loc:@")):
+            self._add_detail(COLOCATION, raw, span(plain.start + 5, plain.size - 5), NO_NODE)
         return 0
 
     cdef int number(self, const Field* field, object value) except -1:
@@ -151,6 +157,7 @@ cdef class _TableBuilder(Visitor):
     cdef int nodes(self, const NodeRun* run) except -1:
         cdef NodeTable table = self.table
         cdef const PlainNode* plain
+        cdef const Attribute* attribute
         cdef Node node
         cdef int at, part, inputs = 0, attributes = 0
         node.role, node.scope = NODE, self.scope
@@ -162,10 +169,12 @@ cdef class _TableBuilder(Visitor):
             for part in range(inputs, plain.inputs_end):
                 self._add_input(run.inputs[part], 0)
             for part in range(attributes, plain.attributes_end):
-                self._keep_small_value(&run.attributes[part])
-                shared_name = run.attributes[part].shared_name
-                if shared_name.size:
-                    self._add_detail(SHARED_NAME, shared_name, shared_name, 0)
+                attribute = &run.attributes[part]
+                self._keep_small_value(attribute)
+                if attribute.shared_name.size:
+                    self._add_detail(SHARED_NAME, attribute.shared_name, attribute.shared_name, 0)
+                elif attribute.colocation.size:
+                    self._add_colocation(span(attribute.colocation_field, 0), attribute.colocation)
             node.form = self._form(node.op, &run.attributes[attributes], plain.attributes_end - attributes)
             add_row(table, &node)
             inputs, attributes = plain.inputs_end, plain.attributes_end
@@ -210,6 +219,8 @@ cdef class _TableBuilder(Visitor):
             self._add_detail(ATTRIBUTE, it.entry, it.entry, 0)
         return 0
 
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
     cdef int32_t _form(self, int32_t op, const Attribute* attributes, Py_ssize_t count) except -1:
         """Returns the number of a node's form, which is its op together with its wanted attributes.
 
@@ -228,7 +239,7 @@ cdef class _TableBuilder(Visitor):
         put(extend(self.form, sizeof(head)), span(<char*>head, sizeof(head)))
         for key in <list>self.wanted_by_op[op]:
             for at in range(count):
-                if equal(attributes[at].key, bytes_span(key)):
+                if equal_short(attributes[at].key, bytes_span(key)):
                     entry = attributes[at].entry
                     load(self.reader.content, entry)
                     put(extend(self.form, sizeof(entry.size)), span(<char*>&entry.size, sizeof(entry.size)))
@@ -244,6 +255,8 @@ cdef class _TableBuilder(Visitor):
         return 0
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef inline uint32_t _lacking(list keys, const Attribute* attributes, Py_ssize_t count) noexcept:
     """Returns a bit for each of `keys`, which is set if no attribute has that key."""
     cdef uint32_t lacking = 0
@@ -251,7 +264,7 @@ cdef inline uint32_t _lacking(list keys, const Attribute* attributes, Py_ssize_t
     cdef Span key
     for number in range(len(keys)):
         key, at = bytes_span(keys[number]), 0
-        while at < count and not equal(attributes[at].key, key):
+        while at < count and not equal_short(attributes[at].key, key):
             at += 1
         if at == count:
             lacking |= <uint32_t>1 << number

@@ -31,6 +31,7 @@ _TAKES_REF = re.compile(r"(Assign|Scatter|Apply|SparseApply|Ref).*|IsVariableIni
 _TAKES_HANDLE = re.compile("Variable|Resource|Table|Queue|Iterator|Reader|Accumulator|Barrier|Mutex|Summary")
 _VOCABULARY = re.compile(r"hash_table_.+_-?\d+_-?\d+(_.*)?", re.DOTALL)
 """The `shared_name` that `TextFileInitializer` makes of a file and its columns."""
+_UNNAMED_OPS = resource_ops.TAKE_EMPTY_NAME | {"TemporaryVariable"}
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 Ties = dict[int, list[int]]
@@ -67,7 +68,7 @@ class Resources:
     def __init__(self, table: NodeTable, calls: CallGraph) -> None:
         self._table, self._calls = table, calls
         self._fields = functools.cache(lambda name: fields_of(name) or _ANY)
-        self._attributes = table.resource_attributes(resource_ops.ALL)
+        self._attributes = table.resource_attributes(resource_ops.ALL, _UNNAMED_OPS)
         # Only a SavedModel has tags, and only a SavedModel can go through Python's loader.
         loaders = (False, True) if table.tags else (False,)
         self._namesakes = {by_python: self._find_namesakes(by_python) for by_python in loaders}

@@ -64,6 +64,8 @@ cdef class NodeTable:
     cdef int check_scope(self, int32_t scope) except -1
     cdef Node* checked(self, int32_t number) except NULL
     cdef bytes _scope_mask(self, scopes)
+    cdef bytes _op_mask(self, ops)
+    cdef dict _resource_attributes_of(self, int32_t number)
     cdef int32_t* _editable_devices(self) except NULL
     cdef int32_t _number_of_name(self, str name) except -1
 

@@ -236,10 +236,14 @@ cdef class NodeTable:
                 return detail.value.start[:detail.value.size]
             detail += 1
 
+    cdef bytes _op_mask(self, ops):
+        """Returns a byte for each op's number, which tells whether that op is one of `ops`."""
+        cdef int32_t at
+        return bytes([False] + [to_text(self.ops.keys[at]) in ops for at in range(1, self.ops.count)])
+
     def rows_of_ops(self, ops):
         cdef int32_t at
-        names = [to_text(self.ops.keys[at]) for at in range(1, self.ops.count)]
-        cdef bytes is_wanted = bytes([False] + [name in ops for name in names])
+        cdef bytes is_wanted = self._op_mask(ops)
         if 1 not in is_wanted:
             return []
         return [at for at in range(1, node_count(self)) if is_wanted[node_at(self, at).op]]
@@ -349,22 +353,48 @@ cdef class NodeTable:
         """Returns the number of rows, including the empty row 0."""
         return node_count(self)
 
-    def resource_attributes(self, ops):
+    def resource_attributes(self, ops, unnamed_ops):
         """Returns, by row, the attributes that name a node's resource, such as `shared_name`.
 
-        A node whose op is in `ops` is listed even if it has no such attribute.
+        A node whose op is in `ops` is listed even if it has no such attribute. Most resources cannot be
+        shared, and are left out: those at the top level whose name no other has. That name is the
+        `shared_name`, or else the node's own. Nodes of `unnamed_ops` can also share an empty name.
         """
-        cdef dict found = {row: {} for row in self.rows_of_ops(ops)}
+        cdef bytes is_listed = self._op_mask(ops), may_be_unnamed = self._op_mask(unnamed_ops)
+        cdef Table names = Table()
+        cdef list first_rows = []
+        cdef set rows = set()
         cdef Detail* detail = first_detail(self, 1)
+        cdef Node* node
         cdef int32_t number
         for number in range(1, node_count(self)):
+            node, name = node_at(self, number), span(NULL, 0)
+            is_resource = <bint>is_listed[node.op]
             while detail < first_detail(self, number + 1):
+                is_resource |= detail.role & (SHARED_NAME | RESOURCE_OPTION) != 0
                 if detail.role == SHARED_NAME:
-                    found.setdefault(number, {})["shared_name"] = to_text(detail.value)
-                elif detail.role == RESOURCE_OPTION:
-                    key = to_text(self.keys.keys[detail.extra])
-                    found.setdefault(number, {})[key] = to_text(detail.value)
+                    name = detail.value
                 detail += 1
+            if not is_resource:
+                continue
+            if node.scope or (not name.size and may_be_unnamed[node.op]):
+                rows.add(number)
+            at = number_of(names, name if name.size else name_of(self, number))
+            if at < len(first_rows):
+                rows.update((first_rows[at], number))
+            else:
+                first_rows.append(number)
+        return {row: self._resource_attributes_of(row) for row in sorted(rows)}
+
+    cdef dict _resource_attributes_of(self, int32_t number):
+        cdef Detail* detail = first_detail(self, number)
+        cdef dict found = {}
+        while detail < first_detail(self, number + 1):
+            if detail.role == SHARED_NAME:
+                found["shared_name"] = to_text(detail.value)
+            elif detail.role == RESOURCE_OPTION:
+                found[to_text(self.keys.keys[detail.extra])] = to_text(detail.value)
+            detail += 1
         return found
 
     def users(self, sources):
@@ -404,6 +434,8 @@ cdef class NodeTable:
         cdef int32_t row
         cdef Detail* detail = first_detail(self, 1)
         found = []
+        if node_at(self, node_count(self) - 1).role != NO_ROLE:  # rows for missing names come last
+            return found
         for row in range(1, node_count(self)):
             while detail < first_detail(self, row + 1):
                 if detail.role == COLOCATION and node_at(self, detail.extra).role == NO_ROLE:

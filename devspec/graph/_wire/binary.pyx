@@ -135,6 +135,7 @@ cdef bint _read_run(
     if reader.run_memory is None:
         reader.run_memory = Buffer(sizeof(NodeRun))
     cdef NodeRun* run = <NodeRun*>reader.run_memory.data
+    run.takes_colocations = reader.visitor.takes_colocations_in_runs
     load(reader.content, span(at[0], after(first) - at[0]))
     at[0] = read_plain_nodes(field, at[0], min(end, reader.content.ready_end), run, depth + 1)
     if run.count:

@@ -1,15 +1,16 @@
 """The binary reader's fast case: one loop over a run of plain nodes.
 
-A node is plain if it is small, and if all that a visitor wants of it is its name, op, inputs, device and
-`shared_name`, and the keys of its attributes, in the order in which protobuf writes them. Any other node ends
-the run, and the general path then reads it or reports its fault.
+A node is plain if it is small, and if all that a visitor wants of it is its name, op, inputs, device,
+`shared_name` and one colocation, and the keys of its attributes, in the order in which protobuf writes them.
+Any other node ends the run, and the general path then reads it or reports its fault.
 """
 
 from devspec._native.memory cimport prefetch
 from devspec._native.span cimport Span, span
 from devspec.graph._wire.framing cimport SIZED, Item, after, read_item, sized_tag
 from devspec.graph._wire.walk cimport (
-    MAX_FIELDS, RUN_NODES, RUN_PARTS, SHARED_NAME, Attribute, Field, NodeRun, PlainNode, Shape, variant_for,
+    COLOCATION, MAX_FIELDS, RESOURCE_OPTION, RUN_NODES, RUN_PARTS, SHARED_NAME, Attribute, Field, NodeRun,
+    PlainNode, Role, Shape, variant_for,
 )
 
 from devspec.graph._wire import schema
@@ -24,6 +25,7 @@ cdef unsigned char INPUT_TAG = sized_tag(schema.NODE.fields["input"].number)
 cdef unsigned char DEVICE_TAG = sized_tag(schema.NODE.fields["device"].number)
 cdef unsigned char ATTRIBUTE_TAG = sized_tag(schema.NODE.fields["attr"].number)
 cdef unsigned char VALUE_TAG = sized_tag(schema.ATTRIBUTE_ENTRY.fields["value"].number)
+cdef unsigned char LIST_TAG = sized_tag(schema.ATTRIBUTE_VALUE.fields["list"].number)
 cdef unsigned char STRING_TAG = sized_tag(schema.VALUES["s"].number)
 
 
@@ -110,19 +112,51 @@ cdef inline bint _read_attribute(
     if node.attributes_end == RUN_PARTS:
         return False
     cdef Attribute* attribute = &run.attributes[node.attributes_end]
-    attribute.key, attribute.entry, attribute.shared_name = key, body, _shared_name(variant, at, end)
+    attribute.key, attribute.entry, attribute.colocation = key, body, span(NULL, 0)
+    attribute.shared_name = _only_string(variant, at, end, SHARED_NAME)
     node.attributes_end += 1
-    return attribute.shared_name.start or _holds_nothing(variant, at, end, depth)
+    if run.takes_colocations and _read_colocation(variant, at, end, attribute):
+        return True
+    if attribute.shared_name.start or _holds_nothing(variant, at, end, depth):
+        return True
+    cdef Span container = _only_string(variant, at, end, RESOURCE_OPTION)
+    return container.start and not container.size  # which is as good as no `container`
 
 
-cdef inline Span _shared_name(const Shape* variant, const char* at, const char* end) noexcept nogil:
-    """The string that is all the rest of an attribute, if that is a wanted `shared_name`. Else no value."""
+cdef inline bint _take_last(const char* at, const char* end, unsigned char tag, Span* value) noexcept nogil:
+    """`_take`, for a field that must be all the rest of its message."""
+    return _take(&at, end, tag, value) and at == end
+
+
+cdef inline bint _read_colocation(
+    const Shape* variant, const char* at, const char* end, Attribute* attribute
+) noexcept nogil:
+    """Whether the rest of an attribute is a list of one string, and that is a wanted colocation."""
+    cdef const Field* field = _wanted(variant, VALUE_TAG)
+    cdef Span value, items, string
+    field = _wanted(field.shape, LIST_TAG) if field else NULL
+    field = _wanted(field.shape, STRING_TAG) if field else NULL
+    if not (
+        field
+        and field.role == COLOCATION
+        and _take_last(at, end, VALUE_TAG, &value)
+        and _take_last(value.start, end, LIST_TAG, &items)
+        and _take_last(items.start, end, STRING_TAG, &string)
+    ):
+        return False
+    attribute.colocation, attribute.colocation_field = string, items.start
+    return True
+
+
+cdef inline Span _only_string(
+    const Shape* variant, const char* at, const char* end, Role role
+) noexcept nogil:
+    """The string that is all the rest of an attribute, if it is wanted and has this role. Else no value."""
     cdef const Field* value_field = _wanted(variant, VALUE_TAG)
     cdef const Field* string_field = _wanted(value_field.shape, STRING_TAG) if value_field else NULL
     cdef Span value, string
-    if string_field and string_field.role == SHARED_NAME and _take(&at, end, VALUE_TAG, &value) and at == end:
-        at = value.start
-        if _take(&at, end, STRING_TAG, &string) and at == end:
+    if string_field and string_field.role == role and _take_last(at, end, VALUE_TAG, &value):
+        if _take_last(value.start, end, STRING_TAG, &string):
             return string
     return span(NULL, 0)
 

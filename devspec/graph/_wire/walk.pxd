@@ -87,9 +87,12 @@ cdef struct PlainNode:
 cdef struct Attribute:
     Span key, entry
     Span shared_name  # in a run, the value of that attribute. Any other attribute has none.
+    Span colocation  # likewise, the one entry of a `_class`
+    const char* colocation_field  # where the field of that entry starts
 
 
 cdef struct NodeRun:
+    bint takes_colocations
     int count
     PlainNode nodes[<int>RUN_NODES]
     Span inputs[<int>RUN_PARTS]
@@ -143,7 +146,7 @@ cdef class Reader:
 cdef class Visitor:
     cdef readonly object roles
     cdef Reader reader
-    cdef bint takes_runs
+    cdef bint takes_runs, takes_colocations_in_runs
 
     cdef int enter(self, const Field* field, Span length, Span body) except -1
     cdef int leave(self, const Field* field, Span body) except -1

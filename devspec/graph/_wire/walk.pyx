@@ -7,7 +7,7 @@ from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.string cimport memset
 
 from devspec._native.buffer cimport Buffer
-from devspec._native.span cimport Span, bytes_span
+from devspec._native.span cimport Span, ascii_text, bytes_span, is_worth_copying
 from devspec.graph._wire.content cimport Content
 
 cdef enum:
@@ -18,6 +18,8 @@ cdef str _ROOT_KEY = ""
 
 cdef str to_text(Span value):
     """Bytes that are not UTF-8 survive the trip to a `str` and back."""
+    if is_worth_copying(value):
+        return ascii_text(value)
     return PyUnicode_DecodeUTF8(value.start, value.size, "surrogateescape")
 
 

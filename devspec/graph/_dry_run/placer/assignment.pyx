@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
+from devspec._native.containers cimport dict_with_room
 from devspec._native.buffer cimport Buffer, zeroed
 from devspec._native.table cimport Table
 from devspec.graph._model.table cimport CONTROL_PORT, device_of, name_of, node_at, node_count
@@ -147,7 +148,7 @@ cdef class Assignment:
         With `is_inlined`, an inlined call is listed as the nodes of its function, under names such as
         `call/MatMul`. Otherwise only the nodes that did not come from inlining are listed, in file order.
         """
-        cdef dict placed = {}, prefixes = {}
+        cdef dict placed = dict_with_room(size_of(self.flat)), prefixes = {}
         cdef Table op_table = self.flat.table.ops
         cdef list ops = [], op_names = [to_text(op_table.keys[at]) for at in range(op_table.count)]
         cdef int32_t node, call = 0

@@ -1,8 +1,7 @@
 cimport cython
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 
-cdef enum:
-    SLOTS = 256
+from devspec._native.buffer cimport Buffer
 
 
 cdef struct Answer:
@@ -15,9 +14,15 @@ cdef struct Answer:
 cdef class PairCache:
     cdef object _function
     cdef dict _answers
-    cdef Answer _recent[<int>SLOTS]
+    cdef Buffer _recent  # an `Answer` for each slot
+    cdef int _bits  # of a slot's number
 
-    cdef Answer* _fill(self, Answer* slot, int32_t first, int32_t second) except NULL
+    cdef Answer* _fill(self, int32_t first, int32_t second) except NULL
+
+
+cdef inline Answer* slot_of(PairCache cache, int32_t first, int32_t second) noexcept:
+    cdef uint64_t pair = <uint64_t><uint32_t>first << 32 | <uint32_t>second
+    return <Answer*>cache._recent.data + ((pair * 0x9E3779B97F4A7C15ULL) >> (64 - cache._bits))
 
 
 cdef inline Answer* ask(PairCache cache, int32_t first, int32_t second) except NULL:
@@ -25,7 +30,7 @@ cdef inline Answer* ask(PairCache cache, int32_t first, int32_t second) except N
 
     The pointer is valid until the next `ask`.
     """
-    cdef Answer* slot = &cache._recent[(<uint32_t>first * 37 + <uint32_t>second) % SLOTS]
+    cdef Answer* slot = slot_of(cache, first, second)
     if slot.is_set and slot.first == first and slot.second == second:
         return slot
-    return cache._fill(slot, first, second)
+    return cache._fill(first, second)

@@ -74,6 +74,9 @@ class GroupConstraints(NamedTuple):
     hardware: Hardware
 
 
+_MAKES_RESOURCE = int(Trait.MAKES_RESOURCE)
+
+
 class ConstraintTable:
     """Holds each distinct `GroupConstraints`, and merges them by the rules of TensorFlow's `Member` class.
 
@@ -95,6 +98,7 @@ class ConstraintTable:
         self._all_types = _ranked(dict.fromkeys(target.types, 0))
         self.by_number = [GroupConstraints(ANY, ANY, ANY, self._all_types, Hardware.OPEN)]
         self._types: dict[tuple[tuple[str, int], ...], Types] = {}
+        self._starts: dict[tuple[int, Types, int], tuple[int, FailureKind]] = {}
         self._numbers = {self.by_number[0]: 0}
         self.start, self.join = PairCache(self._start), PairCache(self._join)
         self.across_edge, self.on_host = PairCache(self._across_edge), PairCache(self._on_host)
@@ -112,13 +116,21 @@ class ConstraintTable:
         assigned. `form_number` identifies the node's op and attributes. A constraint that cannot be met is
         left out of the result, so that placement can go on and find other failures.
         """
+        form = self._forms[form_number]
+        types = self._supported_types(form)
+        if not types:
+            return self._work_out_start(device, form, types)
+        key = device, types, form.traits & _MAKES_RESOURCE  # which most forms have in common
+        if key not in self._starts:
+            self._starts[key] = self._work_out_start(device, form, types)
+        return self._starts[key]
+
+    def _work_out_start(self, device: int, form: Form, types: Types) -> tuple[int, FailureKind]:
         is_assigned = device < 0 or self._is_settled
         device = ~device if device < 0 else device
-        form = self._forms[form_number]
         named = self.names.request(device)
         failure_kind = FailureKind.MALFORMED if named is None else FailureKind.NONE
         named = named or ANY
-        types = self._supported_types(form)
         if not types and self._is_remote(named) and form.near_types.isdisjoint(self.target.types):
             types = ((named.type, 0),) if named.type else self._all_types
             failure_kind = FailureKind.NO_KERNEL_ON_ITS_TASK
@@ -128,7 +140,7 @@ class ConstraintTable:
             hardware = Hardware.REAL
         else:
             hardware = Hardware.VIRTUAL if self.names.is_virtual(device) else Hardware.OPEN
-        resource = named if form.traits & Trait.MAKES_RESOURCE else ANY
+        resource = named if form.traits & _MAKES_RESOURCE else ANY
         assigned = named if is_assigned else ANY
         return self._number(GroupConstraints(named, resource, assigned, types, hardware)), failure_kind
 

@@ -17,7 +17,7 @@ _TRUE = ("true",)
 _RUN_ELSEWHERE = frozenset({"RemoteCall", "XlaLaunch", "XlaLaunchV2", "_XlaCompile", "XlaCallModule"})
 
 
-class CallHandling(enum.Enum):
+class CallHandling(enum.IntEnum):
     """What TensorFlow does with a node that refers to functions."""
 
     LOWERED = 1
@@ -37,7 +37,7 @@ class CallHandling(enum.Enum):
     """A call that devspec does not look into, such as a remote call or a call of a missing function."""
 
 
-class CallKind(enum.Enum):
+class CallKind(enum.IntEnum):
     """The family of ops that a calling node belongs to. `CALL` is (Stateful)PartitionedCall."""
 
     CALL = 1
@@ -61,6 +61,8 @@ _KEYS = {
     CallKind.WHILE: ["cond", "body"],
 }
 """For each kind of call, the attributes that name its functions, in the order in which they are inlined."""
+_LIST_KEYS = {CallKind.CASE: ["branches"], CallKind.FUNCTION_OP: [""]}
+"""The same for the kinds of call whose attribute does not tell the number of functions."""
 Handlings = frozenset[CallHandling]
 LOWER = frozenset({CallHandling.LOWERED})
 INLINE = frozenset({CallHandling.LOWERED, CallHandling.INLINED})
@@ -75,6 +77,9 @@ class Size(NamedTuple):
 
     def plus(self, other: "Size") -> "Size":
         return Size(self.nodes + other.nodes, self.edges + other.edges, self.calls + other.calls)
+
+
+_NOTHING = Size(0, 0, 0)
 
 
 class Function(NamedTuple):
@@ -200,7 +205,7 @@ class Functions:
     def _read_call(self, row: int) -> Call:
         form, callees = self._forms[self._table.form_number(row)], self._calls.callees.get(row, [])
         kind = CallKind.FUNCTION_OP if form.is_function else _CALL_KINDS.get(form.name, CallKind.OTHER)
-        keys = _KEYS.get(kind, {CallKind.CASE: ["branches"], CallKind.FUNCTION_OP: [""]}.get(kind))
+        keys = _KEYS.get(kind) or _LIST_KEYS.get(kind)
         scopes = [scope for key in keys for found, scope in callees if found == key] if keys else None
         if scopes is None:
             scopes = [scope for _, scope in callees]
@@ -247,7 +252,7 @@ class Functions:
         return self.size_when_expanded(calls, handlings)
 
     def _size_of_calls(self, calls: Iterable[int], handlings: Handlings) -> Recursion[Size]:
-        total = Size(0, 0, 0)
+        total = _NOTHING
         for row in calls:
             call = self.call(row)
             if call.handling not in handlings:
@@ -257,7 +262,7 @@ class Functions:
                 if key not in self._sizes:
                     self._sizes[key] = None
                     own_calls = self._calls.calls_in[function.scope]
-                    inner = yield self._size_of_calls(own_calls, handlings)
+                    inner = (yield self._size_of_calls(own_calls, handlings)) if own_calls else _NOTHING
                     self._sizes[key] = Size(*self._table.size(function.scope), len(own_calls)).plus(inner)
                 if size := self._sizes[key]:
                     total = total.plus(size)

@@ -64,14 +64,15 @@ def read_attributes(reader: Reader, entries: Iterable[bytes]) -> Attributes:
     An attribute is left out if it has no value, or only a placeholder for an attribute of its function.
     """
     parsed = [parse(reader, entry, _ENTRY, "an attribute") for entry in entries]
-    return _valued({last(entry, "key", ""): last(entry, "value", {}) for entry in parsed})
+    return _valued({last(entry, "key", ""): last(entry, "value", {}) for entry in parsed}) if parsed else {}
 
 
 def read_op(reader: Reader, body: bytes) -> OpDef:
     """Returns the `OpDef` in an entry of an op list, or in the signature of a function."""
     fields = parse(reader, body, _OP, "the signature of an op or a function")
     defaults = {last(entry, "name", ""): last(entry, "default_value", {}) for entry in fields.get("attr", ())}
-    inputs, outputs = (list(map(_argument, fields.get(side, ()))) for side in ("input_arg", "output_arg"))
+    inputs = list(map(_argument, fields.get("input_arg", ())))
+    outputs = list(map(_argument, fields.get("output_arg", ())))
     return OpDef(last(fields, "name", ""), inputs, outputs, _valued(defaults))
 
 
