@@ -26,7 +26,7 @@ from devspec._native.span cimport (
     starts_with,
 )
 
-from typing import NamedTuple
+from collections import namedtuple
 
 from devspec import _errors, _parse
 from devspec._errors import DeviceSpecError
@@ -217,18 +217,15 @@ cdef void overlay_name(Name* outer, const Name* inner) noexcept nogil:
 
 # Names as Python objects.
 
-class ParsedName(NamedTuple):
+# `typing.NamedTuple` would compile each of Cython's annotations, which slows every start of the command.
+class ParsedName(namedtuple("ParsedName", "job replica task type id", defaults=[None] * 5)):
     """A name's fields. None stands for a missing field and for `*` alike.
 
     >>> ParsedName(job="ps", type="GPU").to_string()
     '/job:ps/device:GPU:*'
     """
 
-    job: str | None = None
-    replica: int | None = None
-    task: int | None = None
-    type: str | None = None
-    id: int | None = None
+    __slots__ = ()
 
     @cython.binding(True)
     @cython.embedsignature(False)

@@ -1,9 +1,11 @@
 """The `devspec` command."""
 
 import argparse
+import contextlib
+import gc
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from devspec.cli import _arguments, _streams, _terminal
 
@@ -23,8 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             if not has_output:
                 raise _streams.OutputError("standard output is closed")
-            _arguments.build_parser().parse_args(argv, arguments)
-            module = importlib.import_module(f"{__name__}._commands.{arguments.module}")
+            with _starting() if argv is None else contextlib.nullcontext():
+                words = list(sys.argv[1:] if argv is None else argv)
+                _arguments.build_parser(words).parse_args(words, arguments)
+                module = importlib.import_module(f"{__name__}._commands.{arguments.module}")
             getattr(module, arguments.function)(arguments)
             sys.stdout.flush()
         except _streams.OutputClosedError:
@@ -35,3 +39,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             _terminal.warn(_terminal.describe(error))
             return 2
     return int(arguments.status)
+
+
+@contextlib.contextmanager
+def _starting() -> Iterator[None]:
+    """Keep the garbage collector off what a program makes as it starts, which lasts until it ends."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()

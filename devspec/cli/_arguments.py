@@ -9,6 +9,7 @@ from devspec.cli import _terminal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any, NoReturn
 
 DRY_RUN = "This is a dry run of TensorFlow's loader and placer. It reads no weights, and runs nothing."
@@ -70,7 +71,8 @@ class _ExpandWildcards(argparse.Action):
         setattr(arguments, self.dest, paths)
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(words: "Sequence[str]") -> argparse.ArgumentParser:
+    """If `words` start with a command, only that one is built, since building all would slow each start."""
     parser = _Parser(prog="devspec", description="Read and mend TensorFlow device names.")
     parser.add_argument("--version", action="version", version=f"devspec {devspec.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, prog="devspec")
@@ -81,16 +83,19 @@ def build_parser() -> argparse.ArgumentParser:
         choices=("bash", "zsh"),
         help="print a script that completes commands in this shell",
     )
-
-    def command(module: str, name: str, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=summary)
+    named = [word for word in words[:1] if word in _COMMANDS]
+    for name in named or _COMMANDS:
+        module, add_arguments, summary = _COMMANDS[name]
+        command = commands.add_parser(name, help=summary, description=summary)
         # A command sets `status` before it prints, so that a closed pipe cannot hide its verdict.
-        added.set_defaults(module=module, function=name, status=0)
-        return added
+        command.set_defaults(module=module, function=name, status=0)
+        add_arguments(command)
+    return parser
 
-    name = command("names", "name", "print canonical names, one a line")
-    name.add_argument("names", nargs="*", metavar="NAME", help="default: each line of standard input")
-    name.add_argument(
+
+def _add_name_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("names", nargs="*", metavar="NAME", help="default: each line of standard input")
+    command.add_argument(
         "--errors",
         choices=("raise", "keep", "null", "suggest", "coerce"),
         default="raise",
@@ -98,22 +103,21 @@ def build_parser() -> argparse.ArgumentParser:
         "print the name that was probably meant, or print that name if there is one and else an empty line",
     )
 
-    merge = command("names", "merge", "merge names, each one overriding those before it")
-    merge.add_argument("outer", metavar="OUTER")
-    merge.add_argument("inner", nargs="+", metavar="INNER")
 
-    _add_file_options(command("show", "show", "show which devices models ask for"))
+def _add_merge_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("outer", metavar="OUTER")
+    command.add_argument("inner", nargs="+", metavar="INNER")
 
-    _add_rule_options(command("rewrite", "canonicalize", "give every device of a model its canonical name"))
 
-    clear = command("rewrite", "clear", "remove the devices of a model, or some of their fields")
-    clear.add_argument(
+def _add_clear_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
         "--fields", action="append", help="any of job,replica,task,device_type,device_index (default: all)"
     )
-    _add_rule_options(clear)
+    _add_rule_options(command)
 
-    remap = command("rewrite", "remap", "move a model's ops from some devices to others")
-    remap.add_argument(
+
+def _add_remap_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
         "--map",
         nargs="+",
         action="extend",
@@ -121,39 +125,48 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="FROM=TO",
         help="give names that match FROM the fields of TO, as in '/gpu:*=/cpu:0'. The first match wins",
     )
-    _add_rule_options(remap)
+    _add_rule_options(command)
 
-    check = command("check", "check", "predict whether TensorFlow can load and run a model; exit 1 if not")
-    check.epilog = DRY_RUN
-    check.add_argument("--fail-on-notes", action="store_true", help="also exit 1 if a model has a note")
-    _add_target_options(check)
-    _add_file_options(check)
 
-    fix = command("mend", "fix", "mend what `check` finds, and change nothing else; exit 1 if no edit can")
-    fix.add_argument("--unpin", action="store_true", help="remove a name at fault, and let the placer choose")
-    _add_target_options(fix)
-    _add_rewrite_options(fix)
+def _add_check_arguments(command: argparse.ArgumentParser) -> None:
+    command.epilog = DRY_RUN
+    command.add_argument("--fail-on-notes", action="store_true", help="also exit 1 if a model has a note")
+    _add_target_options(command)
+    _add_file_options(command)
 
-    pin = command("mend", "pin", "put chosen nodes on a device, each with its colocation group")
-    pin.add_argument(
+
+def _add_fix_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--unpin", action="store_true", help="remove a name at fault, and let the placer choose"
+    )
+    _add_target_options(command)
+    _add_rewrite_options(command)
+
+
+def _add_pin_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
         "--node", action="append", metavar="GLOB", help="only nodes with such a name; may be repeated"
     )
-    pin.add_argument("--op", action="append", metavar="TYPE", help="only nodes of this op; may be repeated")
-    _add_rewrite_options(pin)
-    pin.add_argument("device", metavar="DEVICE", help="the fields to give them, as in /gpu:1, or '' to unpin")
+    command.add_argument(
+        "--op", action="append", metavar="TYPE", help="only nodes of this op; may be repeated"
+    )
+    _add_rewrite_options(command)
+    command.add_argument(
+        "device", metavar="DEVICE", help="the fields to give them, as in /gpu:1, or '' to unpin"
+    )
 
-    place = command("place", "place", "show where TensorFlow will put the nodes of a model")
-    place.epilog = DRY_RUN
-    view = place.add_mutually_exclusive_group()
+
+def _add_place_arguments(command: argparse.ArgumentParser) -> None:
+    command.epilog = DRY_RUN
+    view = command.add_mutually_exclusive_group()
     view.add_argument("--dot", action="store_true", help="draw the devices and their edges for Graphviz")
     view.add_argument(
         "--nodes",
         action="store_true",
         help="print each node, its op and its device; with --signature, of that one",
     )
-    _add_target_options(place)
-    _add_file_options(place)
-    return parser
+    _add_target_options(command)
+    _add_file_options(command)
 
 
 def _add_target_options(command: argparse.ArgumentParser) -> None:
@@ -267,3 +280,26 @@ def _add_rule_options(command: argparse.ArgumentParser) -> None:
         default="raise",
         help="at a name that is not valid: stop (default), or warn and leave it as it is",
     )
+
+
+_COMMANDS = {
+    "name": ("names", _add_name_arguments, "print canonical names, one a line"),
+    "merge": ("names", _add_merge_arguments, "merge names, each one overriding those before it"),
+    "show": ("show", _add_file_options, "show which devices models ask for"),
+    "canonicalize": ("rewrite", _add_rule_options, "give every device of a model its canonical name"),
+    "clear": ("rewrite", _add_clear_arguments, "remove the devices of a model, or some of their fields"),
+    "remap": ("rewrite", _add_remap_arguments, "move a model's ops from some devices to others"),
+    "check": (
+        "check",
+        _add_check_arguments,
+        "predict whether TensorFlow can load and run a model; exit 1 if not",
+    ),
+    "fix": (
+        "mend",
+        _add_fix_arguments,
+        "mend what `check` finds, and change nothing else; exit 1 if no edit can",
+    ),
+    "pin": ("mend", _add_pin_arguments, "put chosen nodes on a device, each with its colocation group"),
+    "place": ("place", _add_place_arguments, "show where TensorFlow will put the nodes of a model"),
+}
+"""The module of each command, the function that adds its arguments, and its summary."""

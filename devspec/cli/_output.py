@@ -13,7 +13,6 @@ from devspec import graph
 from devspec.cli import _streams, _terminal
 from devspec.cli._terminal import counted, printable
 from devspec.graph import _stores
-from devspec.graph._problems import ProblemKind
 
 _Item = TypeVar("_Item")
 
@@ -128,7 +127,9 @@ class Output:
         if self.format == "json" and not self.is_aside:
             self.json(model, error=message)
 
-    def problems(self, model: str, problems: list[graph.Problem]) -> None:
+    def problems(self, model: str, problems: "list[graph.Problem]") -> None:
+        from devspec.graph._problems import ProblemKind  # which most commands never need
+
         for problem in self.cut(problems, 10, "problem"):
             kind = ProblemKind(problem.kind)
             count, places = (
@@ -186,7 +187,7 @@ class Output:
             self.paragraph(f"Note: {text}")
 
 
-def problems_as_json(problems: Iterable[graph.Problem]) -> list[dict[str, Any]]:
+def problems_as_json(problems: "Iterable[graph.Problem]") -> list[dict[str, Any]]:
     return [
         {**problem._asdict(), "examples": [place._asdict() for place in problem.examples]}
         for problem in problems

@@ -22,6 +22,8 @@ Work = Callable[[Any], Any]
 _JOBS_FOR_A_WORKER = 32
 """By default a worker is started only for so many jobs, which repay its start."""
 _MOST_WORKERS_BY_DEFAULT = 8
+_WRITERS_FOR_A_CPU = 4
+"""A worker that writes mostly waits for the disk to flush. With more of them, those waits overlap."""
 _LINK_LEFT_OUT = "a search follows no link to a folder, so this was not read. Name it as a MODEL of its own."
 
 
@@ -29,6 +31,8 @@ class Command:
     """What a command does with each model's result, and once they have all come."""
 
     rewrites = False
+    writes = False
+    """Whether a command that rewrites is no dry run."""
     conditions = ""
     """What the counts hold for."""
 
@@ -124,12 +128,13 @@ def _results(
     command: Command, work: Work, jobs: list[_Job], stack: contextlib.ExitStack
 ) -> Iterator[list[_Attempt]]:
     arguments = command.arguments
-    doing = functools.partial(_do, work, arguments.format, command.rewrites)
+    doing = functools.partial(_do, work, command.rewrites)
     if len(jobs) == 1:
         with _terminal.progress(f"reading {jobs[0].path}", not arguments.quiet):
             return iter([doing(jobs[0])])
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = arguments.jobs or min(cpus, _MOST_WORKERS_BY_DEFAULT, len(jobs) // _JOBS_FOR_A_WORKER)
+    useful = cpus * _WRITERS_FOR_A_CPU if command.writes else cpus
+    count = arguments.jobs or min(useful, _MOST_WORKERS_BY_DEFAULT, len(jobs) // _JOBS_FOR_A_WORKER)
     if count <= 1 or _needs_one_process(command, jobs):
         return map(doing, jobs)
     from devspec.cli import _workers  # slow to import
@@ -168,16 +173,15 @@ def _jobs(command: Command) -> list[_Job]:
     return [jobs[at] for at in sorted(set(kept))]
 
 
-def _do(work: Work, format: str | None, rewrites: bool, job: _Job) -> list[_Attempt]:
+def _do(work: Work, rewrites: bool, job: _Job) -> list[_Attempt]:
     """This may run in a worker, so it prints nothing."""
 
     def attempt(model: str, source: Any, was_searched: bool) -> _Attempt:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)  # whatever filters the environment has set
             try:
-                if was_searched:
-                    _stores.require_a_model(source, format)
-                outcome = _Attempt(model, work(source))
+                is_found_path = was_searched and isinstance(source, str)
+                outcome = _Attempt(model, work(_stores.FoundPath(source) if is_found_path else source))
             except _streams.OutputError:  # this is about the whole run
                 raise
             except Exception as error:

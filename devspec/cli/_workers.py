@@ -1,7 +1,8 @@
 """Runs jobs on several processes, and gives their results in order.
 
-Reading a small model is mostly Python, which threads would not speed up. A worker has one job at a time and
-a pipe of its own. Workers share no queue and no lock, so one that dies loses its own job and holds up nobody.
+Reading a small model is mostly Python, which threads would not speed up. A worker has a pipe of its own. It
+gets a batch of jobs, and answers each as it is done. Workers share no queue and no lock, so one that dies
+loses only the job that it was on, and holds up nobody.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -24,8 +26,9 @@ _Pipe = Any
 
 _MOST_WORKERS = 61
 """Windows can wait for no more pipes at once."""
-_AHEAD = 4
-"""Jobs that are handed out for each worker. It bounds the results that wait for an earlier one."""
+_LARGEST_BATCH = 16
+_BATCHES_AHEAD = 4
+"""Batches that are handed out for each worker. It bounds the results that wait for an earlier one."""
 
 
 class WorkerPool(Generic[_Job, _Result]):
@@ -37,26 +40,24 @@ class WorkerPool(Generic[_Job, _Result]):
         self._work, self._size = work, min(size, _MOST_WORKERS)
         self._if_lost, self._cleans_up = if_lost, cleans_up
         self._processes: dict[_Pipe, BaseProcess] = {}
-        self._busy: dict[_Pipe, int] = {}
+        self._busy: dict[_Pipe, deque[int]] = {}
+        """The numbers of the jobs that each worker has yet to answer."""
+        self._waiting: deque[int] = deque()
+        """The numbers of the jobs that no worker has, in order."""
         self._stack = contextlib.ExitStack()
         self._alarm = self._stack.enter_context(_signals.alarm())
 
     def results(self, jobs: list[_Job]) -> Iterator[_Result]:
         """If no process can be started, the work is done in this one."""
         done: dict[int, _Result] = {}
-        handed_out = 0
-        for due, job in enumerate(jobs):
+        self._waiting = deque(range(len(jobs)))
+        for due in range(len(jobs)):
             while due not in done:
-                while handed_out < min(len(jobs), due + _AHEAD * self._size) and (pipe := self._idle()):
-                    with contextlib.suppress(OSError):  # a worker that has died is noticed when it is read
-                        pipe.send(jobs[handed_out])
-                    self._busy[pipe] = handed_out
-                    handed_out += 1
+                self._hand_out(jobs, due)
                 if self._busy:
                     done |= self._receive(jobs)
                 else:
-                    done[due] = self._work(job)
-                    handed_out += 1
+                    done[due] = self._work(jobs[self._waiting.popleft()])
             yield done.pop(due)
 
     def close(self) -> None:
@@ -68,6 +69,15 @@ class WorkerPool(Generic[_Job, _Result]):
                     process.terminate()
         for process in self._processes.values():
             process.join()
+
+    def _hand_out(self, jobs: list[_Job], due: int) -> None:
+        """Give each idle worker a batch. Batches shrink towards the end, so that all end together."""
+        batches = _BATCHES_AHEAD * max(self._size, 1)
+        size = max(1, min(_LARGEST_BATCH, (len(jobs) - due) // batches))
+        while self._waiting and self._waiting[0] < due + batches * size and (pipe := self._idle()):
+            self._busy[pipe] = deque(self._waiting.popleft() for _ in range(min(size, len(self._waiting))))
+            with contextlib.suppress(OSError):  # a worker that has died is noticed when it is read
+                pipe.send([jobs[number] for number in self._busy[pipe]])
 
     def _idle(self) -> _Pipe | None:
         if len(self._busy) == len(self._processes) < self._size:
@@ -91,13 +101,18 @@ class WorkerPool(Generic[_Job, _Result]):
             if pipe in self._alarm:
                 _signals.answer(pipe)
                 continue
-            number = self._busy.pop(pipe)
+            batch = self._busy[pipe]
+            number = batch.popleft()
             try:
                 result = pipe.recv()
             except (EOFError, OSError):
                 pipe.close()
                 self._processes.pop(pipe).join()
                 result = self._if_lost(jobs[number])
+                self._waiting = deque(sorted([*batch, *self._waiting]))
+                batch.clear()
+            if not batch:
+                del self._busy[pipe]
             yield number, result
 
 
@@ -112,7 +127,8 @@ def _serve(work: Callable[[Any], object], cleans_up: bool, pipe: _Pipe, parents_
     _signals.release()
     with contextlib.suppress(EOFError, OSError):
         while True:
-            pipe.send(work(pipe.recv()))
+            for job in pipe.recv():
+                pipe.send(work(job))
 
 
 def _end_with_parent() -> None:

@@ -8,13 +8,14 @@ from devspec.graph._errors import GraphError, GraphWarning, NotAGraphError
 from devspec.graph._storage import file_names
 from devspec.graph._storage.identify import format_words
 from devspec.graph._storage.mirror import Mirror
-from devspec.graph._storage.model import archive_around, is_another_kind, require_a_model
+from devspec.graph._storage.model import FoundPath, archive_around, is_another_kind
 from devspec.graph._storage.origin import Source
 from devspec.graph._storage.search import Candidate, candidates
 from devspec.graph._storage.streams import is_stream
 
 __all__ = [
     "Candidate",
+    "FoundPath",
     "Mirror",
     "candidates",
     "file_holding",
@@ -23,7 +24,6 @@ __all__ = [
     "is_read_only",
     "is_stream",
     "representatives",
-    "require_a_model",
     "share_a_file",
     "sources_at",
 ]

@@ -12,7 +12,7 @@ import pytest
 
 from testkit.text_nodes import cpu_only, number, op, text
 from testkit.wire import node, saved_model
-from tests.support import CASES, ROOT
+from tests.support import CASES, ROOT, run_python
 
 RANKER = ROOT / "examples/ranker"
 MODELS = {
@@ -265,3 +265,12 @@ def test_empty_store_gets_an_annotation(command):
     Path("empty").mkdir()
     status, out, _ = command("check", "-r", "empty", "--output-format", "github")
     assert (status, out) == (2, "::error title=devspec error::no model is found in empty.\n")
+
+
+def test_canonicalize_loads_only_what_it_needs(tmp_path):
+    (tmp_path / "g.pb").write_bytes(node("a", "/gpu:0"))
+    code = "import sys; from devspec.cli import main; main(); print(*sys.modules)"
+    done = run_python("-c", code, "canonicalize", tmp_path / "g.pb", "--in-place")
+    loaded = {name.removeprefix("devspec.graph.") for name in done.stdout.decode().split()}
+    assert "_rewrite" in loaded
+    assert not loaded & {"_dry_run", "_model.table", "_problems", "_storage.companions", "_wire.text_fields"}

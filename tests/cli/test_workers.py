@@ -171,6 +171,15 @@ def test_worker_that_dies_loses_only_its_own_job():
     assert results(end_on_multiples_of_three, [1, 2, 3, 4, 6, 9, 10]) == [1, 2, "lost", 4, "lost", "lost", 10]
 
 
+def end_on_some(number):
+    return os._exit(1) if number in (0, 7, 8, 15, 16, 299) else number
+
+
+def test_worker_that_dies_loses_no_other_job_of_its_batch():
+    lost = [at for at, result in enumerate(results(end_on_some, list(range(300)))) if result != at]
+    assert lost == [0, 7, 8, 15, 16, 299]
+
+
 def test_work_is_done_here_if_no_process_can_start(monkeypatch):
     def refuse(process):
         raise OSError(errno.ENOSYS, "Function not implemented")

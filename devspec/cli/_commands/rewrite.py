@@ -85,8 +85,8 @@ class Rewriting(_runner.Command):
         self._is_piped = arguments.output not in (None, "-") and _streams.is_standard_output(arguments.output)
         self.output.is_aside = self._is_piped or arguments.output == "-"
         self._idle_everywhere: dict[str | None, str] | None = None
-        self._writes = arguments.in_place or arguments.output is not None
-        self._changed = "changed" if self._writes else "would change"
+        self.writes = arguments.in_place or arguments.output is not None
+        self._changed = "changed" if self.writes else "would change"
         self._models: Counter[bool] = Counter()
         self._table = _changes.ChangeTable()
 
@@ -124,7 +124,7 @@ class Rewriting(_runner.Command):
             self._table.add(report)
             self._table.print(output)
             output.print_remarks()
-            end = f" in {self.arguments.output or model}" if self._writes else ". Nothing is written."
+            end = f" in {self.arguments.output or model}" if self.writes else ". Nothing is written."
             output.paragraph(f"{self._changed.capitalize()} {total}{end}")
 
     def finish(self) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from devspec.graph._model import meshes
-from devspec.graph._model.reading import tables
-from devspec.graph._model.sites import find_sites
 from devspec.graph._model.uses import USE_OF_ROLE, Use
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.counter import NameCounter
@@ -36,6 +34,9 @@ def walk_names(model: Model, make_counter: Callable[[frozenset[int] | None], _Co
     model.walk(counter)
     if not counter.needs_sites:
         return counter
+    from devspec.graph._model.reading import tables  # few counts and rewrites need the node table
+    from devspec.graph._model.sites import find_sites
+
     if sites := frozenset(site for table in tables(model) for site in find_sites(table)):
         counter = make_counter(sites)
         model.walk(counter)

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable
 
 from devspec._names import fixed_fields, meaning_or_none
 
-_MESH = re.compile(
+_MESH = (
     r"(?:(?:sharding_specs|maximal|parted):[^ ]* mesh:)?"
     r"(?:(/job:[^|,]*)|[^|]*\|[^|]*\|[0-9,]*\|[0-9,]*\|([^|]*)(?:\|(?!use_xla_spmd\Z)([^|]*))?(?:\|[^|]*)?)"
 )
 
 
 def _lists(text: str) -> list[tuple[int, int]]:
-    found = _MESH.fullmatch(text)
+    found = re.fullmatch(_MESH, text)
     return [found.span(group) for group in (1, 2, 3) if found and found[group]]
 
 

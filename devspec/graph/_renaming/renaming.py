@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from devspec import _commands
 from devspec._errors import DeviceSpecError, shorten
@@ -11,10 +11,7 @@ from devspec._names import fault_of, fixed_fields, meaning, meaning_or_none, vir
 from devspec._parse import MAX_NAME_LENGTH, DeviceSpec
 from devspec.graph._errors import located, refusal
 from devspec.graph._model import meshes, resource_ops
-from devspec.graph._model.calls import CallGraph
 from devspec.graph._model.counts import NameCounts, walk_names
-from devspec.graph._model.places import Location, find_places
-from devspec.graph._model.reading import tables
 from devspec.graph._model.uses import USE_OF_ROLE, Use
 from devspec.graph._notices import Changes, Notice, Outcome
 from devspec.graph._renaming.editor import EditorInUse
@@ -22,6 +19,9 @@ from devspec.graph._renaming.writing import require_room
 from devspec.graph._storage.model import Model
 from devspec.graph._wire.splice import Splicer
 from devspec.graph._wire.walk import Role
+
+if TYPE_CHECKING:
+    from devspec.graph._model.places import Location
 
 
 class AppliedRule(Protocol):
@@ -52,7 +52,9 @@ def rename(model: Model, rule: AppliedRule, errors: str, log_limit: int | None) 
 
 
 def _require_same_resources(model: Model, new_names: dict[str, str]) -> None:
-    from devspec.graph._model.resources import Resources  # few rewrites need it
+    from devspec.graph._model.calls import CallGraph  # few rewrites need the node table
+    from devspec.graph._model.reading import tables
+    from devspec.graph._model.resources import Resources
 
     for original in tables(model, wanted_attributes=lambda table, op: []):
         table = original.copy_for_editing()
@@ -107,7 +109,9 @@ class Renamer:
         notices = []
 
         @functools.cache  # another walk, so only if there is trouble
-        def examples() -> dict[tuple[str, Use], Location]:
+        def examples() -> "dict[tuple[str, Use], Location]":
+            from devspec.graph._model.places import find_places  # only errors need the node table
+
             return {(place.device, use): place for place, use in reversed(find_places(model, 1))}
 
         def place(name: str, use: Use) -> str:

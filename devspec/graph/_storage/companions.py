@@ -4,9 +4,11 @@ import enum
 import os
 import stat
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from devspec.graph._storage.file_names import MODEL_FILES
 from devspec.graph._storage.foreign import LFS_MARK
+from devspec.graph._storage.origin import Folder, Origin
 from devspec.graph._wire import checkpoint_index
 
 CHECKPOINT = "variables/variables"
@@ -16,16 +18,6 @@ POINTER_SIZES = range(120, 1024)
 """The sizes that a Git LFS pointer can have."""
 _SIZE_OF_ITS_OWN_POINTER = 128
 """Only a file of this size is as long as the pointer that stands for it."""
-
-
-class Folder(Protocol):
-    """The folder of a SavedModel, on disk or in an archive. A name is relative, and has forward slashes."""
-
-    def size(self, name: str) -> int | None:
-        """Returns the size of a file, 0 for anything else that is there, or None if nothing is."""
-
-    def read(self, name: str, size: int) -> bytes:
-        """Returns the first `size` bytes of a file."""
 
 
 class DiskFolder(NamedTuple):
@@ -45,6 +37,12 @@ class DiskFolder(NamedTuple):
     def read(self, name: str, size: int) -> bytes:
         with open(os.path.join(self.path, name), "rb", buffering=0) as file:
             return file.read(size)
+
+
+def folder_of(origin: Origin) -> Folder | None:
+    """Returns the folder that has a model's other files, if its file has the name of a SavedModel's graph."""
+    parent, name = os.path.split(origin.file or "")
+    return DiskFolder(parent) if origin.is_a_file and name in MODEL_FILES else origin.archived_folder
 
 
 class Flaw(enum.Enum):

@@ -133,8 +133,10 @@ def _is_other_meta(content: Content) -> bool:
 
 def _is_tar_header(block: bytes) -> bool:
     """The oldest tars have no mark, but all have a checksum, in which its own eight bytes count as spaces."""
-    digits = re.match(rb" *([0-7]{3,})[ \0]", block[148:156])
-    return digits is not None and int(digits[1], 8) == sum(block[:148] + b" " * 8 + block[156:])
+    digits = block[148:156].replace(b"\0", b" ").lstrip(b" ").partition(b" ")[0]
+    if len(digits) < 3 or digits.strip(b"01234567"):
+        return False
+    return int(digits, 8) == sum(block[:148] + b" " * 8 + block[156:])
 
 
 def refuse_failed_download(path: str, head: bytes) -> None:

@@ -24,7 +24,6 @@ FORMATS = (
 _KIND_OF_TEXT_FIELD = {
     name: kind for kind in _MESSAGES for name in schema.ROOTS[kind].fields if name != "version"
 }
-_CONTROL_BYTE = re.compile(rb"[\0-\x1f]")
 _CERTAIN_FIT = 80
 """A score in `fit` that no file of another kind reaches."""
 _CLEAR_FIT = 18
@@ -79,7 +78,7 @@ def identify(content: Content, format: str | None) -> tuple[str, Reader]:
         return best, binary
     if not text_fault and (kind or field in (None, "version")):
         return kind or "graphdef", text
-    is_text = not _CONTROL_BYTE.search(data[:1024].translate(None, b"\t\n\r"))
+    is_text = not re.search(rb"[\0-\x1f]", data[:1024].translate(None, b"\t\n\r"))
     if is_text and (json_kind := foreign.json_kind(data)):
         # Under the name of a binary graph, JSON is what a server answered to a download that failed.
         error_type = GraphError if (path or "").endswith(file_names.BINARY_SUFFIXES) else NotAGraphError

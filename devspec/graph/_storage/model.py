@@ -25,8 +25,14 @@ _LARGEST_MESSAGE = 2**31 - 1
 _plan = functools.lru_cache(maxsize=32)(Plan)
 
 
+class FoundPath(str):
+    """A path that a search has found. Opening it raises `NotAGraphError` for all that a search skips."""
+
+
 @contextlib.contextmanager
 def open_model(source: Source, format: str | None, tags: Tags = None) -> Iterator["Model"]:
+    was_found = isinstance(source, FoundPath | Member)
+    source = str(source) if isinstance(source, FoundPath) else source
     with contextlib.ExitStack() as files:
         origin, content = open_source(_member_at(source) or source, files)
         try:
@@ -44,6 +50,8 @@ def open_model(source: Source, format: str | None, tags: Tags = None) -> Iterato
         if kind != "events" and not model.is_text and len(content) > _LARGEST_MESSAGE:
             size = f"{len(content):,} bytes"
             raise model.error(f"the file has {size}, over protobuf's limit of 2 GiB for a binary graph.")
+        if was_found:
+            _require_a_graph(model)
         if tags is not None:
             model.choose(tags)
         yield model
@@ -74,21 +82,20 @@ def _member_at(source: Source) -> Member | None:
 
 
 def is_another_kind(source: Source) -> bool:
+    """Whether a search skips this path, or this member of an archive."""
     try:
-        require_a_model(source, None)
+        with open_model(FoundPath(source) if isinstance(source, str) else source, None):
+            return False
     except (GraphError, OSError) as error:
         return isinstance(error, NotAGraphError)
-    return False
 
 
-def require_a_model(source: Source, format: str | None) -> None:
-    """Raise `NotAGraphError` for what a search skips, and `GraphError` for an empty file that it found."""
-    with open_model(source, format) as model:
-        model.require_content()
-        if model.kind == "events":
-            model.walk(NameCounter(frozenset()))
-            if not (model.reader.roles_met & Role.GRAPH or model.reader.warnings):
-                raise NotAGraphError(f"{model.label}: this is an event file without a graph.")
+def _require_a_graph(model: "Model") -> None:
+    model.require_content()
+    if model.kind == "events":
+        model.walk(NameCounter(frozenset()))
+        if not (model.reader.roles_met & Role.GRAPH or model.reader.warnings):
+            raise NotAGraphError(f"{model.label}: this is an event file without a graph.")
 
 
 def list_of_strings(given: Iterable[str], expected: str) -> list[str]:

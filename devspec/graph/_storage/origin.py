@@ -9,10 +9,19 @@ from typing import IO, Any, NamedTuple, Protocol
 from devspec._errors import wrong_type
 from devspec.graph._errors import GraphError, NotAGraphError, located
 from devspec.graph._storage import foreign
-from devspec.graph._storage.companions import DiskFolder, Folder
 from devspec.graph._storage.file_names import MODEL_FILES
 from devspec.graph._wire import content
 from devspec.graph._wire.content import Content
+
+
+class Folder(Protocol):
+    """The folder of a SavedModel, on disk or in an archive. A name is relative, and has forward slashes."""
+
+    def size(self, name: str) -> int | None:
+        """Returns the size of a file, 0 for anything else that is there, or None if nothing is."""
+
+    def read(self, name: str, size: int) -> bytes:
+        """Returns the first `size` bytes of a file."""
 
 
 class Member(NamedTuple):
@@ -66,8 +75,8 @@ class Origin(NamedTuple):
     """That of a protobuf message, which need not be guessed."""
     is_live: bool = False
     """Whether the model is a graph or a function that this process has built."""
-    folder: Folder | None = None
-    """The folder that has the model's other files, if `file` has the name of a SavedModel's graph."""
+    archived_folder: Folder | None = None
+    """For a SavedModel in an archive, the folder that has its other files."""
 
     @property
     def is_a_file(self) -> bool:
@@ -99,7 +108,8 @@ def open_source(source: Any, files: contextlib.ExitStack) -> tuple[Origin, Conte
     if isinstance(source, Member):
         if isinstance(source.data, GraphError):
             raise source.data
-        return Origin(source.path, source.file, folder=source.folder), Content(source.data, 0, source.file)
+        origin = Origin(source.path, source.file, archived_folder=source.folder)
+        return origin, Content(source.data, 0, source.file)
     if hasattr(source, "read"):
         return Origin(), _content_of_stream(source)
     if hasattr(source, "graph") and not hasattr(source, "op"):  # a ConcreteFunction, but no tensor
@@ -122,9 +132,7 @@ def _open_path(given: str, files: contextlib.ExitStack) -> tuple[Origin, Content
     file = files.enter_context(open(path, "rb", buffering=0))  # noqa: SIM115
     status = os.fstat(file.fileno())
     is_large = stat.S_ISREG(status.st_mode) and status.st_size > content.SMALL_SIZE
-    parent, name = os.path.split(path)
-    origin = Origin(given, path, status, folder=DiskFolder(parent) if name in MODEL_FILES else None)
-    return origin, Content(file if is_large else file.readall(), status.st_size, path)
+    return Origin(given, path, status), Content(file if is_large else file.readall(), status.st_size, path)
 
 
 def _content_of_stream(stream: Any) -> Content:

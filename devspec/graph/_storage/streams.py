@@ -22,7 +22,7 @@ def is_stream(path: str) -> bool:
             return True
     for _ in range(_MOST_LINKS):  # one at a time, since `realpath` would go on to the descriptor's file
         folder = os.path.realpath(os.path.dirname(path))
-        if re.fullmatch(_DESCRIPTOR_FOLDER, folder):
+        if folder.endswith("/fd") and re.fullmatch(_DESCRIPTOR_FOLDER, folder):
             return True
         if not os.path.islink(path):
             break

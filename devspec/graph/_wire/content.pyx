@@ -16,8 +16,8 @@ from devspec._native.span cimport Span, bytes_span, span
 
 from devspec.graph._errors import fault_at
 
-SMALL_SIZE = 1 << 20
-"""Up to this size, reading everything at once is quickest."""
+SMALL_SIZE = 8 << 20
+"""Up to this size, reading everything at once is quickest, because the allocator reuses the memory."""
 
 cdef enum:
     MOST_PAGES_AHEAD = 256

@@ -6,19 +6,19 @@ Such a comment always has its line end: LF, or in a file without any, CR.
 import re
 
 LITERAL = rb""""(?:[^"\\]+|\\.)*+"|'(?:[^'\\]+|\\.)*+'"""
-_LITERAL_OR_COMMENT = re.compile(LITERAL + rb"|(#[^\n]*+\n|#[^\r]*)", re.DOTALL)
-_ESCAPE = re.compile(
-    rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]{1,2})|((?:u[0-9a-fA-F]{4}\\)*u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|(.))",
-    re.DOTALL,
+_LITERAL_OR_COMMENT = rb"(?s)" + LITERAL + rb"|(#[^\n]*+\n|#[^\r]*)"
+_ESCAPE = (
+    rb"(?s)"
+    rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]{1,2})|((?:u[0-9a-fA-F]{4}\\)*u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|(.))"
 )
 _SINGLE = dict(zip(b"abfnrtv?\\'\"", b"\a\b\f\n\r\t\v?\\'\"", strict=True))
-_NEEDS_ESCAPE = re.compile(rb"""[^ -~]|["'\\]""")
+_NEEDS_ESCAPE = rb"""[^ -~]|["'\\]"""
 
 
 def decode(raw: bytes) -> bytes:
     """Raises ValueError for a bad escape."""
-    literals = (found[0][1:-1] for found in _LITERAL_OR_COMMENT.finditer(raw) if not found[1])
-    return b"".join(_ESCAPE.sub(_unescape, literal) for literal in literals)
+    literals = (found[0][1:-1] for found in re.finditer(_LITERAL_OR_COMMENT, raw) if not found[1])
+    return b"".join(re.sub(_ESCAPE, _unescape, literal) for literal in literals)
 
 
 def _unescape(escape: re.Match[bytes]) -> bytes:
@@ -35,13 +35,13 @@ def _unescape(escape: re.Match[bytes]) -> bytes:
 
 def replace(raw: bytes, value: bytes) -> bytes:
     """`raw` with a new value in its first literal and none in the others, so quotes and comments stay."""
-    pending = [_NEEDS_ESCAPE.sub(_escape, value)]
+    pending = [re.sub(_NEEDS_ESCAPE, _escape, value)]
 
     def refill(found: re.Match[bytes]) -> bytes:
         quote = found[0][:1]
         return found[1] or quote + (pending.pop() if pending else b"") + quote
 
-    return _LITERAL_OR_COMMENT.sub(refill, raw)
+    return re.sub(_LITERAL_OR_COMMENT, refill, raw)
 
 
 def _escape(found: re.Match[bytes]) -> bytes:

@@ -21,6 +21,17 @@ class Message:
     def by_number(self) -> "dict[int, Field]":
         return {field.number: field for field in self.fields.values()}
 
+    @functools.cached_property
+    def reach(self) -> int:
+        """Every role that can be met under this message, which may hold itself."""
+        roles, messages = 0, [self]
+        for message in messages:
+            for field in (message.variants or message.fields).values():
+                roles |= int(field.role)
+                if field.message and field.message not in messages:
+                    messages.append(field.message)
+        return roles
+
     def by_key(self, key_path: tuple[int, ...], variants: "dict[str | None, Message]") -> "Message":
         """Make what this message holds depend on a string inside it."""
         self.key_path = key_path
@@ -38,17 +49,10 @@ class Field:
         self.role = role
         self.message: Message | None = None
 
-    @functools.cached_property
+    @property
     def reach(self) -> int:
         """Every role that can be met in or under this field."""
-        roles, pending, seen = 0, [self], set()
-        while pending:
-            field = pending.pop()
-            roles |= field.role
-            if field.message and field.message not in seen:
-                seen.add(field.message)
-                pending += (field.message.variants or field.message.fields).values()
-        return roles
+        return int(self.role) | (self.message.reach if self.message else 0)
 
 
 Text = Field

@@ -24,7 +24,6 @@ import codecs
 
 from devspec.graph._errors import fault_at
 from devspec.graph._wire import literals
-from devspec.graph._wire.text_fault import Mistake, TextFault
 
 cdef enum:
     SPACE = 1
@@ -208,6 +207,7 @@ cdef class TextReader(Reader):
     cdef int _note(self, str mistake, const char* at, const Type* known, Span name, Span word) except -1:
         """The `Mistake` comes by its name, since looking it up in the callers would slow every walk."""
         if self.first_fault is None:
+            from devspec.graph._wire.text_fault import Mistake, TextFault  # only a dry run needs them
             self.first_fault = TextFault(
                 Mistake[mistake], self._line(at), to_text(known.name), to_text(name), to_text(word)
             )

@@ -7,7 +7,6 @@ from libc.string cimport memchr, memset, strlen
 from devspec._native.buffer cimport Buffer
 from devspec._native.span cimport Span, bytes_span, equal, literal, span
 
-from devspec.graph._wire import text_fields
 
 _SCALARS = {"string": STRING, "int": INTEGER, "float": FLOAT, "bool": BOOL}
 
@@ -22,6 +21,7 @@ cdef class Types:
     cdef const Type* named(self, str name) except NULL:
         if name in self._compiled:
             return <Type*>(<Buffer>self._compiled[name]).data
+        from devspec.graph._wire import text_fields  # only the dry run of a text file needs it
         enums = text_fields.enums()
         fields = dict.fromkeys(enums[name]) if name in enums else text_fields.messages()[name]
         cdef size_t size = sizeof(Type) + len(fields) * sizeof(Member)
@@ -73,7 +73,7 @@ cdef const Type* root_with(Span field) except? NULL:
         # Another thread may come here too. It must see only finished tables, and those must never be freed.
         types = Types()
         types.named("SavedModel")
-        with cython.critical_section(text_fields):
+        with cython.critical_section(Types):
             if _types is None:
                 _types = types
     for name in ("SavedModel", "MetaGraphDef", "GraphDef"):

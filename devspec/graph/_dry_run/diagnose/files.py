@@ -17,11 +17,12 @@ from devspec.graph._storage.companions import (
     INDEX,
     BadFile,
     Flaw,
-    Folder,
     bad_checkpoint_files,
     bad_file,
+    folder_of,
 )
 from devspec.graph._storage.model import Model
+from devspec.graph._storage.origin import Folder
 from devspec.graph._wire import checkpoint_index
 
 _RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
@@ -45,7 +46,7 @@ def missing_files(model: Model, structure: Structure, setting: Setting) -> Itera
     Files with the same flaw, such as several missing assets, share one diagnostic. A model that reads
     variables, but has no op to restore them from its checkpoint, is reported too.
     """
-    folder = model.origin.folder
+    folder = folder_of(model.origin)
     if folder is None or model.kind != "savedmodel":
         return
     yield from diagnostics_of(structure.table, unrestored_variables(structure, setting))
