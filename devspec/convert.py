@@ -16,6 +16,8 @@ _TYPES = {
     "PyTorch": {"cpu": "CPU", "cuda": "GPU"},
     "Keras": {"cpu": "CPU", "gpu": "GPU", "tpu": "TPU"},
 }
+_LARGEST_TORCH_INDEX = 127
+"""PyTorch keeps an index in a signed byte, and reads `cuda:256` as `cuda:0`."""
 
 
 def from_torch(device: Any) -> str:
@@ -86,6 +88,8 @@ def _to(library: str, device: _Device) -> str:
         return words[spec.device_type]
     elif spec.device_index < 0:
         reason = f"its index {spec.device_index} is negative"
+    elif library == "PyTorch" and spec.device_index > _LARGEST_TORCH_INDEX:
+        reason = f"its index {spec.device_index} is over {_LARGEST_TORCH_INDEX}, the most that PyTorch holds"
     else:
         return f"{words[spec.device_type]}:{spec.device_index}"
     raise DeviceSpecError(f"{spec.to_string()!r} has no {library} name: {reason}.", device)

@@ -24,6 +24,10 @@ def test_takes_the_device_of_an_eager_tensor():
     assert (to_torch(name), to_keras(name), to_torch("/job:localhost/cpu:0")) == ("cuda:1", "gpu:1", "cpu:0")
 
 
+def test_largest_index():
+    assert (to_torch("/gpu:127"), to_keras("/gpu:256")) == ("cuda:127", "gpu:256")
+
+
 def test_takes_a_torch_device():
     assert from_torch(SimpleNamespace(type="cuda", index=0)) == "/device:GPU:0"
     assert from_torch(SimpleNamespace(type="cpu", index=None)) == "/device:CPU:*"
@@ -38,6 +42,8 @@ def test_takes_a_torch_device():
         (to_keras, "/task:0/gpu:0", "task 0"),
         (to_torch, "/job:localhost/replica:0/task:1/gpu:0", "task 1"),
         (to_torch, "/tpu:0", "type 'TPU'"),
+        (to_torch, "/gpu:128", "index 128 is over 127"),
+        (to_torch, "/cpu:256", "index 256 is over 127"),
         (to_torch, "", "no device type"),
         (to_keras, "/gpu:-1", "index -1"),
         (from_torch, "mps:0", "type 'mps'"),

@@ -185,6 +185,6 @@ def test_specs_live_in_the_one_bounded_cache_and_not_in_tensorflows(ours):
 
 
 def test_example_in_the_manual(tf):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/inside-tensorflow.md").read_text(), re.S)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/from-tensorflow.md").read_text(), re.S)
     exec(example, names := {})
     assert names["total"].numpy().tolist() == [2, 2]

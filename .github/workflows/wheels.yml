@@ -17,7 +17,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v7
-      - run: pipx run cibuildwheel --output-dir dist
+      - run: pipx run --spec "cibuildwheel==4.*" cibuildwheel --output-dir dist
       - uses: actions/upload-artifact@v7
         with:
           name: wheels-${{ matrix.os }}

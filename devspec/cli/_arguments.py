@@ -20,6 +20,8 @@ _MODEL_HELP = (
 
 
 class _Parser(argparse.ArgumentParser):
+    why_no_model = ""
+
     def __init__(self, **options: "Any") -> None:
         # With a width of its own, argparse does not import `shutil` to measure the terminal.
         formatter = functools.partial(argparse.HelpFormatter, width=min(100, _terminal.width(sys.stdout)))
@@ -27,12 +29,26 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=formatter, allow_abbrev=False, **options)
 
     def error(self, message: str) -> "NoReturn":
+        if self.why_no_model and message.endswith(": MODEL"):
+            self.exit(2, _terminal.printable(f"{self.prog}: error: {self.why_no_model}") + "\n")
         # The message may quote an argument, and a shell's wildcard makes arguments of any file's name.
         super().error(_terminal.printable(message))
 
     def exit(self, status: int = 0, message: str | None = None) -> "NoReturn":
         sys.stdout.flush()  # help that cannot be written is an error, as for any other output
         super().exit(status, message)
+
+
+class _TakeWords(argparse.Action):
+    """An option that takes every word up to the next option, and so takes a MODEL that follows it."""
+
+    def __call__(self, parser: "Any", arguments: object, words: "Any", flag: object = None) -> None:
+        setattr(arguments, self.dest, [*(getattr(arguments, self.dest) or ()), *words])
+        if len(words) > 1:
+            parser.why_no_model = (
+                f"no MODEL is given, because {flag} takes every word after it, and took {words[-1]!r}. "
+                f"Put the MODEL before {flag}."
+            )
 
 
 class _PrintCompletion(argparse.Action):
@@ -120,7 +136,7 @@ def _add_remap_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--map",
         nargs="+",
-        action="extend",
+        action=_TakeWords,
         required=True,
         metavar="FROM=TO",
         help="give names that match FROM the fields of TO, as in '/gpu:*=/cpu:0'. The first match wins",
@@ -175,7 +191,7 @@ def _add_target_options(command: argparse.ArgumentParser) -> None:
     target.add_argument(
         "--device",
         nargs="+",
-        action="extend",
+        action=_TakeWords,
         metavar="NAME",
         help="the target's devices, the client's first (default: the local CPU)",
     )

@@ -51,6 +51,8 @@ def folded(text: str, columns: int, start: str = "") -> list[str]:
 
 
 def warn(message: str) -> None:
+    # GitHub's runner takes `##[` for the start of a command wherever it stands in a line, as in a path.
+    message = message.replace("##[", r"##\[")
     print(*folded(f"devspec: {message}", width(sys.stderr)), sep="\n", file=sys.stderr)
 
 

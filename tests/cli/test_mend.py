@@ -24,7 +24,7 @@ def test_fix_gives_a_reason_for_each_change(command):
         """\
 old name   new name        count
 /gpu:0     /device:CPU:0       1
-  for the node "s", because the node "s" (AsString, T=float) has no GPU kernel
+  for the node "s", because its op (AsString, T=float) has no GPU kernel
 /job:ps    /job:localhost      1
   because the target lacks it
 loc:@gone  (none)              1

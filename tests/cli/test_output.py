@@ -12,7 +12,7 @@ import pytest
 
 from testkit.text_nodes import cpu_only, number, op, text
 from testkit.wire import node, saved_model
-from tests.support import CASES, ROOT, run_python
+from tests.support import CASES, ROOT, run_command, run_python
 
 RANKER = ROOT / "examples/ranker"
 MODELS = {
@@ -274,3 +274,21 @@ def test_canonicalize_loads_only_what_it_needs(tmp_path):
     loaded = {name.removeprefix("devspec.graph.") for name in done.stdout.decode().split()}
     assert "_rewrite" in loaded
     assert not loaded & {"_dry_run", "_model.table", "_problems", "_storage.companions", "_wire.text_fields"}
+
+
+@pytest.mark.parametrize(
+    "words", [["check", "--device", "/gpu:0"], ["remap", "--check", "--map", "/gpu:0=/cpu:0"]]
+)
+def test_option_that_took_the_model_is_named(words):
+    status, _, errors = run_command(*words, "my/model")
+    assert status == 2
+    assert f"{words[-2]} takes every word after it, and took 'my/model'" in errors
+    assert "usage" not in errors
+
+
+@pytest.mark.parametrize("content", [node("a", "/job:ps"), b"\xff"])
+def test_path_is_no_command_to_githubs_runner(tmp_path, content):
+    (tmp_path / "##[warning]x.pb").write_bytes(content)
+    _, report, errors = run_command("check", tmp_path / "##[warning]x.pb", "--output-format", "github")
+    assert all(line.startswith("::error ") for line in report.splitlines())
+    assert "##[" not in errors

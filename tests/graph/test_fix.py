@@ -51,7 +51,7 @@ def test_group_without_a_kernel_moves_to_the_cpu_of_its_task_and_the_rest_stay()
     assert fixed(model(gpu), target) == model("/job:w/task:1/device:CPU:0")
     assert graph.fix(model(gpu), None, target).warnings == [
         "Reason: the node \"s\" moves from '/job:w/task:1/gpu:1' to '/job:w/task:1/device:CPU:0', because "
-        'the node "s" (AsString, T=float) has no GPU kernel. 1 more change likewise.'
+        "its op (AsString, T=float) has no GPU kernel. 1 more change likewise."
     ]
 
 

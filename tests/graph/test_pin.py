@@ -214,3 +214,9 @@ def test_saved_model_gives_the_same_numbers_after_fix_and_pin(tf, tmp_path):
         "/device:CPU:1"
     ]
     assert numbers_on_cpus(2, run) == [[[4.0, 6.0]], ["CPU:1"]]
+
+
+@pytest.mark.parametrize("option", ["nodes", "ops"])
+def test_empty_choice_is_named(option):
+    with pytest.raises(ValueError, match=f"`{option}` is empty, so no node is chosen"):
+        graph.pin(b'node { name: "a" op: "NoOp" }', None, "/cpu:0", **{option: []})

@@ -101,11 +101,12 @@ def _reason(edits: list[Edit], table: NodeTable) -> Notice:
         row, change, action = edit.row, (f"loc:@{named}", ""), f"loses {shorten(named)} from its `_class`"
         others = sum(len(each.named) for each in edits if isinstance(each, Uncolocate)) - 1
     node = f"the {location_of(table, row)}"
-    text, brief = f"Reason: {node} {action}, because {edit.why}.", f"for {node}"
+    why = edit.why.replace(f"{node} (", "its op (")  # where the cause is that same node
+    text, brief = f"Reason: {node} {action}, because {why}.", f"for {node}"
     if others:
         text += f" {others:,} more change likewise."
         brief += f" and {others:,} more"
-    return Notice(text, NoticeKind.REASON, change=change, brief=f"{brief}, because {edit.why}")
+    return Notice(text, NoticeKind.REASON, change=change, brief=f"{brief}, because {why}")
 
 
 def _movement(move: Move) -> str:

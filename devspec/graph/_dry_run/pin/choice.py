@@ -66,8 +66,11 @@ class Choice:
 
     def describe_failure(self) -> str:
         """Returns the text of the error for when no node is selected. It repeats what the user asked for."""
+        for option, words in (("nodes", self._nodes), ("ops", self._ops)):
+            if words is not None and not words:
+                return f"`{option}` is empty, so no node is chosen. To choose among all nodes, leave it out"
         criteria = [
-            f"{start} {' or '.join(map(shorten, words)) or 'one of none'}"
+            f"{start} {' or '.join(map(shorten, words))}"
             for start, words in (("a name like", self._nodes), ("the op", self._ops))
             if words is not None
         ]
