@@ -31,6 +31,8 @@ SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_retur
 
 run: $(VENV)/built
 	@mkdir -p build && rm -rf build/ranker
+	$(BIN)/python examples/names.py
+	$(BIN)/devspec canonicalize examples/two_towers.pbtxt --dry-run
 	$(BIN)/devspec check examples/ranker --gpus 1 || test $$? = 1
 	$(BIN)/devspec fix examples/ranker --gpus 1 -o build/ranker
 	$(BIN)/devspec check build/ranker --gpus 1
