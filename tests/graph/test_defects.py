@@ -218,7 +218,7 @@ def test_binary_node_lacks_an_attribute():
 
 
 def test_manual_declares_the_ops_that_tf_serving_has():
-    manual = (Path(__file__).parents[2] / "docs/loaders.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/checking.md").read_text(encoding="utf-8")
     declared = re.findall(r"--custom-op '?([^'\s]+)", manual)
     patterns = f"{_PACKAGES['tensorflow-text']} {_PACKAGES['TensorFlow Decision Forests']}".split()
     data = text(*(op(f"n{at}", pattern.replace("*", "X")) for at, pattern in enumerate(patterns)))
