@@ -12,7 +12,7 @@ cdef class MergeDevice:
     '/job:ps/device:CPU:1'
     """
 
-    cdef public object _spec  # stored pickles set this attribute
+    cdef public object _spec
 
     def __init__(self, spec):
         # An instance of a subclass keeps its class, as in TensorFlow. It is copied, since it may be mutable.
@@ -42,15 +42,11 @@ cdef class MergeDevice:
     def __repr__(self):
         return f"{object.__repr__(self)} (spec: {self._spec.to_string()})"
 
-    def __reduce__(self):
-        return _restore, (type(self), self._spec), self.__getstate__()
-
-
-def _restore(cls, spec):
-    """Unpickle one without its subclass's `__init__`. Stored pickles name this function."""
-    function = cls.__new__(cls)
-    function._spec = spec
-    return function
+    def __getstate__(self):
+        """Pickles hold `_spec` as they would a slot."""
+        state = object.__getstate__(self)
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        return attributes, {**slots, "_spec": self._spec}
 
 
 def merge_device(spec):

@@ -26,4 +26,5 @@ cdef DeviceSpec merged_once(DeviceSpec outer, DeviceSpec inner)
 cdef DeviceSpec with_field(DeviceSpec spec, int field, object value)
 cdef tuple field_values(DeviceSpec spec)
 cdef object name_of(object device)
+cdef int add_to_class(type kind, str name, object value) except -1
 cdef int add_copy_method(type kind, object copy) except -1

@@ -1,5 +1,6 @@
 from typing import (
     Any,
+    ClassVar,
     Final,
     Protocol,
     Self,
@@ -59,6 +60,7 @@ class DeviceSpec:
     def device_type(self) -> str | None: ...
     @property
     def device_index(self) -> int | None: ...
+    __copy__: ClassVar[object]
     def __eq__(self, other: object, /) -> bool: ...
     def __hash__(self) -> int: ...
 

@@ -616,23 +616,25 @@ cdef class _CopyMethod:
         return self.copy if instance is None else PyMethod_New(self.copy, instance)
 
 
-cdef int _add_to_class(type kind, str name, object value) except -1:
+cdef int add_to_class(type kind, str name, object value) except -1:
     (<dict>(<PyTypeObject*>kind).tp_dict)[name] = value
     PyType_Modified(kind)
     return 0
 
 
 cdef int add_copy_method(type kind, object copy) except -1:
-    return _add_to_class(kind, "__copy__", _CopyMethod(kind, copy))
+    return add_to_class(kind, "__copy__", _CopyMethod(kind, copy))
 
 
 def _copy(DeviceSpec spec not None):
+    if type(spec) is not DeviceSpec:
+        raise TypeError("an instance of a subclass needs `copy.copy`")
     cdef DeviceSpec copy = DeviceSpec.__new__(DeviceSpec)
     copy.fields, copy.name, copy.storage = spec.fields, spec.name, spec.storage
     return copy
 
 
-_add_to_class(DeviceSpec, "from_string", _BoundOnce(DeviceSpec.__dict__["from_string"]))
+add_to_class(DeviceSpec, "from_string", _BoundOnce(DeviceSpec.__dict__["from_string"]))
 add_copy_method(DeviceSpec, _copy)
 
 

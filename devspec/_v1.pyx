@@ -2,10 +2,13 @@
 
 cimport cython
 
-from devspec._fields cimport INDEX, JOB, REPLICA, TASK, TYPE, number_value, text_value, type_value
+from devspec._fields cimport JOB, TYPE, number_value, text_value, type_value
 from devspec._parse cimport (
-    DeviceSpec, add_copy_method, field_values, from_text, from_values, merged, snapshot, with_field,
+    DeviceSpec, add_copy_method, add_to_class, field_values, from_text, from_values, merged, snapshot,
+    with_field,
 )
+
+from devspec import _parse
 
 cdef DeviceSpec _EMPTY = DeviceSpec()
 
@@ -30,76 +33,6 @@ cdef class DeviceSpecV1(DeviceSpec):
 
     def __init__(self, job=None, replica=None, task=None, device_type=None, device_index=None):
         _assign(self, from_values(job, replica, task, device_type, device_index))
-
-    @property
-    def job(self):
-        """The job's name, or None.
-
-        >>> DeviceSpecV1.from_string("/job:ps").job
-        'ps'
-        """
-        spec = _value_of(self)
-        return text_value(spec.fields.of[JOB])
-
-    @job.setter
-    def job(self, value):
-        _assign(self, with_field(_value_of(self), JOB, value))
-
-    @property
-    def replica(self):
-        """The replica's number, or None.
-
-        >>> DeviceSpecV1.from_string("/replica:1").replica
-        1
-        """
-        spec = _value_of(self)
-        return number_value(spec.fields.of[REPLICA])
-
-    @replica.setter
-    def replica(self, value):
-        _assign(self, with_field(_value_of(self), REPLICA, value))
-
-    @property
-    def task(self):
-        """The task's number, or None.
-
-        >>> DeviceSpecV1.from_string("/task:2").task
-        2
-        """
-        spec = _value_of(self)
-        return number_value(spec.fields.of[TASK])
-
-    @task.setter
-    def task(self, value):
-        _assign(self, with_field(_value_of(self), TASK, value))
-
-    @property
-    def device_type(self):
-        """The type of the device, or None.
-
-        >>> DeviceSpecV1.from_string("/gpu:0").device_type
-        'GPU'
-        """
-        spec = _value_of(self)
-        return type_value(spec.fields.of[TYPE])
-
-    @device_type.setter
-    def device_type(self, value):
-        _assign(self, with_field(_value_of(self), TYPE, value))
-
-    @property
-    def device_index(self):
-        """The index of the device among those of its type, or None.
-
-        >>> DeviceSpecV1.from_string("/gpu:3").device_index
-        3
-        """
-        spec = _value_of(self)
-        return number_value(spec.fields.of[INDEX])
-
-    @device_index.setter
-    def device_index(self, value):
-        _assign(self, with_field(_value_of(self), INDEX, value))
 
     @property
     def _value(self):
@@ -144,6 +77,34 @@ cdef class DeviceSpecV1(DeviceSpec):
         return _restore, (type(self), *values), self.__getstate__()
 
 
+@cython.final
+cdef class _Field:
+    """One field of a V1 spec. On the class it appears as a `property`, which a subclass can extend."""
+
+    cdef int number
+    cdef object as_property
+
+    def __cinit__(self, int number):
+        self.number = number
+        doc = getattr(DeviceSpec, _parse.FIELD_NAMES[number]).__doc__
+        self.as_property = property(lambda spec: self.__get__(spec, None), self.__set__, doc=doc)
+
+    def __get__(self, spec, owner):
+        if spec is None:
+            return self.as_property
+        value = _value_of(<DeviceSpecV1?>spec)
+        text = value.fields.of[self.number]
+        if self.number == TYPE:
+            return type_value(text)
+        return text_value(text) if self.number == JOB else number_value(text)
+
+    def __set__(self, DeviceSpecV1 spec not None, value):
+        _assign(spec, with_field(_value_of(spec), self.number, value))
+
+    def __delete__(self, spec):
+        raise AttributeError("a field cannot be deleted. Set it to None")
+
+
 cdef inline DeviceSpec _value_of(DeviceSpecV1 spec):
     with cython.critical_section(spec):
         return spec.value
@@ -175,9 +136,13 @@ def _restore(cls, *values):
 
 
 def _copy(DeviceSpecV1 spec not None):
+    if type(spec) is not DeviceSpecV1:
+        raise TypeError("an instance of a subclass needs `copy.copy`")
     cdef DeviceSpecV1 copy = DeviceSpecV1.__new__(DeviceSpecV1)
     copy.value = _value_of(spec)
     return copy
 
 
+for _number, _name in enumerate(_parse.FIELD_NAMES):
+    add_to_class(DeviceSpecV1, _name, _Field(_number))
 add_copy_method(DeviceSpecV1, _copy)

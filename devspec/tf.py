@@ -128,9 +128,9 @@ class DeviceSpec(_TheirSpec):  # type: ignore[misc]
             return type(self), (self._job, self._replica, self._task, self._device_type, self._device_index)
         return super().__reduce_ex__(protocol)
 
-    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+    def __setstate__(self, state: Any) -> None:
         """The state includes TensorFlow's stored hash, which is wrong in another process."""
-        attributes, slots = state
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
         self.__dict__.update(attributes or {})
         for name, value in slots.items():
             setattr(self, name, value)

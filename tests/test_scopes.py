@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import copy
 import pickle
 import threading
 from types import SimpleNamespace
@@ -137,3 +138,17 @@ def test_each_task_has_its_own_stack():
 def test_merge_device_pickles():
     function = pickle.loads(pickle.dumps(merge_device("/job:ps")))
     assert function.shortcut_string_merge(Op("Const", device="/cpu:0")) == "/job:ps/device:CPU:0"
+
+
+def test_subclass_of_merge_device_is_copied_with_its_state():
+    class Named(MergeDevice):
+        def __new__(cls, spec):
+            return super().__new__(cls)
+
+        def __getnewargs__(self):
+            return (None,)
+
+    function = Named("/job:ps")
+    function.name = "kept"
+    other = copy.deepcopy(function)
+    assert (other.name, other.shortcut_string_merge(Op("Const"))) == ("kept", "/job:ps")

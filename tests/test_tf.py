@@ -188,3 +188,12 @@ def test_example_in_the_manual(tf):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/from-tensorflow.md").read_text(), re.S)
     exec(example, names := {})
     assert names["total"].numpy().tolist() == [2, 2]
+
+
+def test_subclass_whose_state_is_a_plain_dict(ours):
+    class Job(ours.DeviceSpec):
+        def __reduce__(self):
+            return type(self), (self.job,), {"note": "kept"}
+
+    other = copy.copy(Job("ps"))
+    assert (other.note, hash(other)) == ("kept", hash("/job:ps"))

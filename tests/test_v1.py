@@ -70,3 +70,16 @@ def test_threads_never_see_half_a_change():
 
     with ThreadPoolExecutor(2) as pool:
         assert set().union(*pool.map(change_and_read, names)) == set(names)
+
+
+def test_subclass_can_extend_a_setter():
+    class Lower(DeviceSpecV1):
+        @DeviceSpecV1.job.setter
+        def job(self, value):
+            DeviceSpecV1.job.fset(self, value and value.lower())
+
+    spec = Lower(task=1)
+    spec.merge_from(DeviceSpec(job="PS"))
+    assert (spec.job, spec.to_string()) == ("ps", "/job:ps/task:1")
+    with pytest.raises(AttributeError):
+        del spec.task

@@ -139,7 +139,7 @@ def _results(
         return map(doing, jobs)
     from devspec.cli import _workers  # slow to import
 
-    pool = _workers.WorkerPool(doing, count, _lost, cleans_up=command.rewrites)
+    pool = _workers.WorkerPool(doing, count, _lost, writes=command.writes)
     stack.callback(pool.close)
     return pool.results(jobs)
 

@@ -29,7 +29,7 @@ def advice(allowances: list[Allowances]) -> str:
     patterns = dict.fromkeys(pattern for each in allowances for pattern in each.custom_ops)
     kinds = dict.fromkeys(kind for each in allowances for kind in each.ignore)
     options = " ".join(map(_commands.quote, allowance_options(list(patterns), list(kinds))))
-    return f"If your loader copes with that, add: {options}"
+    return f"If your loader copes with these problems, add: {options}"
 
 
 def describe(setting: Setting) -> str:

@@ -32,13 +32,13 @@ _BATCHES_AHEAD = 4
 
 
 class WorkerPool(Generic[_Job, _Result]):
-    """`if_lost` gives the result of a job whose worker died. `cleans_up` is for work that writes files."""
+    """`if_lost` gives the result of a job whose worker died. `writes` is for work that writes files."""
 
     def __init__(
-        self, work: Callable[[_Job], _Result], size: int, if_lost: Callable[[_Job], _Result], cleans_up: bool
+        self, work: Callable[[_Job], _Result], size: int, if_lost: Callable[[_Job], _Result], writes: bool
     ) -> None:
         self._work, self._size = work, min(size, _MOST_WORKERS)
-        self._if_lost, self._cleans_up = if_lost, cleans_up
+        self._if_lost, self._writes = if_lost, writes
         self._processes: dict[_Pipe, BaseProcess] = {}
         self._busy: dict[_Pipe, deque[int]] = {}
         """The numbers of the jobs that each worker has yet to answer."""
@@ -65,7 +65,7 @@ class WorkerPool(Generic[_Job, _Result]):
         with _signals.held(), self._stack:
             for pipe, process in self._processes.items():
                 pipe.close()
-                if not (self._cleans_up and sys.platform == "win32"):
+                if not (self._writes and sys.platform == "win32"):
                     process.terminate()
         for process in self._processes.values():
             process.join()
@@ -73,7 +73,9 @@ class WorkerPool(Generic[_Job, _Result]):
     def _hand_out(self, jobs: list[_Job], due: int) -> None:
         """Give each idle worker a batch. Batches shrink towards the end, so that all end together."""
         batches = _BATCHES_AHEAD * max(self._size, 1)
-        size = max(1, min(_LARGEST_BATCH, (len(jobs) - due) // batches))
+        # A run that is stopped loses the results that wait. If files are written, few may go unreported.
+        largest = 1 if self._writes else _LARGEST_BATCH
+        size = max(1, min(largest, (len(jobs) - due) // batches))
         while self._waiting and self._waiting[0] < due + batches * size and (pipe := self._idle()):
             self._busy[pipe] = deque(self._waiting.popleft() for _ in range(min(size, len(self._waiting))))
             with contextlib.suppress(OSError):  # a worker that has died is noticed when it is read
@@ -89,7 +91,7 @@ class WorkerPool(Generic[_Job, _Result]):
 
     def _start_worker(self) -> None:
         ours, theirs = multiprocessing.Pipe()
-        process = multiprocessing.Process(target=_serve, args=(self._work, self._cleans_up, theirs, ours))
+        process = multiprocessing.Process(target=_serve, args=(self._work, self._writes, theirs, ours))
         # A forked worker must neither run this process's handlers nor write its buffered output again.
         with _signals.held(), contextlib.redirect_stdout(None), theirs:
             process.start()
@@ -116,12 +118,12 @@ class WorkerPool(Generic[_Job, _Result]):
             yield number, result
 
 
-def _serve(work: Callable[[Any], object], cleans_up: bool, pipe: _Pipe, parents_end: _Pipe) -> None:
+def _serve(work: Callable[[Any], object], writes: bool, pipe: _Pipe, parents_end: _Pipe) -> None:
     """SIGTERM ends a worker. Its parent sends that for any signal, so the others are ignored."""
     parents_end.close()  # or the pipe would stay open once the parent has closed it
     for number in set(_signals.ENDING) - {signal.SIGTERM}:  # to ignore that would drop one that is waiting
         signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, _signals.unwind if cleans_up else signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, _signals.unwind if writes else signal.SIG_DFL)
     with _signals.held(), contextlib.suppress(RuntimeError):  # so that signals go to this thread
         threading.Thread(target=_end_with_parent, daemon=True).start()
     _signals.release()

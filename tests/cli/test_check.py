@@ -119,3 +119,10 @@ def test_event_file_that_is_being_written(command, tmp_path):
     for verb in ("show", "check"):
         status, _, err = command(verb, tmp_path / "events")
         assert (status, err.count("\n"), "still being written" in err) == (0, 1, True)
+
+
+def test_event_file_in_a_store_is_said_not_to_be_rewritten(tmp_path):
+    (tmp_path / "events.out.tfevents.1").write_bytes(event(field(4, node("a", "/job:ps"))))
+    status, report, _ = run_command("check", "-r", tmp_path)
+    assert status == 1
+    assert "is not rewritten. Mend the model that it came from." in report

@@ -163,7 +163,7 @@ def end_on_multiples_of_three(number):
 
 
 def results(work, jobs):
-    with contextlib.closing(_workers.WorkerPool(work, 2, lambda job: "lost", cleans_up=False)) as pool:
+    with contextlib.closing(_workers.WorkerPool(work, 2, lambda job: "lost", writes=False)) as pool:
         return list(pool.results(jobs))
 
 

@@ -66,6 +66,9 @@ class _Checking(_runner.Command):
             if output.is_full and output.is_many and not is_mendable:
                 output.paragraph(f"No edit of devices can mend {model}.")
                 output.print()
+            elif output.is_full and output.is_many and not _can_be_rewritten(model):
+                output.paragraph(f"{model} is not rewritten. Mend the model that it came from.")
+                output.print()
             return
         if self._models["problems"] == _MODELS_IN_FULL + 1:
             output.paragraph("More models have problems. --verbose shows them in full.", "dim")

@@ -48,11 +48,11 @@ def folder_of(origin: Origin) -> Folder | None:
 class Flaw(enum.Enum):
     """What is wrong with a file."""
 
-    ABSENT = enum.auto()
-    POINTER = enum.auto()
-    SHORT = enum.auto()
-    DAMAGED = enum.auto()
-    TOO_LARGE = enum.auto()
+    ABSENT = 1
+    POINTER = 2
+    SHORT = 3
+    DAMAGED = 4
+    TOO_LARGE = 5
 
 
 class BadFile(NamedTuple):

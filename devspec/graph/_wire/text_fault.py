@@ -7,13 +7,13 @@ from typing import NamedTuple
 class Mistake(enum.Enum):
     """What is wrong with a field."""
 
-    UNKNOWN_FIELD = enum.auto()
-    REPEATED = enum.auto()
+    UNKNOWN_FIELD = 1
+    REPEATED = 2
     """The field is single, and it or another member of its oneof is set already."""
-    LIST = enum.auto()
+    LIST = 3
     """The field is single, and its value is in square brackets."""
-    NO_COLON = enum.auto()
-    WRONG_VALUE = enum.auto()
+    NO_COLON = 4
+    WRONG_VALUE = 5
 
 
 class TextFault(NamedTuple):

@@ -15,16 +15,16 @@ from devspec.graph._dry_run.program.kernels import Attributes
 class Feature(enum.Flag):
     """A property of a node that a CPU kernel may refuse, such as a channels-first layout or dilation."""
 
-    CHANNELS_FIRST = enum.auto()
-    DILATED = enum.auto()
-    EXPLICIT_PADDING = enum.auto()
-    UNEVEN_STRIDES = enum.auto()
-    GROUPED = enum.auto()
-    OVER_CHANNELS = enum.auto()
-    OVER_BATCH = enum.auto()
-    NOT_TRAINING = enum.auto()
-    THREE_DIMENSIONS = enum.auto()
-    WITHOUT_FORWARD_PASS = enum.auto()
+    CHANNELS_FIRST = 1 << 0
+    DILATED = 1 << 1
+    EXPLICIT_PADDING = 1 << 2
+    UNEVEN_STRIDES = 1 << 3
+    GROUPED = 1 << 4
+    OVER_CHANNELS = 1 << 5
+    OVER_BATCH = 1 << 6
+    NOT_TRAINING = 1 << 7
+    THREE_DIMENSIONS = 1 << 8
+    WITHOUT_FORWARD_PASS = 1 << 9
     """The node is a MaxPool gradient whose `orig_output` input does not come straight from the MaxPool."""
 
 
