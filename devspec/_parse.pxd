@@ -24,6 +24,7 @@ cdef DeviceSpec in_capitals(DeviceSpec spec, object device)
 cdef DeviceSpec merged(DeviceSpec outer, DeviceSpec inner)
 cdef DeviceSpec merged_once(DeviceSpec outer, DeviceSpec inner)
 cdef DeviceSpec with_field(DeviceSpec spec, int field, object value)
+cdef bint change_in_place(DeviceSpec spec, int field, object value) except -1
 cdef tuple field_values(DeviceSpec spec)
 cdef object name_of(object device)
 cdef int add_to_class(type kind, str name, object value) except -1

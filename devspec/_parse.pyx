@@ -279,7 +279,7 @@ cdef inline DeviceSpec _new_plain_spec(const Fields* fields):
 
 
 cdef inline int _fill_plain(DeviceSpec spec, const Fields* fields) except -1:
-    """Give a blank spec a value that is ASCII and prints whole. Its fields are then spans of its own name."""
+    """Give a spec a value that is ASCII and prints whole. Its fields are then spans of its own name."""
     name = plain_name(fields, &spec.fields)
     spec.name, spec.storage = <str>name, name
     return 0
@@ -353,11 +353,19 @@ cdef DeviceSpec from_values(job, replica, task, device_type, device_index):
 cdef DeviceSpec with_field(DeviceSpec spec, int field, object value):
     cdef Draft draft
     draft.fields = spec.fields
-    if not set_plain(&draft, field, value):
-        return spec.replace(**{FIELD_NAMES[field]: value})
-    if spec.storage is spec.name and draft.fields.of[TYPE].start:
-        return _new_plain_spec(&draft.fields)
-    return _new_spec(&draft.fields)
+    if set_plain(&draft, field, value):
+        return _new_spec(&draft.fields)
+    return spec.replace(**{FIELD_NAMES[field]: value})
+
+
+cdef bint change_in_place(DeviceSpec spec, int field, object value) except -1:
+    """Change a spec that nobody else can see, which saves making one. False if it takes `with_field`."""
+    cdef Draft draft
+    draft.fields = spec.fields
+    if not (spec.storage is spec.name and set_plain(&draft, field, value) and draft.fields.of[TYPE].start):
+        return False
+    _fill_plain(spec, &draft.fields)
+    return True
 
 
 cdef inline bint _change(Draft* draft, int field, object value) except -1:

@@ -1,14 +1,25 @@
 """The mutable spec of TensorFlow 1."""
 
 cimport cython
+from cpython.object cimport PyObject
 
 from devspec._fields cimport JOB, TYPE, number_value, text_value, type_value
 from devspec._parse cimport (
-    DeviceSpec, add_copy_method, add_to_class, field_values, from_text, from_values, merged, snapshot,
-    with_field,
+    DeviceSpec, add_copy_method, add_to_class, change_in_place, field_values, from_text, from_values, merged,
+    snapshot, with_field,
 )
 
 from devspec import _parse
+
+cdef extern from "Python.h":
+    """
+    #ifdef Py_GIL_DISABLED
+    #define devspec_has_one_owner(object) 0  // another thread may be about to take it
+    #else
+    #define devspec_has_one_owner(object) (Py_REFCNT(object) == 1)
+    #endif
+    """
+    bint has_one_owner "devspec_has_one_owner"(PyObject* value)
 
 cdef DeviceSpec _EMPTY = DeviceSpec()
 
@@ -24,8 +35,8 @@ cdef class DeviceSpecV1(DeviceSpec):
     '/job:ps/task:2'
     """
 
-    # Every change swaps in a whole immutable spec, so no change is ever half done, and no reader's spans
-    # are freed under it. The inherited fields are not used.
+    # A change swaps in a whole new spec unless nobody else holds this one. So no change is ever half done,
+    # and no reader's spans are freed under it. The inherited fields are not used.
     cdef DeviceSpec value
 
     def __cinit__(self):
@@ -99,7 +110,8 @@ cdef class _Field:
         return text_value(text) if self.number == JOB else number_value(text)
 
     def __set__(self, DeviceSpecV1 spec not None, value):
-        _assign(spec, with_field(_value_of(spec), self.number, value))
+        if not (has_one_owner(<PyObject*>spec.value) and change_in_place(spec.value, self.number, value)):
+            _assign(spec, with_field(_value_of(spec), self.number, value))
 
     def __delete__(self, spec):
         raise AttributeError("a field cannot be deleted. Set it to None")

@@ -83,3 +83,13 @@ def test_subclass_can_extend_a_setter():
     assert (spec.job, spec.to_string()) == ("ps", "/job:ps/task:1")
     with pytest.raises(AttributeError):
         del spec.task
+
+
+def test_repeated_changes_reach_no_copy_and_no_earlier_name():
+    spec = DeviceSpecV1(job="ps", device_type="GPU")
+    spec.task = 1
+    name, other = spec.to_string(), copy.copy(spec)
+    spec.task = 2
+    spec.job = spec.job + "2"
+    assert name == other.to_string() == "/job:ps/task:1/device:GPU:*"
+    assert spec.to_string() == "/job:ps2/task:2/device:GPU:*"
