@@ -126,7 +126,10 @@ def test_number_of_walks(tmp_path, monkeypatch):
 
 def peak_mb(path):
     path = repr(str(path))
-    return growth_mb("from devspec import graph", f"graph.count_devices({path}); graph.check({path})")
+    return growth_mb(
+        "from devspec.graph import count_devices; from devspec import graph",
+        f"count_devices({path}); graph.check({path})",
+    )
 
 
 @linux_only

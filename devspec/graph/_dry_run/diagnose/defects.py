@@ -12,6 +12,7 @@ from devspec.graph._dry_run.diagnose.foreign_ops import python_ops, unknown_ops,
 from devspec.graph._dry_run.diagnose.missing_values import missing_values
 from devspec.graph._dry_run.diagnose.reach import Reach
 from devspec.graph._dry_run.loaders.trial import Trial
+from devspec.graph._model.table import NodeTable
 from devspec.graph._problems import ProblemKind
 
 
@@ -41,16 +42,17 @@ def defects(trial: Trial, reported: Iterable[int], is_live: bool) -> list[Diagno
             broken_entries(trial, reach),
             missing_values(trial, reach),
         )
-        found += diagnostics_of(structure.table, _first_causes(faults, taken))
+        found += diagnostics_of(structure.table, _first_causes(structure.table, faults, taken))
     return found
 
 
-def _first_causes(faults: Iterable[Fault], taken: set[int]) -> Iterator[Fault]:
+def _first_causes(table: NodeTable, faults: Iterable[Fault], reported: set[int]) -> Iterator[Fault]:
     """Yields the faults, keeping at most one for each node. A fault that concerns no node is always kept.
 
-    `taken` has the node-table indexes of the nodes already reported, and grows as faults are yielded.
+    `reported` has the node-table indexes of the nodes that already have a diagnostic.
     """
+    has_fault = bytearray(len(table))  # every node may have one, and a set would take fifty times the memory
     for fault in faults:
-        if not fault.row or fault.row not in taken:
-            taken.add(fault.row)
+        if not fault.row or not (fault.row in reported or has_fault[fault.row]):
+            has_fault[fault.row] = True
             yield fault

@@ -33,14 +33,12 @@ def examples_of(table: NodeTable, rows: Iterable[int]) -> list[Location]:
 
 def diagnostics_of(table: NodeTable, faults: Iterable[Fault]) -> Iterator[Diagnostic]:
     """Yields a `broken_graph` diagnostic for each cause among the faults."""
-    messages: dict[str, str] = {}
-    rows: dict[str, list[int]] = {}
-    for fault in faults:
-        messages.setdefault(fault.cause, fault.message)
-        rows.setdefault(fault.cause, []).append(fault.row)
+    found: dict[str, Diagnostic] = {}
     kind = ProblemKind.BROKEN_GRAPH
-    for cause, alike in rows.items():
-        examples = examples_of(table, alike)
-        yield Diagnostic(
-            kind, "", len(alike), examples, messages[cause], (kind, cause), rows=set(alike) - {0}
-        )
+    for cause, row, message in faults:
+        if cause not in found:
+            found[cause] = Diagnostic(kind, "", 0, [], message, (kind, cause))
+        found[cause].count += 1
+        if len(found[cause].examples) < EXAMPLES:
+            found[cause].examples += examples_of(table, [row])
+    yield from found.values()

@@ -33,7 +33,7 @@ class DeadCode:
         self, placer: Placer, graph: PlacedGraph, failures: list[Failure], results: list[int] | None = None
     ) -> None:
         self._placer, self._graph, self._flat, self._failures = placer, graph, graph.flat, failures
-        splittable = {node for node in self._having("IdentityN") if not graph.flat.has_control_input(node)}
+        splittable = {node for node in self._having("IdentityN") if not graph.flat.control_inputs(node)}
         self._is_live = graph.flat.live(results, splittable)
         self._is_unused = functools.cache(self._is_unused_call)
 
@@ -83,7 +83,7 @@ class DeadCode:
         """
         if node.form.name not in _IDENTITIES or node.flags & Flag.ASSIGNED or not self._is_live[node.number]:
             return False
-        if self._flat.has_control_input(node.number):
+        if self._flat.control_inputs(node.number):
             return False
         passers = set(closure([node], lambda it: filter(_only_passes_on, self._live_users(it))))
         users = {user for it in passers for user in self._live_users(it)} - passers

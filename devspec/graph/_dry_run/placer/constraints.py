@@ -4,7 +4,6 @@ import enum
 from typing import NamedTuple
 
 from devspec._runtime import ParsedName, conflicts, matches, overlay
-from devspec.graph._dry_run.placer.budget import Budget
 from devspec.graph._dry_run.placer.cache import PairCache
 from devspec.graph._dry_run.placer.names import ANY, Names
 from devspec.graph._dry_run.program.forms import Form
@@ -82,6 +81,9 @@ class ConstraintTable:
 
     The Cython loops refer to constraints by their index in the list `by_number`. With `is_settled`, the
     device that a node asks for is treated as already assigned to the node.
+
+    A table and its caches refer to each other, so only the garbage collector frees them. They must therefore
+    hold nothing that leads to the model's bytes.
     """
 
     def __init__(
@@ -90,10 +92,9 @@ class ConstraintTable:
         soft: bool,
         names: Names,
         forms: list[Form],
-        budget: Budget,
         is_settled: bool = False,
     ) -> None:
-        self.target, self.soft, self.names, self.budget = target, soft, names, budget
+        self.target, self.soft, self.names = target, soft, names
         self._forms, self._is_settled = forms, is_settled
         self._all_types = _ranked(dict.fromkeys(target.types, 0))
         self.by_number = [GroupConstraints(ANY, ANY, ANY, self._all_types, Hardware.OPEN)]

@@ -20,9 +20,9 @@ cdef class FlatGraph:
     A node's `form` is an index in `forms`, whose entries each describe an op with its attributes.
     """
 
-    def __cinit__(self, NodeTable table not None, list forms not None):
+    def __cinit__(self, NodeTable table not None, list forms not None, budget):
         self.table, self.forms, self.calls, self.scopes, self.labels = table, forms, [], set(), {}
-        self.outputs = {}
+        self.outputs, self.budget = {}, budget
         self._nodes, self._edges, self._colocations = Buffer(), Buffer(), Buffer()
         add_node(self, NO_NODE, NO_NODE, 0, 0, ABSENT)
 
@@ -58,8 +58,10 @@ cdef class FlatGraph:
         cdef Edge* first = first_edge(self, node)
         return [(first[at].source, first[at].port) for at in range(count) if first[at].port != CONTROL_PORT]
 
-    def has_control_input(self, int32_t node):
-        return self.checked(node).edge_count > len(self.inputs(node))
+    def control_inputs(self, int32_t node):
+        cdef int32_t at, count = self.checked(node).edge_count
+        cdef Edge* first = first_edge(self, node)
+        return [first[at].source for at in range(count) if first[at].port == CONTROL_PORT]
 
     def change(self, int32_t node, int32_t device, int flags, int32_t form=0):
         """Set a node's device and flags. If `form` is given, also replace its op and attributes."""

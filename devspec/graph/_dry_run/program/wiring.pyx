@@ -130,12 +130,14 @@ cdef str _output_name(const Input* edge):
 
 
 def rows_of_forms(NodeTable table not None, forms):
-    """Returns the nodes whose `table.form_number` is in `forms`, as indexes in the node table.
+    """Yields the nodes whose `table.form_number` is in `forms`, as indexes in the node table.
 
     A form number identifies one combination of op and attributes.
     """
     cdef int32_t at
     if not forms:
-        return []
+        return
     cdef bytes is_wanted = bytes([False] + [at in forms for at in range(1, table.forms.count)])
-    return [at for at in range(1, node_count(table)) if is_wanted[node_at(table, at).form]]
+    for at in range(1, node_count(table)):
+        if is_wanted[node_at(table, at).form]:
+            yield at
