@@ -2,7 +2,7 @@
 
 import contextlib
 
-from devspec.graph._wire.checkpoint_index import DamagedIndexError, shard_sizes
+from devspec.graph._wire.checkpoint_index import DamagedIndexError, read_index
 from testkit.checkpoints import SNAPPY, block, header, snappy, table, tensor
 from testkit.wire import field
 
@@ -18,7 +18,7 @@ def checkpoint(data: bytes) -> None:
     assert _answer(table(data)) == _answer(table(snappy(data), method=SNAPPY))
 
 
-def _answer(index: bytes) -> dict[str, int] | None:
+def _answer(index: bytes) -> tuple[set[str], dict[str, int]] | None:
     with contextlib.suppress(DamagedIndexError):
-        return shard_sizes(index)
+        return read_index(index)
     return None

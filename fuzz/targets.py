@@ -118,9 +118,7 @@ def _all_that_is_read(data: bytes, format: str, has_fast_case: bool) -> object:
             plans = [EditPlan(structure) for structure in structures(opened)]
             for table in (plan.table for plan in plans):
                 rows = range(1, len(table))
-                found += [
-                    (location_of(table, row), table.inputs(row), table.small_value(row)) for row in rows
-                ]
+                found += [(location_of(table, row), table.inputs(row), table.value(row)) for row in rows]
                 found += [
                     [table.form(number) for number in range(1, table.form_count)],
                     table.resource_attributes(resource_ops.ALL, resource_ops.ALL),

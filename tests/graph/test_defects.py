@@ -91,6 +91,7 @@ def test_broken_node_counts_at_the_top_level_and_in_a_function_that_it_calls(wor
             BOTH,
         ),
         (of_floats("f", op("b", "Neg", "x:7", T="FLOAT")) + calling("b", "f"), BOTH),
+        (of_floats("f", op("b", "Neg", "x:0", T="FLOAT")) + calling("b", "f"), PYTHON),
         (function("f", number("c"), gives="FLOAT", result="c:output:0") + calling("b", "f"), NEITHER),
         (op("b", "BatchMatrixDiag", "x", T="FLOAT") + "versions { producer: 13 }", NEITHER),
         (op("b", "BatchMatrixDiag", "x", T="FLOAT") + "versions { producer: 14 }", BOTH),
@@ -259,8 +260,68 @@ def test_variable_without_a_saver(tmp_path):
         assert ["has no `saver_def`" in it.message for it in problems(tmp_path)] == [True] * count
 
 
+def with_parts(data, *parts):
+    """Adds fields to the meta graph of a text SavedModel."""
+    return data.removesuffix(b"}\n") + text(*parts, "}")
+
+
+def collection(key, kind, value):
+    return f'collection_def {{ key: "{key}" value {{ {kind} {{ value: "{value}" }} }} }}'
+
+
+def test_variable_that_the_saver_leaves_out(tmp_path):
+    restore = op("restore", "AssignVariableOp", "v x", dtype="FLOAT")
+    saver = 'saver_def { restore_op_name: "restore" filename_tensor_name: "x:0" }'
+    for source, count in (("v", 0), ("w", 1)):
+        data = saved_model(X, variable("v"), variable("w"), restore, read("b", source), serve="b")
+        (tmp_path / "saved_model.pbtxt").write_bytes(with_parts(data, saver))
+        found = problems(tmp_path, ignore=["missing_file"])
+        assert ["neither restored nor initialized" in it.message for it in found] == [True] * count
+
+
+@pytest.mark.parametrize(
+    ("condition", "fails"),
+    [
+        (op("c", "Const", dtype="BOOL", value="tensor { bool_val: true }"), True),
+        (op("c", "Const", dtype="BOOL", value="tensor { bool_val: false }"), False),
+        (op("c", "Placeholder", dtype="BOOL"), True),
+    ],
+)
+def test_placeholder_that_only_a_branch_needs(condition, fails):
+    nodes = (
+        op("p", "Placeholder", dtype="FLOAT"),
+        op("then", "Switch", "p c", T="FLOAT"),
+        op("else", "Switch", "x c", T="FLOAT"),
+        op("n", "Neg", "then:1", T="FLOAT"),
+        op("b", "Merge", "else n", T="FLOAT", N="i: 2"),
+    )
+    assert failing_loaders(saved_model(X, condition, *nodes, serve="b")) == (BOTH if fails else PYTHON)
+
+
+@pytest.mark.parametrize(
+    ("part", "loaders"),
+    [
+        (collection("losses", "node_list", "gone:0"), BOTH),
+        (collection("losses", "node_list", "y:0"), NEITHER),
+        (collection("variables", "bytes_list", r"\n\006gone:0"), BOTH),
+        (collection("cond_context", "bytes_list", r"\052\010\n\006gone:0"), BOTH),
+        (collection("mine", "bytes_list", r"\n\006gone:0"), NEITHER),
+    ],
+)
+def test_collection_that_names_a_missing_node(part, loaders):
+    data = with_parts(saved_model(X, Y, serve="y"), part)
+    assert failing_loaders(data) == loaders
+    assert all("needs 'gone', which is no node" in problem.message for problem in problems(data))
+
+
+def test_gradient_that_names_a_missing_function():
+    data = saved_model(X, Y, 'library { gradient { function_name: "f" gradient_func: "g" } }', serve="y")
+    assert "names the function 'f', which the library lacks" in problems(data)[0].message
+    assert failing_loaders(data) == SESSION
+
+
 def test_saver_without_a_restore_op():
-    [problem] = problems(saved_model(X, Y, serve="y").removesuffix(b"}\n") + b"saver_def { } }")
+    [problem] = problems(with_parts(saved_model(X, Y, serve="y"), "saver_def { }"))
     assert "names no restore op" in problem.message
 
 

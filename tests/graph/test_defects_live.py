@@ -1,6 +1,8 @@
 """Holds the verdict on sound and randomly damaged models against TensorFlow's real loaders."""
 
 import random
+import re
+from unittest import mock
 
 import pytest
 
@@ -96,42 +98,125 @@ def test_verdict_agrees_with_real_loads_and_calls(tf, tmp_path, export):
     assert len(verdicts) == 4
 
 
-def export_reading(tf, folder, source):
-    """Export a TF1 model with no init op, whose result depends on a value of this source."""
+def export_reading(tf, folder, source, use, has_saver=False):
+    """Export a TF1 model whose result may depend on a value of this source, which is used in this way.
+
+    Its saver and its init op, if it has them, cover only one variable and one table that are not the source.
+    """
     v1 = tf.compat.v1
     with tf.Graph().as_default(), v1.Session() as session:
         x = v1.placeholder(tf.float32, [2], "x")
-        spare = v1.placeholder(tf.float32, [2])
+        saved = v1.get_variable("saved", initializer=1.0)
+
+        def static_table():
+            return v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 0.0)
 
         def look_up(table):
             return table.lookup(tf.constant("a"))
 
-        def look_up_mutable():
-            handle = tf.raw_ops.MutableHashTableV2(key_dtype=tf.string, value_dtype=tf.float32)
+        def mutable_table():
+            return tf.raw_ops.MutableHashTableV2(key_dtype=tf.string, value_dtype=tf.float32)
+
+        def look_up_mutable(handle):
             return tf.raw_ops.LookupTableFindV2(table_handle=handle, keys="a", default_value=0.0)
 
-        def static_table():
-            return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 0.0)
+        def placeholder():
+            return v1.placeholder(tf.float32, [])
 
-        def in_untaken_branch(read, source):
-            return tf.cond(v1.placeholder_with_default(False, []), lambda: read(source), lambda: 1.0)
+        def variable(**options):
+            return v1.get_variable("w", initializer=1.0, **options)
 
-        sources = {
-            "placeholder": lambda: spare,
-            "placeholder's zeros": lambda: tf.raw_ops.ZerosLike(x=spare),
-            "placeholder's size": lambda: tf.cast(tf.raw_ops.Size(input=spare), tf.float32),
-            "default": lambda: v1.placeholder_with_default(1.0, []),
-            "table": lambda: look_up(static_table()),
-            "mutable table": lambda: look_up_mutable() + tf.cast(static_table().size(), tf.float32),
-            "table in a branch": lambda: in_untaken_branch(look_up, static_table()),
-            "variable in a branch": lambda: in_untaken_branch(tf.identity, tf.Variable(1.0)),
-            "unused argument": lambda: tf.function(lambda it, _: it + 1, autograph=False)(x, spare),
-            "variable": lambda: v1.get_variable("w", initializer=1.0),
-            "assigned variable": lambda: v1.get_variable("w", initializer=1.0).assign(2.0),
-        }
-        y = x * sources[source]()
+        def namesake():
+            return tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="saved")
+
+        make, read = {
+            "placeholder": (placeholder, tf.negative),
+            "placeholder's zeros": (placeholder, lambda it: tf.raw_ops.ZerosLike(x=it)),
+            "placeholder's size": (placeholder, lambda it: tf.cast(tf.raw_ops.Size(input=it), tf.float32)),
+            "default": (lambda: v1.placeholder_with_default(1.0, []), tf.negative),
+            "table": (static_table, look_up),
+            "table's size": (static_table, lambda it: tf.cast(it.size(), tf.float32)),
+            "mutable table": (mutable_table, look_up_mutable),
+            "variable": (variable, tf.negative),
+            "local variable": (lambda: variable(collections=["local_variables"]), tf.negative),
+            "reference variable": (lambda: variable(use_resource=False), tf.negative),
+            "assigned variable": (variable, lambda it: it.assign(2.0)),
+            "counter": (variable, lambda it: it.assign_add(2.0)),
+            "namesake": (namesake, lambda it: tf.raw_ops.ReadVariableOp(resource=it, dtype=tf.float32)),
+        }[source]
+        table, held = static_table(), make()
+        y = x * USES[use](tf, x, lambda: read(held))
+        if has_saver:
+            y *= saved * look_up(table)
         session.run(v1.global_variables_initializer())
-        v1.saved_model.simple_save(session, str(folder), {"x": x}, {"y": y})
+        info = v1.saved_model.predict_signature_def({"x": x}, {"y": y})
+        options = {"saver": v1.train.Saver([saved]), "main_op": table.initializer} if has_saver else {}
+        builder = v1.saved_model.Builder(str(folder))
+        builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": info}, **options)
+        builder.save()
+
+
+def choose(tf, condition, then, is_old):
+    """A conditional, as an If or as the Switch and Merge nodes of TensorFlow 1."""
+    from tensorflow.python.ops import control_flow_util
+
+    with mock.patch.object(control_flow_util, "ENABLE_CONTROL_FLOW_V2", not is_old):
+        return tf.cond(condition, then, lambda: tf.constant(1.0))
+
+
+def in_branch(condition, is_old):
+    return lambda tf, x, value: choose(tf, condition(tf, x), value, is_old)
+
+
+def as_condition(is_old):
+    return lambda tf, x, value: choose(tf, value() > 0, lambda: tf.constant(0.5), is_old)
+
+
+def as_control_input(tf, x, value):
+    with tf.control_dependencies([value()]):
+        return tf.negative(x)
+
+
+def in_call(choose, **options):
+    return lambda tf, x, value: tf.function(lambda: choose(tf, x, value), autograph=False, **options)()
+
+
+def in_loop(output):
+    def use(tf, x, value):
+        return tf.while_loop(lambda n, _: n < x[0] + 1, lambda n, it: (n + 1, it + value()), (0.0, 0.0))[
+            output
+        ]
+
+    return use
+
+
+CONDITIONS = {
+    "true": lambda tf, x: tf.constant(True),
+    "false": lambda tf, x: tf.constant(False),
+    "true by default": lambda tf, x: tf.compat.v1.placeholder_with_default(True, []),
+    "false by default": lambda tf, x: tf.compat.v1.placeholder_with_default(False, []),
+    "computed false": lambda tf, x: tf.equal(tf.constant(1), 2),
+    "fed": lambda tf, x: x[0] > 0,
+}
+USES = {
+    "directly": lambda tf, x, value: value(),
+    "not at all": lambda tf, x, value: (value(), x)[1],
+    "as a control input": as_control_input,
+    "as the condition of an If": as_condition(is_old=False),
+    "as the condition of a Switch": as_condition(is_old=True),
+    "as an unused argument": lambda tf, x, value: tf.function(lambda it, _: it + 1, autograph=False)(
+        x, value()
+    ),
+    "for an unused result": lambda tf, x, value: in_call(lambda *_: (-x, value()))(tf, x, value)[0],
+    "beside another in an IdentityN": lambda tf, x, value: tf.identity_n([x, value()])[0],
+    "in a call": in_call(lambda tf, x, value: value()),
+    "in a loop": in_loop(1),
+    "in a loop, for an unused result": in_loop(0),
+    "in a case": lambda tf, x, value: tf.switch_case(tf.cast(x[0], tf.int32), [lambda: x[0], value]),
+    "in another case": lambda tf, x, value: tf.switch_case(tf.constant(0), [lambda: x[0], value]),
+    **{f"if {name}": in_branch(condition, is_old=False) for name, condition in CONDITIONS.items()},
+    **{f"switched on {name}": in_branch(condition, is_old=True) for name, condition in CONDITIONS.items()},
+}
 
 
 def assert_agrees_after(change, tf, folder):
@@ -146,25 +231,80 @@ def assert_agrees_after(change, tf, folder):
         assert bool(problems) == bool(error), (loader, problems, error)
 
 
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("source", ["placeholder", "table", "variable", "reference variable"])
+def test_value_that_the_saver_and_the_init_op_leave_out(tf, tmp_path, source, use):
+    export_reading(tf, tmp_path / "model", source, use, has_saver=True)
+    assert_agrees_after(lambda meta: None, tf, tmp_path / "model")
+
+
+@pytest.mark.parametrize("has_saver", [False, True])
+@pytest.mark.parametrize(
+    "use", ["directly", "in a call", "if fed", "if false by default", "as an unused argument"]
+)
 @pytest.mark.parametrize(
     "source",
     [
-        "placeholder",
-        "placeholder's zeros",
-        "placeholder's size",
-        "default",
-        "table",
-        "mutable table",
-        "table in a branch",
-        "variable in a branch",
-        "unused argument",
-        "variable",
-        "assigned variable",
+        *("placeholder", "placeholder's zeros", "placeholder's size", "default"),
+        *("table", "table's size", "mutable table"),
+        *("variable", "local variable", "assigned variable", "counter", "namesake"),
     ],
 )
-def test_value_that_nothing_may_give(tf, tmp_path, source):
-    export_reading(tf, tmp_path / "model", source)
-    assert_agrees_after(lambda meta: meta.ClearField("saver_def"), tf, tmp_path / "model")
+def test_value_that_nothing_may_give(tf, tmp_path, source, use, has_saver):
+    export_reading(tf, tmp_path / "model", source, use, has_saver)
+    assert_agrees_after(lambda meta: has_saver or meta.ClearField("saver_def"), tf, tmp_path / "model")
+
+
+def export_with_collections(tf, folder):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, _ = v1.placeholder(tf.float32, [2], "x"), v1.get_variable("w", initializer=1.0)
+        choose(tf, x[0] > 0, lambda: choose(tf, x[1] > 0, lambda: tf.sin(x[0]), True), is_old=True)
+        v1.add_to_collection("mine", tf.cos(x))
+        v1.add_to_collection("words", "gone:0")
+        queue = tf.queue.FIFOQueue(1, tf.float32)
+        v1.train.add_queue_runner(v1.train.QueueRunner(queue, [queue.enqueue(1.0)]))
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(folder), {"x": x}, {"y": -x})
+
+
+@pytest.mark.parametrize(
+    "renamed",
+    ["Cos", "w/Assign", "w/Read/ReadVariableOp", "cond/cond/Sin", "cond/Merge", "fifo_queue_Close", "init"],
+)
+def test_collection_that_names_a_missing_node(tf, tmp_path, renamed):
+    def rename(meta):
+        (node,) = (node for node in meta.graph_def.node if node.name == renamed)
+        node.name = "other"
+        for user in meta.graph_def.node:
+            user.input[:] = [re.sub(rf"^(\^?){renamed}$", r"\1other", name) for name in user.input]
+
+    export_with_collections(tf, tmp_path / "model")
+    assert_agrees_after(rename, tf, tmp_path / "model")
+
+
+@pytest.mark.parametrize("export", [export_tf1, export_tf2])
+@pytest.mark.parametrize("missing", ["function_name", "gradient_func", None])
+def test_gradient_that_names_a_missing_function(tf, tmp_path, export, missing):
+    def add_gradient(meta):
+        first, second = (function.signature.name for function in meta.graph_def.library.function[:2])
+        names = {"function_name": first, "gradient_func": second}
+        meta.graph_def.library.gradient.add(**names | ({missing: "gone"} if missing else {}))
+
+    export(tf, tmp_path / "model")
+    assert_agrees_after(add_gradient, tf, tmp_path / "model")
+
+
+@pytest.mark.parametrize("export", [export_tf1, export_tf2])
+def test_argument_that_is_written_with_an_index(tf, tmp_path, export):
+    def add_index(meta):
+        for function in meta.graph_def.library.function:
+            arguments = {argument.name for argument in function.signature.input_arg}
+            for node in function.node_def:
+                node.input[:] = [f"{name}:0" if name in arguments else name for name in node.input]
+
+    export(tf, tmp_path / "model")
+    assert_agrees_after(add_index, tf, tmp_path / "model")
 
 
 def test_saver_without_a_restore_op(tf, tmp_path):
@@ -172,14 +312,16 @@ def test_saver_without_a_restore_op(tf, tmp_path):
     assert_agrees_after(lambda meta: meta.saver_def.Clear(), tf, tmp_path / "model")
 
 
-@pytest.mark.parametrize("differs", [False, True])
+@pytest.mark.parametrize("difference", [None, "node", "device"])
 @pytest.mark.parametrize("position", [0, 1])
-def test_two_functions_with_one_name(tf, tmp_path, position, differs):
+def test_two_functions_with_one_name(tf, tmp_path, position, difference):
     def repeat(meta):
         library = meta.graph_def.library.function
         library.append(library[position])
-        if differs:
+        if difference == "node":
             library[-1].node_def.add(name="extra", op="NoOp")
+        elif difference == "device":
+            library[-1].node_def[0].device = "/cpu:0"
 
     export_tf1(tf, tmp_path / "model")
     assert_agrees_after(repeat, tf, tmp_path / "model")

@@ -11,7 +11,7 @@ import pytest
 from devspec import graph
 from devspec.graph._storage.companions import DiskFolder
 from devspec.graph._wire import checkpoint_index
-from devspec.graph._wire.checkpoint_index import DamagedIndexError, shard_sizes
+from devspec.graph._wire.checkpoint_index import DamagedIndexError, read_index
 from testkit.checkpoints import MAGIC, SNAPPY, block, header, pointer, snappy, table, tensor
 from testkit.wire import field, node, saved_model, varint
 from tests.support import ROOT, posix_only
@@ -21,6 +21,8 @@ INDEX, SHARD, ASSET = (
     "variables/variables.data-00000-of-00001",
     "assets/words.txt",
 )
+TENSORS = (b"_CHECKPOINTABLE_OBJECT_GRAPH", b"weights/.ATTRIBUTES/VARIABLE_VALUE")
+"""The names in the checkpoint of the `model` fixture."""
 
 TEXT_WITH_AN_ASSET = """meta_graphs {
   graph_def {
@@ -117,7 +119,7 @@ def test_asset_in_the_collection_of_a_text(tmp_path, item, loader):
 
 @pytest.mark.parametrize("size", [130, 1 << 20])
 def test_no_weight_is_read(model, monkeypatch, size):
-    (model / INDEX).write_bytes(table(block(header(1), tensor(b"w", 0, 0, size))))
+    (model / INDEX).write_bytes(table(block(header(1), *(tensor(name, 0, 0, size) for name in TENSORS))))
     (model / SHARD).write_bytes(bytes(size))
     opened, read = [], DiskFolder.read
     monkeypatch.setattr(
@@ -132,6 +134,22 @@ def test_pointer_that_is_as_long_as_its_shard(model, size):
     (model / INDEX).write_bytes(table(block(header(1), tensor(b"w", 0, 0, size))))
     (model / SHARD).write_bytes(pointer(bytes(size)))
     assert "Git LFS pointer" in messages(model)[0]
+
+
+@pytest.mark.parametrize("loader", ["session", "python"])
+def test_checkpoint_of_another_model(model, loader):
+    (model / INDEX).write_bytes(
+        table(block(header(1), tensor(TENSORS[0], 0, 0, 4), tensor(b"other", 0, 4, 4)))
+    )
+    (message,) = messages(model, loader=loader)
+    assert f"lacks 1 tensor that the model restores: '{TENSORS[1].decode()}'" in message
+
+
+def test_names_that_repeat_each_other_cannot_fill_the_memory():
+    first = block(header(1), (bytes(1 << 20), b""))
+    repeats = (varint(1 << 20) + b"\0\0") * 1000
+    with pytest.raises(DamagedIndexError, match="too many or too long"):
+        read_index(table(first[:-8] + repeats + first[-8:]))
 
 
 def test_many_missing_shards_are_one_problem(model):
@@ -178,12 +196,12 @@ def test_fix_refuses_a_model_that_lacks_a_file(model, tmp_path):
         graph.fix(model, tmp_path / "fixed", ["/cpu:0"])
 
 
-def test_sizes_of_sharded_and_sliced_tensors():
+def test_names_and_sizes_of_sharded_and_sliced_tensors():
     first = block(header(3), tensor(b"a", 2, 500, 20), tensor(b"b", 2, 0, 500))
     second = block((b"sliced", field(7, field(1))), tensor(b"z", 1, 0, 0))
-    expected = {".data-00001-of-00003": 0, ".data-00002-of-00003": 520}
-    assert shard_sizes(table(first, second)) == expected
-    assert shard_sizes(table(snappy(first), snappy(second), method=SNAPPY)) == expected
+    expected = {"a", "b", "sliced", "z"}, {".data-00001-of-00003": 0, ".data-00002-of-00003": 520}
+    assert read_index(table(first, second)) == expected
+    assert read_index(table(snappy(first), snappy(second), method=SNAPPY)) == expected
 
 
 @pytest.mark.parametrize(
@@ -204,7 +222,7 @@ def test_sizes_of_sharded_and_sliced_tensors():
 )
 def test_damaged_index(index, cause):
     with pytest.raises(DamagedIndexError, match=cause):
-        shard_sizes(index)
+        read_index(index)
 
 
 def test_index_that_is_cut_or_random_is_a_problem(model):

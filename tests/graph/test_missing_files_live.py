@@ -200,7 +200,7 @@ def run_in_c(tf, folder):
 def fails(tf, run, folder):
     try:
         run(tf, str(folder))
-    except (tf.errors.OpError, ValueError, OSError, RuntimeError, IndexError):
+    except (tf.errors.OpError, ValueError, OSError, RuntimeError, IndexError, AssertionError):
         return True
     return False
 
@@ -224,3 +224,38 @@ def test_verdict_is_that_of_the_real_loaders(tf, tmp_path, model):
             predicted[name, loader] = {problem.kind for problem in graph.check(folder, loader=loader)}
     assert not real["none", "python"]
     assert predicted == real
+
+
+def export_named(tf, folder, names, is_tf2):
+    """Export a model that sums one variable for each of `names`. Names joined by `=` share a variable."""
+    if is_tf2:
+        module = tf.Module()
+        for aliases in names.split():
+            variable = tf.Variable(1.0)
+            for name in aliases.split("="):
+                setattr(module, name, variable)
+        module.serve = tf.function(lambda: {"y": sum(module.variables)}, [], autograph=False)
+        tf.saved_model.save(module, folder, signatures=module.serve)
+        return
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        total = sum(v1.get_variable(aliases[0], initializer=1.0) for aliases in names.split())
+        v1.train.Saver([v1.get_variable("unsaved", initializer=1.0, collections=[])])  # it never runs
+        session.run(v1.global_variables_initializer())
+        signature = v1.saved_model.build_signature_def({}, {"y": v1.saved_model.build_tensor_info(total)})
+        builder = v1.saved_model.Builder(folder)
+        builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature})
+        builder.save()
+
+
+@pytest.mark.parametrize("is_tf2", [False, True])
+@pytest.mark.parametrize("other_is_tf2", [False, True])
+@pytest.mark.parametrize("other_names", ["a b", "a b c", "a", "a c", "a z"])
+def test_checkpoint_of_another_model(tf, tmp_path, is_tf2, other_is_tf2, other_names):
+    model, other = tmp_path / "model", tmp_path / "other"
+    export_named(tf, str(model), "a b=z", is_tf2)
+    export_named(tf, str(other), other_names, other_is_tf2)
+    shutil.copytree(other / "variables", model / "variables", dirs_exist_ok=True)
+    for loader, runs in (("session", (run_in_session, run_in_c)), ("python", (run_in_python,))):
+        kinds = [problem.kind for problem in graph.check(model, loader=loader)]
+        assert kinds == (["missing_file"] if any(fails(tf, run, model) for run in runs) else []), loader

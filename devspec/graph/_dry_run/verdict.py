@@ -81,7 +81,7 @@ class Verdict:
         reported = {row for diagnostic in repair.lasting for row in diagnostic.rows}
         others = [
             *defects(repair.last_trial, reported, is_live),
-            *missing_files(self._model, repair.original, setting),
+            *missing_files(self._model, repair.last_trial),
         ]
         others = [diagnostic for diagnostic in others if not setting.ignores(diagnostic.kind)]
         for diagnostic in map(Diagnostic.summary, repair.diagnostics + others):

@@ -22,7 +22,6 @@ cdef enum:
     ROWS = MEMBERS | VARIABLE | RESOURCE | ARGUMENT_ATTRIBUTES
     MOST_CONSTANTS = 16  # strings in one attribute. A longer list is data, and not a remote call's target.
     MOST_REQUIRED = 32  # attributes of one op, since each has a bit in a form
-    SMALL_VALUE = 400  # bytes, which is enough for one integer in a text file
 
 
 def tables(model, wanted_attributes=None, required_attributes=None):
@@ -170,7 +169,7 @@ cdef class _TableBuilder(Visitor):
                 self._add_input(run.inputs[part], 0)
             for part in range(attributes, plain.attributes_end):
                 attribute = &run.attributes[part]
-                self._keep_small_value(attribute)
+                self._keep_value(attribute)
                 if attribute.shared_name.size:
                     self._add_detail(SHARED_NAME, attribute.shared_name, attribute.shared_name, 0)
                 elif attribute.colocation.size:
@@ -211,11 +210,10 @@ cdef class _TableBuilder(Visitor):
             detail += 1
         cdef Attribute* attribute = <Attribute*>extend(self.attributes, sizeof(Attribute))
         attribute.key, attribute.entry = self.key, entry
-        return self._keep_small_value(attribute)
+        return self._keep_value(attribute)
 
-    cdef inline int _keep_small_value(self, const Attribute* it) except -1:
-        cdef bint is_small_value = equal(it.key, literal("value")) and it.entry.size <= SMALL_VALUE
-        if is_small_value and self.wanted_attributes is not None:
+    cdef inline int _keep_value(self, const Attribute* it) except -1:
+        if equal(it.key, literal("value")) and self.wanted_attributes is not None:
             self._add_detail(ATTRIBUTE, it.entry, it.entry, 0)
         return 0
 

@@ -222,6 +222,10 @@ class Resources:
             return device._replace(type="CPU", id=0)
         return device
 
+    def namesakes(self, by_python: bool) -> list[list[int]]:
+        """Returns the groups of rows that name one resource, if they are on one device."""
+        return self._namesakes.get(by_python, [])
+
     def sharing_pairs(self) -> list[tuple[int, int]]:
         """Enough pairs of rows to link the nodes of each resource, as the file has them."""
         if not self._readings:

@@ -28,6 +28,7 @@ from collections import Counter
 
 cdef enum:
     BLOCK = 64  # names that are looked up together
+    SMALL_VALUE = 400  # bytes, which is enough for one integer in a text file
 
 TOP_LEVEL = 0
 OBJECTS = -1
@@ -226,12 +227,12 @@ cdef class NodeTable:
         cdef Py_ssize_t at, count = first_detail(self, number + 1) - first
         return [first[at].extra for at in range(count) if first[at].role == COLOCATION]
 
-    def small_value(self, int32_t number):
-        """Returns a row's `value` attribute for `Reader.parse`, or None if that is missing or large."""
+    def value(self, int32_t number, Py_ssize_t limit=SMALL_VALUE):
+        """Returns a row's `value` attribute for `Reader.parse`, or None if it has none within `limit` bytes."""
         self.checked(number)
         cdef Detail* detail = first_detail(self, number)
         while detail < first_detail(self, number + 1):
-            if detail.role == ATTRIBUTE:
+            if detail.role == ATTRIBUTE and detail.value.size <= limit:
                 load(self.content, detail.value)
                 return detail.value.start[:detail.value.size]
             detail += 1
@@ -525,7 +526,7 @@ cdef class NodeTable:
         for at in range(count):
             edge, detail = first_input(self, first[at]), first_detail(self, first[at])
             while edge < first_input(self, first[at] + 1):
-                linker.ask(_split_input(edge), NO_NODE, &edge.source)
+                linker.ask(_split_input(edge, scope != 0), NO_NODE, &edge.source)
                 edge += 1
             while detail < first_detail(self, first[at] + 1):
                 if detail.role == COLOCATION:
@@ -556,10 +557,11 @@ cdef inline bint _holds_devices(const Detail* detail, frozenset sites) except -1
     return detail.role & ALWAYS_DEVICES != 0
 
 
-cdef Span _split_input(Input* edge) noexcept:
+cdef Span _split_input(Input* edge, bint is_in_function) noexcept:
     """Set the port of `^NAME`, `NAME`, `NAME:PORT` or, in a function, `NAME:OUTPUT:PORT`. Returns NAME.
 
-    `NAME:OUTPUT` has no second colon to end the output's name, so it gets an empty one.
+    `NAME:OUTPUT` has no second colon to end the output's name, so its text is just ":". In a function,
+    the text of `NAME:PORT` is "::", which tells it from `NAME`.
     """
     cdef Span whole = span(edge.text, edge.source)
     edge.text = NULL
@@ -572,6 +574,8 @@ cdef Span _split_input(Input* edge) noexcept:
     if not colon:
         return whole
     cdef const char* at = colon + 1
+    if is_in_function:
+        edge.text = literal("::").start
     while at < whole.start + whole.size:
         if c"0" <= at[0] <= c"9":
             edge.port = edge.port % 100_000_000 * 10 + at[0] - c"0"

@@ -3,7 +3,7 @@
 import enum
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Set
 from typing import NamedTuple
 
 from devspec.graph._storage.file_names import MODEL_FILES
@@ -66,27 +66,30 @@ class BadFile(NamedTuple):
     """For a damaged index, a clause that says how it is damaged."""
 
 
-def bad_checkpoint_files(folder: Folder) -> Iterator[BadFile]:
-    """Yields the index if that is bad, and otherwise each bad shard that holds a tensor."""
+class Checkpoint(NamedTuple):
+    """What a checkpoint's index and the sizes of its shards tell."""
+
+    bad_files: list[BadFile]
+    """The index if that is bad, and otherwise each bad shard that holds a tensor."""
+    tensors: Set[str] = frozenset()
+    """The names in the index."""
+
+
+def read_checkpoint(folder: Folder) -> Checkpoint:
     size = folder.size(INDEX)
     if size is None:
-        yield BadFile(INDEX, Flaw.ABSENT)
-        return
+        return Checkpoint([BadFile(INDEX, Flaw.ABSENT)])
     if size > checkpoint_index.LARGEST:
-        yield BadFile(INDEX, Flaw.TOO_LARGE, size)
-        return
+        return Checkpoint([BadFile(INDEX, Flaw.TOO_LARGE, size)])
     index = folder.read(INDEX, size) if size else b""  # a pipe has no size, and would be waited on for ever
     if index.startswith(LFS_MARK):
-        yield BadFile(INDEX, Flaw.POINTER)
-        return
+        return Checkpoint([BadFile(INDEX, Flaw.POINTER)])
     try:
-        needed_sizes = checkpoint_index.shard_sizes(index)
+        tensors, needed_sizes = checkpoint_index.read_index(index)
     except checkpoint_index.DamagedIndexError as error:
-        yield BadFile(INDEX, Flaw.DAMAGED, cause=str(error))
-        return
-    for suffix, needed_size in needed_sizes.items():
-        if bad := bad_file(folder, CHECKPOINT + suffix, needed_size):
-            yield bad
+        return Checkpoint([BadFile(INDEX, Flaw.DAMAGED, cause=str(error))])
+    shards = (bad_file(folder, CHECKPOINT + suffix, size) for suffix, size in needed_sizes.items())
+    return Checkpoint(list(filter(None, shards)), tensors)
 
 
 def bad_file(folder: Folder, name: str, needed_size: int = 0) -> BadFile | None:

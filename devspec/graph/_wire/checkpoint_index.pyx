@@ -1,4 +1,4 @@
-"""Reads a checkpoint's index, to learn which shards it needs and how long each must be.
+"""Reads a checkpoint's index, to learn which tensors it has, and how long each shard must be.
 
 The index is a sorted table, as in TensorFlow's `core/lib/io/table.cc`. Its first value is a
 `BundleHeaderProto`, and each later one a `BundleEntryProto`. No byte is read twice, so the work is linear.
@@ -11,6 +11,7 @@ from devspec._native.span cimport Span, bytes_span, span
 from devspec.graph._wire.checksum cimport CRC_START, add_to_crc, fill_crc_table, little_endian, masked_crc
 from devspec.graph._wire.framing cimport CUT, GROUP_START, VARINT, Fault, Item, after, read_item
 from devspec.graph._wire.varint cimport read_varint
+from devspec.graph._wire.walk cimport to_text
 
 LARGEST = 32 << 20
 """The most bytes that an index may have, also once it is decompressed. A tensor takes about fifty."""
@@ -18,6 +19,11 @@ LARGEST = 32 << 20
 cdef bytes _MAGIC = b"\x57\xfb\x80\x8b\x24\x75\x47\xdb"
 cdef uint32_t _CRC_TABLE[256]
 fill_crc_table(_CRC_TABLE)
+
+cdef enum:
+    # A key can repeat the whole key before it, so a small index can stand for very many bytes of keys.
+    ROOM_FOR_KEYS = 160 << 20
+    KEY_OVERHEAD = 100  # what one key costs as a member of a set, besides its bytes
 
 cdef enum:
     FOOTER_SIZE = 48
@@ -41,7 +47,9 @@ cdef struct Numbers:
 
 cdef struct Entries:
     Span unread  # the rest of a block
-    uint64_t key_size  # of the entry that was read last
+    # The entry that was read last. Its key is `shared` bytes of the key before it, and then `key_end`.
+    uint64_t shared
+    Span key_end
     Span value
 
 
@@ -49,17 +57,28 @@ class DamagedIndexError(ValueError):
     """The error for an index that TensorFlow cannot read. Its text is a clause, such as "it is empty"."""
 
 
-def shard_sizes(bytes index not None):
-    """Returns the suffix of each shard that holds a tensor, with the least size that the shard must have."""
+def read_index(bytes index not None):
+    """Returns the set of the tensors' names, and a dict from each shard's suffix to the shard's least size.
+
+    A shard that holds no tensor is left out.
+    """
     cdef Entries entries
     cdef Numbers numbers
     cdef dict ends = {}
+    cdef set names = set()
+    cdef bytes key = b""
+    cdef Py_ssize_t room = ROOM_FOR_KEYS
     count = None
     for block in _data_blocks(index):
         entries = _entries_of(block)
         while _next_entry(&entries):
-            if count is None and entries.key_size:
+            key = key[:entries.shared] + entries.key_end.start[:entries.key_end.size]
+            if count is None and key:
                 raise DamagedIndexError("it has no header")
+            room -= len(key) + KEY_OVERHEAD
+            if room < 0:
+                raise DamagedIndexError("its names are too many or too long")
+            names.add(to_text(bytes_span(key)))
             numbers = _numbers_in(entries.value)
             if count is None:
                 count = numbers.of[<int>NUM_SHARDS]
@@ -69,7 +88,8 @@ def shard_sizes(bytes index not None):
                 ends[shard] = max(ends.get(shard, 0), end)
     if count is None:
         raise DamagedIndexError("it has no header")
-    return {f".data-{number:05}-of-{count:05}": ends[number] for number in sorted(ends)}
+    names.discard("")
+    return names, {f".data-{number:05}-of-{count:05}": ends[number] for number in sorted(ends)}
 
 
 def _data_blocks(bytes table):
@@ -120,21 +140,23 @@ cdef Entries _entries_of(bytes block) except *:
     if size < 0:
         raise DamagedIndexError("a block is malformed")
     cdef Entries entries
-    entries.unread, entries.key_size, entries.value = span(bytes_span(block).start, size), 0, span(NULL, 0)
+    memset(&entries, 0, sizeof(Entries))
+    entries.unread = span(bytes_span(block).start, size)
     return entries
 
 
 cdef bint _next_entry(Entries* entries) except -1:
-    """Read one more entry, if there is one. Its key shares a prefix with the key before."""
+    """Read one more entry, if there is one."""
     if not entries.unread.size:
         return False
     cdef uint64_t shared = _take_varint(&entries.unread)
     cdef uint64_t unshared = _take_varint(&entries.unread)
     cdef uint64_t value_size = _take_varint(&entries.unread)
     cdef uint64_t left = entries.unread.size
-    if shared > entries.key_size or unshared > left or value_size > left - unshared:
+    if shared > entries.shared + entries.key_end.size or unshared > left or value_size > left - unshared:
         raise DamagedIndexError("a block is malformed")
-    entries.key_size, entries.value = shared + unshared, span(entries.unread.start + unshared, value_size)
+    entries.shared, entries.key_end = shared, span(entries.unread.start, unshared)
+    entries.value = span(entries.unread.start + unshared, value_size)
     entries.unread = span(entries.value.start + value_size, left - unshared - value_size)
     return True
 

@@ -102,9 +102,6 @@ FUNCTION_ATTRIBUTES = (
     *("_XlaMustCompile", "_noinline"),
     *("api_implements", "api_preferred_device", "forward_function_name", "backward_function_name"),
 )
-INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
-DEFAULT_INIT_COLLECTIONS = ("table_initializer", "local_variables")
-ASSET_COLLECTION = "saved_model_assets"
 ATTRIBUTES: dict[str | None, Message] = {
     **ARGUMENT_ATTRIBUTES,
     "layout": _strings(Role.MESH),
@@ -152,7 +149,7 @@ FUNCTION = Message(
 GRAPH = Message(
     Role.GRAPH,
     node=Nested(1, NODE),
-    library=Nested(2, Message(function=Nested(1, FUNCTION), gradient=Nested(2))),
+    library=Nested(2, Message(function=Nested(1, FUNCTION), gradient=Nested(2, Message(Role.PART)))),
     version=Number(3),
     versions=Nested(4, Message(Role.PART, producer=Number(1), min_consumer=Number(2))),
     debug_info=Nested(5),
@@ -177,7 +174,7 @@ META_GRAPH = Message(
     meta_info_def=Nested(1, META_INFO),
     graph_def=Nested(2, Message(**GRAPH.fields)),
     saver_def=Nested(3, Message(Role.PART)),
-    collection_def=_parts(4, *INIT_COLLECTIONS, *DEFAULT_INIT_COLLECTIONS, ASSET_COLLECTION),
+    collection_def=_parts(4),
     signature_def=_parts(5),
     asset_file_def=Nested(6, Message(Role.PART)),
     object_graph_def=Nested(7, OBJECT_GRAPH),
@@ -205,7 +202,9 @@ ROOTS = {"graphdef": GRAPH, "metagraphdef": META_GRAPH, "savedmodel": SAVED_MODE
 VALUES = {"s": Text(2), "i": Number(3), "b": Number(5), "type": Number(6)}
 ATTRIBUTE_VALUE = Message(
     list=Nested(1, Message(**VALUES)),
-    tensor=Nested(8, Message(tensor_content=Text(4), int_val=Number(7))),
+    tensor=Nested(
+        8, Message(tensor_content=Text(4), int_val=Number(7), string_val=Text(8), bool_val=Number(11))
+    ),
     **VALUES,
 )
 ATTRIBUTE_ENTRY = Message(key=Text(1), value=Nested(2, ATTRIBUTE_VALUE))
@@ -240,8 +239,29 @@ def _entry(**fields: Field) -> Message:
 
 
 TENSOR_ENTRY = _entry(**TENSOR_INFO.fields)
-VARIABLE_DEFINITION = Message(initializer_name=Text(2))
-"""An item of the collection `local_variables`. It is binary, even in a text file."""
+
+# The items of collections, with only those fields that name nodes. They are binary, even in a text file.
+VARIABLE_DEFINITION = Message(
+    variable_name=Text(1), initializer_name=Text(2), snapshot_name=Text(3), initial_value_name=Text(6)
+)
+QUEUE_RUNNER = Message(
+    queue_name=Text(1), enqueue_op_name=Text(2), close_op_name=Text(3), cancel_op_name=Text(4)
+)
+CONTEXT_VALUES = Message(values=Text(1), external_values=Nested(2, Message(value=Text(2))))
+COND_CONTEXT = Message(pred_name=Text(2), pivot_name=Text(3), values_def=Nested(5, CONTEXT_VALUES))
+WHILE_CONTEXT = Message(
+    pivot_name=Text(5),
+    pivot_for_pred_name=Text(6),
+    pivot_for_body_name=Text(7),
+    loop_exit_names=Text(8),
+    values_def=Nested(9, CONTEXT_VALUES),
+    loop_enter_names=Text(10),
+    maximum_iterations_name=Text(11),
+)
+NESTED_CONTEXT = Message(cond_ctxt=Nested(1, COND_CONTEXT), while_ctxt=Nested(2, WHILE_CONTEXT))
+COND_CONTEXT.fields["nested_contexts"] = Nested(6, NESTED_CONTEXT)
+WHILE_CONTEXT.fields["nested_contexts"] = Nested(12, NESTED_CONTEXT)
+
 PARTS = {
     "signature": OP_DEFINITION,
     "attr": ATTRIBUTE_ENTRY,
@@ -251,6 +271,7 @@ PARTS = {
         bytes_list=Nested(2, Message(value=Text(1))),
         any_list=Nested(5, Message(value=Nested(1, Message(value=Text(2))))),
     ),
+    "gradient": Message(function_name=Text(1), gradient_func=Text(2)),
     "asset_file_def": Message(tensor_info=Nested(1, Message(name=Text(1))), filename=Text(2)),
     "versions": Message(producer=Number(1), min_consumer=Number(2), bad_consumers=Number(3)),
     "signature_def": _entry(inputs=Nested(1, TENSOR_ENTRY), outputs=Nested(2, TENSOR_ENTRY)),

@@ -81,7 +81,7 @@ def _definitions_in_collection(table: NodeTable) -> list[ParsedMessage]:
         if not isinstance(table.reader, BinaryReader):
             body = _TYPE_URL.sub(b" spelled_out ", body)
         entry = parse(table.reader, body, _COLLECTION, "an entry of collection_def")
-        if last(entry, "key", "") == schema.ASSET_COLLECTION:
+        if last(entry, "key", "") == "saved_model_assets":
             items = last(last(entry, "value", {}), "any_list", {}).get("value", [])
     return [last(item, "spelled_out", None) or _unpacked(table, last(item, "value", "")) for item in items]
 

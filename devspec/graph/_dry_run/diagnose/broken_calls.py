@@ -87,10 +87,14 @@ def _repeated_functions(structure: Structure, reach: Reach) -> Iterator[Fault]:
 def _outline(table: NodeTable, scope: int) -> set[tuple[object, ...]]:
     """Returns a summary of a function's body, for testing whether two functions are equal.
 
-    The summary has the name, op and data inputs of each node and each result.
+    The summary has the name, op, device and data inputs of each node and each result, and the value of each
+    small constant.
     """
     return {
-        (table.name(row), table.op(row), *((table.name(source), port) for source, port in table.inputs(row)))
+        (
+            *(table.name(row), table.op(row), table.saved_device(row), table.value(row)),
+            *((table.name(source), port) for source, port in table.inputs(row)),
+        )
         for row in table.members(scope, Role.NODE | Role.RESULT)
     }
 

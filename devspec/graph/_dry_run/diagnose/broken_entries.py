@@ -1,4 +1,4 @@
-"""Finds the faults in a graph's metadata: its version numbers, saver, signatures and object graph."""
+"""Finds the faults in a graph's metadata: its versions, collections, saver, signatures and object graph."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from devspec.graph._dry_run.diagnose.reach import Reach
 from devspec.graph._dry_run.diagnose.wording import counted, entry_name
 from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.program import kernels
-from devspec.graph._dry_run.program.entries import EntryPoint
+from devspec.graph._dry_run.program.entries import EntryPoint, Tensor, tensor_named
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._model.table import TOP_LEVEL
 
@@ -16,8 +16,11 @@ from devspec.graph._model.table import TOP_LEVEL
 def broken_entries(trial: Trial, reach: Reach) -> Iterator[Fault]:
     if TOP_LEVEL in reach.imported:
         yield from _version_faults(trial.structure)
+        yield from _missing_tensors(trial.structure, "collection", _collected(trial.structure))
+        if reach.has_session:
+            yield from _missing_gradients(trial.structure)
         if reach.has_runs:
-            yield from _missing_tensors(trial, reach)
+            yield from _missing_tensors(trial.structure, "entry", _fed_and_fetched(trial, reach))
             yield from _saver_faults(trial.structure)
     if reach.has_objects:
         yield from _object_faults(trial.structure)
@@ -41,21 +44,48 @@ def _saver_faults(structure: Structure) -> Iterator[Fault]:
         yield Fault("saver", 0, "The `saver_def` names no restore op.")
 
 
-def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:
-    """Yields a fault for each missing tensor that a signature or a loading step feeds or fetches.
+def _missing_gradients(structure: Structure) -> Iterator[Fault]:
+    """Yields a fault for each missing function that a gradient names, as in `function.from_library`."""
+    for name in structure.entries.gradient_functions():
+        if name not in structure.calls.scope_of:
+            what = f"the function {shorten(name)}, which the library lacks"
+            yield Fault("gradient", 0, f"The library's `gradient` names {what}.")
+
+
+def _collected(structure: Structure) -> dict[str, list[Tensor]]:
+    """Maps a phrase for each collection to the tensors that Python's importer looks up for it."""
+    collections = structure.entries.collections
+    found: dict[str, list[Tensor]] = {}
+    for key in collections:
+        names = filter(None, dict.fromkeys(collections.names_in(key)))
+        found.setdefault(f"the collection {shorten(key)}", []).extend(map(tensor_named, names))
+    return found
+
+
+def _fed_and_fetched(trial: Trial, reach: Reach) -> dict[str, list[Tensor]]:
+    """Maps a phrase for each signature and each loading step to the tensors that it feeds or fetches.
 
     Python's loader checks every signature while it loads the model. A session checks only the signatures that
     are called.
     """
-    structure, chosen = trial.structure, trial.setting.signatures
-    table, entries = structure.table, structure.entries
-    runs = dict(entries.loading if reach.has_session else entries.python_loading)
+    entries, chosen = trial.structure.entries, trial.setting.signatures
+    loading = entries.loading if reach.has_session else entries.python_loading
+    found = {
+        entry_name(entry): [tensor for tensor in run.feeds + run.fetches if tensor[0]]
+        for entry, run in loading.items()
+    }
     for name, run in entries.signatures.items():
         if chosen is None or name in chosen or not reach.has_session:
-            runs[EntryPoint("signature", name)] = run
-    rows = table.rows_named(name for run in runs.values() for name, _ in run.feeds + run.fetches if name)
-    for entry, run in runs.items():
-        for name, port in dict.fromkeys(run.feeds + run.fetches):
+            found.setdefault(entry_name(EntryPoint("signature", name)), []).extend(run.feeds + run.fetches)
+    return found
+
+
+def _missing_tensors(structure: Structure, cause: str, needs: dict[str, list[Tensor]]) -> Iterator[Fault]:
+    """Yields a fault for each missing tensor. `needs` maps a phrase for what needs them to the tensors."""
+    table = structure.table
+    rows = table.rows_named(name for tensors in needs.values() for name, _ in tensors if name)
+    for subject, tensors in needs.items():
+        for name, port in dict.fromkeys(tensors):
             if name in rows:
                 count = structure.ports[table.form_number(rows[name])].output_count
                 # A name with output index 0 may mean "run this node", so it is valid even if the node has no
@@ -63,12 +93,9 @@ def _missing_tensors(trial: Trial, reach: Reach) -> Iterator[Fault]:
                 if count < 0 or port < max(count, 1):
                     continue
                 what = f"the output {port} of {shorten(name)}, which has {counted(count, 'output')}"
-            elif name or entry.kind == "signature":
-                what = f"{shorten(name)}, which is no node"
             else:
-                continue
-            subject = entry_name(entry)
-            yield Fault("entry", 0, f"{subject[0].upper()}{subject[1:]} needs {what}.")
+                what = f"{shorten(name)}, which is no node"
+            yield Fault(cause, 0, f"{subject[0].upper()}{subject[1:]} needs {what}.")
 
 
 def _object_faults(structure: Structure) -> Iterator[Fault]:

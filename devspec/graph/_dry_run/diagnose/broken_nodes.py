@@ -17,6 +17,8 @@ from devspec.graph._model.places import location_of
 from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._wire.walk import Role
 
+_REFUSED_BY_PYTHON_ALONE = (Miswiring.WHOLE_OUTPUT, Miswiring.INDEXED_ARGUMENT)
+
 
 def broken_nodes(structure: Structure, reach: Reach) -> Iterator[Fault]:
     yield from _without_ops(structure, reach)
@@ -87,7 +89,7 @@ def _removed_ops(structure: Structure, reach: Reach) -> Iterator[Fault]:
 def _bad_inputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
     table, ports = structure.table, structure.ports
     for row, fault, source, port, output in miswired(table, ports):
-        scopes = reach.by_python if fault == Miswiring.WHOLE_OUTPUT else reach.instantiated
+        scopes = reach.by_python if fault in _REFUSED_BY_PYTHON_ALONE else reach.instantiated
         if table.scope(row) not in scopes or _is_undeclared_result(structure, row):
             continue
         if fault == Miswiring.INPUT_COUNT:
@@ -99,6 +101,8 @@ def _bad_inputs(structure: Structure, reach: Reach) -> Iterator[Fault]:
             what = f"needs {shorten(table.name(source))}, which is no node"
         elif _may_be_a_list(structure, source):
             continue
+        elif fault == Miswiring.INDEXED_ARGUMENT:
+            what = f"writes an index after the argument {shorten(table.name(source))}, which Python refuses"
         elif output or not table.scope(row) or table.role(source) == Role.ARGUMENT:
             tensor = shorten(f"{output}:{port}") if output else port
             what = f"takes the output {tensor} of {shorten(table.name(source))}, which has no such output"

@@ -7,7 +7,10 @@ from devspec._errors import shorten
 from devspec.graph._dry_run.diagnose import assets
 from devspec.graph._dry_run.diagnose.diagnostic import Diagnostic
 from devspec.graph._dry_run.diagnose.fault import diagnostics_of
-from devspec.graph._dry_run.diagnose.missing_values import unrestored_variables
+from devspec.graph._dry_run.diagnose.missing_values import unfilled_variables
+from devspec.graph._dry_run.diagnose.restored import unsaved_tensors
+from devspec.graph._dry_run.diagnose.wording import counted, listed
+from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.program.entries import EntryPoint
 from devspec.graph._dry_run.program.structure import Structure
 from devspec.graph._dry_run.setting import Setting
@@ -17,9 +20,9 @@ from devspec.graph._storage.companions import (
     INDEX,
     BadFile,
     Flaw,
-    bad_checkpoint_files,
     bad_file,
     folder_of,
+    read_checkpoint,
 )
 from devspec.graph._storage.model import Model
 from devspec.graph._storage.origin import Folder
@@ -40,30 +43,39 @@ _OLD_FORMAT = (
 )
 
 
-def missing_files(model: Model, structure: Structure, setting: Setting) -> Iterator[Diagnostic]:
+def missing_files(model: Model, trial: Trial) -> Iterator[Diagnostic]:
     """Yields diagnostics for the checkpoint and asset files that the loader needs but could not read.
 
-    Files with the same flaw, such as several missing assets, share one diagnostic. A model that reads
-    variables, but has no op to restore them from its checkpoint, is reported too.
+    Files with the same flaw, such as several missing assets, share one diagnostic. A model that reads a
+    variable which its loader neither restores nor initializes is reported too.
     """
-    folder = folder_of(model.origin)
+    folder, structure, setting = folder_of(model.origin), trial.structure, trial.setting
     if folder is None or model.kind != "savedmodel":
         return
-    yield from diagnostics_of(structure.table, unrestored_variables(structure, setting))
+    yield from diagnostics_of(structure.table, unfilled_variables(trial))
     if setting.ignores(ProblemKind.MISSING_FILE):
         return
-    yield from _checkpoint_diagnostics(folder, structure, setting)
+    yield from _checkpoint_diagnostics(folder, trial)
     yield from _diagnostics("asset", _bad_assets(folder, structure, setting))
 
 
-def _checkpoint_diagnostics(folder: Folder, structure: Structure, setting: Setting) -> Iterator[Diagnostic]:
+def _checkpoint_diagnostics(folder: Folder, trial: Trial) -> Iterator[Diagnostic]:
     """Yields diagnostics for the checkpoint files that the loader needs and that are missing or damaged."""
-    entries, is_session = structure.entries, setting.loader == "session"
+    structure, entries, is_session = (
+        trial.structure,
+        trial.structure.entries,
+        trial.setting.loader == "session",
+    )
     reads_objects = entries.is_loaded_as_objects and not is_session
     if not (reads_objects or EntryPoint("restore") in entries.loading):
         return
-    found = list(bad_checkpoint_files(folder))
+    found, saved = read_checkpoint(folder)
     if not found:
+        if unsaved := unsaved_tensors(trial, saved, reads_objects):
+            what = f"lacks {counted(len(unsaved), 'tensor')} that the model restores: {listed(unsaved)}"
+            yield _diagnostic(
+                f"The checkpoint {what}. It may be another model's. {_COPY_AGAIN}", len(unsaved)
+            )
         return
     lacks_index = found == [BadFile(INDEX, Flaw.ABSENT)]
     is_old_format = lacks_index and not reads_objects and bool(folder.size(CHECKPOINT))

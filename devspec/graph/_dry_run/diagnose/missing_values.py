@@ -1,72 +1,65 @@
 """Finds the placeholders, variables and lookup tables that a signature reads before they have a value."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from devspec.graph._dry_run.diagnose.fault import Fault
 from devspec.graph._dry_run.diagnose.reach import Reach
 from devspec.graph._dry_run.diagnose.wording import entry_name
-from devspec.graph._dry_run.loaders.loading import try_out
+from devspec.graph._dry_run.loaders.needed import needed_nodes
 from devspec.graph._dry_run.loaders.trial import Trial
-from devspec.graph._dry_run.placer.flat import Flag
-from devspec.graph._dry_run.placer.placed_graph import PlacedGraph
-from devspec.graph._dry_run.program import kernels
-from devspec.graph._dry_run.program.entries import EntryPoint
-from devspec.graph._dry_run.program.forms import CALLS
-from devspec.graph._dry_run.program.structure import Structure
-from devspec.graph._dry_run.setting import Setting
+from devspec.graph._dry_run.placer.flat import FlatGraph
+from devspec.graph._dry_run.program.entries import EntryPoint, tensor_named
+from devspec.graph._dry_run.program.order import Carries, Trait
 from devspec.graph._model.places import location_of
+from devspec.graph._model.resource_ops import REF_VARIABLES
 from devspec.graph._model.table import TOP_LEVEL
-
-_MAY_SKIP_INPUTS = frozenset({"Merge", "RefMerge", "If", "StatelessIf", "Case", "StatelessCase", *CALLS})
 
 
 class _State(NamedTuple):
-    """Describes how one kind of resource, either variables or lookup tables, gets its values in a session.
+    """Describes one kind of resource that has no value until something fills it.
 
-    `filled_by` is the loading step that normally sets the values. `makers` are the ops that create such a
-    resource, and `readers` are the ops that read it. `complaint` is the message for a read that has no value.
+    `filled_by` is the loading step that normally does so. `makers` are the ops that create such a resource,
+    and `readers` are the ops that fail if it has no value. Any other op that takes it may fill it.
     """
 
     filled_by: EntryPoint
     makers: set[str]
     readers: set[str]
-    fillers: set[str]
-    """The ops that set or test the resource's value. If one runs, the model may initialize itself."""
-    complaint: str
+    without_step: str
+    """The complaint if the model lacks the loading step."""
+    left_out: str
+    """The complaint if the loading step passes over the resource."""
 
 
 _VARIABLES = _State(
     EntryPoint("restore"),
-    makers={"Variable", "VariableV2", "VarHandleOp"},
+    makers={"VarHandleOp", *REF_VARIABLES},
     readers={
-        "Variable",
-        "VariableV2",
-        "ReadVariableOp",
-        "ResourceGather",
-        "ResourceGatherNd",
-        "VariableShape",
+        *("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"),
+        *("AssignAddVariableOp", "AssignSubVariableOp", "AssignAdd", "AssignSub"),
     },
-    fillers={"Assign", "AssignVariableOp", "IsVariableInitialized", "VarIsInitializedOp"},
-    complaint=(
+    without_step=(
         "reads a variable, but the model has no `saver_def`, so TF Serving and the C API restore none. "
         "Export the model again with a saver, or freeze it."
+    ),
+    left_out=(
+        "reads a variable that is neither restored nor initialized. Export the model again with the variable "
+        "in its saver, or with the variable's initializer in `main_op`."
     ),
 )
 _TABLES = _State(
     EntryPoint("init"),
     makers={"HashTable", "HashTableV2"},
     readers={"LookupTableFind", "LookupTableFindV2"},
-    fillers={
-        *("InitializeTable", "InitializeTableV2", "InitializeTableFromDataset"),
-        *("InitializeTableFromTextFile", "InitializeTableFromTextFileV2"),
-        *("LookupTableImport", "LookupTableImportV2"),
-        *("MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable"),
-        *("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"),
-    },
-    complaint=(
+    without_step=(
         "reads a table, but the model has no init op, so a session's loader initializes none. "
         "Export the model again with `main_op=tf.compat.v1.tables_initializer()`."
+    ),
+    left_out=(
+        "reads a table that the init op does not initialize. "
+        "Export the model again with `tf.compat.v1.tables_initializer()` in `main_op`."
     ),
 )
 
@@ -75,28 +68,22 @@ def missing_values(trial: Trial, reach: Reach) -> Iterator[Fault]:
     """Yields the faults of unfed placeholders and of uninitialized tables."""
     if trial.loads and trial.structure.entries.signatures and TOP_LEVEL in reach.imported:
         yield from _unfed_placeholders(trial)
-    if _may_be_unfilled(_TABLES, trial.structure, trial.setting):
         yield from _unfilled(_TABLES, trial)
 
 
-def unrestored_variables(structure: Structure, setting: Setting) -> Iterator[Fault]:
-    """Yields a fault for each read of a variable, if the model has no restore op for a session to run."""
-    if _may_be_unfilled(_VARIABLES, structure, setting):
-        # Ignore every device name, so that the answer also holds after `fix` has changed the names.
-        trial = try_out(structure, setting, ignored=frozenset(structure.table.device_names()))
-        yield from _unfilled(_VARIABLES, trial)
-
-
-def _may_be_unfilled(state: _State, structure: Structure, setting: Setting) -> bool:
-    """Returns whether a session would load the model without initializing its variables or lookup tables.
-
-    `state` says which of the two to check. The result is True if the model has signatures and such resources,
-    but lacks the restore op or init op that gives the resources their values.
-    """
-    entries = structure.entries
-    if setting.loader != "session" or not entries.signatures or state.filled_by in entries.loading:
-        return False
-    return any(form.name in state.makers for form in structure.forms)
+def unfilled_variables(trial: Trial) -> Iterator[Fault]:
+    """Yields a fault for each read of a variable that nothing has given a value."""
+    table, entries, by_python = (
+        trial.structure.table,
+        trial.structure.entries,
+        trial.setting.loader == "python",
+    )
+    if not (trial.loads and entries.signatures) or (by_python and entries.is_loaded_as_objects):
+        return
+    names = []
+    if by_python and _VARIABLES.filled_by not in entries.loading:  # the loader makes a saver of its own
+        names = [tensor_named(name)[0] for name in entries.collections.names_in("variables")]
+    yield from _unfilled(_VARIABLES, trial, table.rows_named(names).values())
 
 
 def _unfed_placeholders(trial: Trial) -> Iterator[Fault]:
@@ -113,66 +100,64 @@ def _unfed_placeholders(trial: Trial) -> Iterator[Fault]:
         }
         # Python's loader refuses the signature before Grappler can remove a node from it.
         if unfed and trial.setting.loader == "session":
-            unfed &= _needed_nodes(trial.structure, graph)
+            unfed &= needed_nodes(trial.structure, graph)
         for row in sorted(rows[node] for node in unfed):
             what = f"is a placeholder that {entry_name(graph.entry)} needs, but has no input for"
             yield Fault("placeholder", row, f"The {location_of(table, row)} {what}.")
 
 
-def _needed_nodes(structure: Structure, graph: PlacedGraph) -> set[int]:
-    """Returns the nodes whose values a signature needs, whichever branches are taken.
-
-    It leaves out what Grappler may remove: control inputs, and the unused inputs of an IdentityN or a call.
-    """
-    flat, pending = graph.flat, list(_fetched_outputs(structure, graph))
-    seen = set()
-    while pending:
-        node, port = pending.pop()
-        form = flat.form(node)
-        output = node, port if form.name == "IdentityN" else 0
-        if not node or output in seen:
-            continue
-        seen.add(output)
-        if form.name == "IdentityN":
-            pending += flat.inputs(node)[port : port + 1]
-        elif not form.is_function and form.name not in _MAY_SKIP_INPUTS:
-            pending += flat.inputs(node)
-    return {node for node, _ in seen}
-
-
-def _fetched_outputs(structure: Structure, graph: PlacedGraph) -> Iterator[tuple[int, int]]:
-    """Yields the node and port of each output of a signature. For an inlined call, that is its result."""
-    flat, table, fetches = graph.flat, structure.table, structure.entries.signatures[graph.entry.name].fetches
-    rows = table.rows_named(name for name, _ in fetches)
-    nodes = flat.outermost(set(rows.values()))
-    results: dict[int, list[int]] = {
-        row: [] for row, node in nodes.items() if flat.flags(node) & Flag.EXPANDED and table.op(row) in CALLS
-    }
-    # Inlining makes an Identity for each argument and each result. Only an argument's borrows its device.
-    for node in range(1, len(flat)) if results else ():
-        if flat.row(node) in results and flat.flags(node) & (Flag.MADE | Flag.BORROWS) == Flag.MADE:
-            results[flat.row(node)].append(node)
-    for name, port in fetches:
-        row = rows.get(name, 0)
-        if row in results:
-            yield from ((result, 0) for result in results[row][port : port + 1])
-        elif row in nodes:
-            yield nodes[row], port
-
-
-def _unfilled(state: _State, trial: Trial) -> Iterator[Fault]:
+def _unfilled(state: _State, trial: Trial, restored: Iterable[int] = ()) -> Iterator[Fault]:
     """Yields a fault for each node that reads an uninitialized variable or lookup table.
 
-    `state` says which of the two to check. Nothing is reported if the model runs any op that might do the
-    initializing, which includes any custom op.
+    `state` says which of the two to check. A resource counts as filled if a loading step uses it at all,
+    or if its index in the node table is in `restored`.
     """
-    structure, table, reach = trial.structure, trial.structure.table, Reach(trial)
-    if not (trial.loads and reach.run(table.rows_of_ops(state.makers))):
+    structure, table = trial.structure, trial.structure.table
+    forms = {form for form in structure.forms if form.name in state.makers}
+    graphs = [graph for graph in trial.signatures.values() if graph]
+    loading = [graph.flat for graph in trial.graphs if graph.entry.kind in ("restore", "init")]
+    filled = {flat.row(node) for flat in loading for node in flat.having(forms)}.union(restored)
+    if all(graph.flat.row(node) in filled for graph in graphs for node in graph.flat.having(forms)):
         return
-    ops = {form.name for form in structure.forms if form.name and not form.is_function}
-    custom_ops = {name for name in ops if not kernels.recorded_op(name)}
-    if not reach.run(table.rows_of_ops(state.fillers | custom_ops)):
-        graphs = filter(None, trial.signatures.values())
-        needed = {graph.flat.row(node) for graph in graphs for node in _needed_nodes(structure, graph)}
-        for row in sorted(needed & reach.run(table.rows_of_ops(state.readers))):
-            yield Fault(state.filled_by.kind, row, f"The {location_of(table, row)} {state.complaint}")
+    # A function that is not inlined may make the same resource again, and fill it.
+    filled.update(row for row in table.rows_of_ops(state.makers) if table.scope(row) != TOP_LEVEL)
+    reads: defaultdict[int, set[int]] = defaultdict(set)
+    for graph in graphs:
+        makers = [node for node in graph.flat.having(forms) if graph.flat.row(node) not in filled]
+        needed = needed_nodes(structure, graph) if makers else set()
+        for maker, user, is_read in _uses(state, graph.flat, makers):
+            if not is_read:
+                filled.add(graph.flat.row(maker))
+            elif user in needed:
+                reads[graph.flat.row(maker)].add(graph.flat.row(user))
+    by_python = trial.setting.loader == "python"
+    for rows in structure.resources().namesakes(by_python):
+        # Python's loader replaces each resource variable that it restores with a new one, of another name.
+        if filled.intersection(rows) and not (by_python and table.op(rows[0]) == "VarHandleOp"):
+            filled.update(rows)
+    complaint = state.left_out if state.filled_by in structure.entries.loading else state.without_step
+    for row in sorted({row for maker in reads.keys() - filled for row in reads[maker]}):
+        yield Fault(state.filled_by.kind, row, f"The {location_of(table, row)} {complaint}")
+
+
+def _uses(state: _State, flat: FlatGraph, makers: list[int]) -> Iterator[tuple[int, int, bool]]:
+    """Yields each maker with each node that takes its resource, and whether that node only reads it."""
+    passers = set(flat.with_trait(Trait.FORWARDS)).difference(flat.calls)
+    users = flat.users([*makers, *passers])
+    maker_of = {maker: maker for maker in makers}
+    for maker in makers:
+        if not users[maker] and flat.form(maker).name in REF_VARIABLES:  # the signature returns its value
+            yield maker, maker, True
+    holders = list(makers)
+    for holder in holders:
+        for user, position, _ in users[holder]:
+            form, maker = flat.form(user), maker_of[holder]
+            # An op that takes a reference variable as an ordinary tensor reads it.
+            takes_value = form.op and form.inputs[position : position + 1] in (b"", bytes([Carries.VALUE]))
+            if takes_value or form.name in state.readers:
+                yield maker, user, True
+            elif user not in passers or form.traits & Trait.MERGE:
+                yield maker, user, False
+            elif user not in maker_of:
+                maker_of[user] = maker
+                holders.append(user)

@@ -62,6 +62,6 @@ def _setting(node: PlacedNode, name: str) -> int | None:
         seen.add(node)
         node = node.inputs()[0][0]
     table = node.graph.flat.table
-    value = table.small_value(node.row) if node.form.name == "Const" else None
+    value = table.value(node.row) if node.form.name == "Const" else None
     numbers = read_integers(table.reader, value) if value else []
     return numbers[0] if len(numbers) == 1 else None

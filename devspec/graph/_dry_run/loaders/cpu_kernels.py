@@ -37,7 +37,7 @@ def refusal_of(node: PlacedNode) -> cpu_limits.Refusal | None:
     op, window, follows_forward_pass = node.form.name, [], True
     if source := _source(node, cpu_limits.WINDOW_INPUTS.get(op)):
         table = node.graph.flat.table
-        value = table.small_value(source.row) if source.form.name == "Const" else None
+        value = table.value(source.row) if source.form.name == "Const" else None
         window = read_integers(table.reader, value) if value else []
     if op in cpu_limits.FORWARD_OPS and (pooled := node.inputs()[1:2]):
         follows_forward_pass = pooled[0][0].form.name == cpu_limits.FORWARD_OPS[op]

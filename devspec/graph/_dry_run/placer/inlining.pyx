@@ -411,8 +411,8 @@ cdef class Inliner:
 cdef dict _part_of(FlatGraph whole, list targets, fed):
     """Returns the nodes of `whole` that are needed to run `targets`, as a dict from node to whether it runs.
 
-    A node maps to False if it is needed only for its name: a needed node is colocated with it, or was inlined
-    from it. The search stops at the (node, port) outputs in `fed`.
+    A node maps to False if it is needed only for its name: a needed node is colocated with it, or with a node
+    inlined from it. The search stops at the (node, port) outputs in `fed`.
     """
     cdef dict part = {}
     cdef list pending = []
@@ -426,6 +426,7 @@ cdef dict _part_of(FlatGraph whole, list targets, fed):
         node = pending.pop()
         if node and node not in part:
             part[node] = True
+            pending.append(flat_node(whole, node).call)  # which leads to the condition of a branch
             edge = first_edge(whole, node)
             while edge < edges_end(whole, node):
                 if not (fed and (edge.source, edge.port) in fed):

@@ -4,14 +4,13 @@ import functools
 import re
 from typing import NamedTuple
 
+from devspec.graph._dry_run.program.collections import Collections
 from devspec.graph._dry_run.program.messages import ParsedMessage, enum_name, integers, last, parse
 from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._wire import schema
-from devspec.graph._wire.binary import BinaryReader
 from devspec.graph._wire.walk import Plan, Role
 
 _PLANS = {name: Plan(message, None) for name, message in schema.PARTS.items()}
-_VARIABLE = Plan(schema.VARIABLE_DEFINITION, None)
 _INIT, _TRAIN = "__saved_model_init_op", "__saved_model_train_op"
 _TENSOR = re.compile(r"\^?(.*?)(?::([0-9]{1,9}))?", re.DOTALL)
 
@@ -67,9 +66,11 @@ class EntryPoints:
         """The restore op and the init op, which a session's loader runs before any signature."""
         for saver in self._parts("saver_def")[-1:]:
             if restore_op := last(saver, "restore_op_name", ""):
-                filename = _tensor(last(saver, "filename_tensor_name", ""))
-                self.loading[EntryPoint("restore")] = FeedsAndFetches([filename], [_tensor(restore_op)])
-        if init_ops := _tensors(definitions.get(_INIT, {}), "outputs") or self._init_collection():
+                filename = tensor_named(last(saver, "filename_tensor_name", ""))
+                self.loading[EntryPoint("restore")] = FeedsAndFetches([filename], [tensor_named(restore_op)])
+        self.collections = Collections(table)
+        init_ops = _tensors(definitions.get(_INIT, {}), "outputs")
+        if init_ops := init_ops or list(map(tensor_named, self.collections.init_ops())):
             self.loading[EntryPoint("init")] = FeedsAndFetches([], init_ops)
         self.has_objects = (TOP_LEVEL, "nodes") in table.parts
         self.has_other_graphs = False
@@ -95,20 +96,14 @@ class EntryPoints:
         """
         if EntryPoint("init") in self.loading:
             return self.loading
-        collections = self._keyed("collection_def")
-        tables, variables = (collections.get(name, {}) for name in schema.DEFAULT_INIT_COLLECTIONS)
-        names = [
-            *last(tables, "node_list", {}).get("value", ()),
-            *map(self._initializer_name, last(variables, "bytes_list", {}).get("value", ())),
-        ]
-        if init_ops := [_tensor(name) for name in names if name]:
+        if init_ops := list(map(tensor_named, self.collections.default_init_ops())):
             return self.loading | {EntryPoint("init"): FeedsAndFetches([], init_ops)}
         return self.loading
 
-    def _initializer_name(self, definition: str) -> str:
-        reader, body = BinaryReader(self._table.reader.content), definition.encode("utf-8", "surrogateescape")
-        name: str = last(parse(reader, body, _VARIABLE, "a local variable"), "initializer_name", "")
-        return name
+    def gradient_functions(self) -> list[str]:
+        """Returns both functions of each entry in the library's list of gradients."""
+        sides = ("function_name", "gradient_func")
+        return [last(entry, side, "") for entry in self._parts("gradient") for side in sides]
 
     def _parts(self, name: str) -> list[ParsedMessage]:
         bodies = self._table.parts.get((TOP_LEVEL, name), ())
@@ -116,11 +111,6 @@ class EntryPoints:
 
     def _keyed(self, name: str) -> dict[str, ParsedMessage]:
         return {last(entry, "key", ""): last(entry, "value", {}) for entry in self._parts(name)}
-
-    def _init_collection(self) -> list[Tensor]:
-        collections = self._keyed("collection_def")
-        found = next((collections[name] for name in schema.INIT_COLLECTIONS if name in collections), {})
-        return list(map(_tensor, last(found, "node_list", {}).get("value", ())))
 
     @functools.cached_property
     def objects(self) -> list[SavedObject]:
@@ -170,7 +160,8 @@ class EntryPoints:
         }
 
 
-def _tensor(name: str) -> Tensor:
+def tensor_named(name: str) -> Tensor:
+    """Returns the node and the output index in a name such as `split:1`."""
     node, port = _TENSOR.fullmatch(name).groups()  # type: ignore[union-attr]
     return node, int(port or 0)
 
@@ -185,7 +176,7 @@ def _tensors(signature: ParsedMessage, side: str) -> list[Tensor]:
         names += info.get("name", ())
         names += [name for field in last(info, "coo_sparse", {}).values() for name in field]
         infos += last(info, "composite_tensor", {}).get("components", ())
-    return [_tensor(name) for name in names if name]
+    return [tensor_named(name) for name in names if name]
 
 
 def _saved_object(row: int, fields: ParsedMessage) -> SavedObject:

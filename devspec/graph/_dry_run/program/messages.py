@@ -94,12 +94,28 @@ def read_integers(reader: Reader, entry: bytes) -> list[int]:
 
     If all the elements are equal, TensorFlow may store the number only once, and it is then returned once.
     """
-    tensor = last(last(parse(reader, entry, _ENTRY, "a constant"), "value", {}), "tensor", {})
+    tensor = _tensor_in(reader, entry)
     packed = last(tensor, "tensor_content", "").encode("utf-8", "surrogateescape")
     starts = range(0, len(packed), 4)
     return integers(tensor, "int_val") + [
         int.from_bytes(packed[at : at + 4], "little", signed=True) for at in starts
     ]
+
+
+def read_flag(reader: Reader, entry: bytes) -> bool:
+    """Returns the `value` attribute of a Const that holds one bool."""
+    tensor = _tensor_in(reader, entry)
+    return _is_true(last(tensor, "bool_val", 0)) or last(tensor, "tensor_content", "") == "\1"
+
+
+def read_strings(reader: Reader, entry: bytes) -> list[str]:
+    """Returns the `value` attribute of a Const that holds strings."""
+    return _tensor_in(reader, entry).get("string_val", [])
+
+
+def _tensor_in(reader: Reader, entry: bytes) -> ParsedMessage:
+    tensor: ParsedMessage = last(last(parse(reader, entry, _ENTRY, "a constant"), "value", {}), "tensor", {})
+    return tensor
 
 
 def integers(fields: ParsedMessage, name: str) -> list[int]:

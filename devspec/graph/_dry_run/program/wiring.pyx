@@ -20,6 +20,7 @@ cpdef enum Miswiring:
     # Inside a function, the input lacks the final index: it is written `split:output` and not
     # `split:output:0`. It then refers to the whole list of tensors in that output, and not to one tensor.
     WHOLE_OUTPUT
+    INDEXED_ARGUMENT  # an argument of a function is written `x:0` and not `x`
     LATE_INPUT  # a data input follows a control input
     INPUT_COUNT
 
@@ -108,12 +109,15 @@ cdef inline int _fault_of(const Node* source, const Input* edge, list ports) exc
         return NO_SOURCE
     if edge.port == CONTROL_PORT:
         return 0
+    cdef bint has_only_index = edge.text != NULL and edge.text[0] == c":" and edge.text[1] == c":"
     if source.role != NODE:  # an argument of a function
-        return NO_OUTPUT if edge.text or edge.port else 0
+        if has_only_index and not edge.port:
+            return INDEXED_ARGUMENT
+        return NO_OUTPUT if edge.text else 0
     cdef Ports given = <Ports>ports[source.form]
     if not source.scope:
         return NO_OUTPUT if edge.text or not _is_within(edge.port, given.output_count) else 0
-    if not edge.text:
+    if not edge.text or has_only_index:
         return NO_OUTPUT
     if edge.text[0] == c":":
         return WHOLE_OUTPUT

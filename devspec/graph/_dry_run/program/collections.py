@@ -1,0 +1,66 @@
+"""Reads the names of nodes in a meta graph's collections, as `import_scoped_meta_graph` looks them up."""
+
+from collections.abc import Iterator
+
+from devspec.graph._dry_run.program.messages import ParsedMessage, last, parse
+from devspec.graph._model.table import TOP_LEVEL, NodeTable
+from devspec.graph._wire import schema
+from devspec.graph._wire.binary import BinaryReader
+from devspec.graph._wire.walk import Plan
+
+_COLLECTION = Plan(schema.PARTS["collection_def"], None)
+_VARIABLE_KEYS = (
+    *("variables", "trainable_variables", "local_variables", "metric_variables", "model_variables"),
+    *("moving_average_variables", "global_step"),
+)
+_ITEMS = {
+    **dict.fromkeys(_VARIABLE_KEYS, Plan(schema.VARIABLE_DEFINITION, None)),
+    "queue_runners": Plan(schema.QUEUE_RUNNER, None),
+    "cond_context": Plan(schema.COND_CONTEXT, None),
+    "while_context": Plan(schema.WHILE_CONTEXT, None),
+}
+"""The message that each collection holds as bytes. TensorFlow leaves the bytes of any other unread."""
+
+
+class Collections:
+    """The collections of one `MetaGraphDef`. Each name that they give is a node's or a tensor's."""
+
+    def __init__(self, table: NodeTable) -> None:
+        self._reader = table.reader
+        bodies = table.parts.get((TOP_LEVEL, "collection_def"), ())
+        entries = (parse(table.reader, body, _COLLECTION, "an entry of collection_def") for body in bodies)
+        self._by_key = {last(entry, "key", ""): last(entry, "value", {}) for entry in entries}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_key)
+
+    def init_ops(self) -> list[str]:
+        """Returns the init op that a loader runs, as a list that is empty if the collections name none."""
+        keys = [key for key in ("saved_model_main_op", "legacy_init_op") if key in self._by_key]
+        return self._values(keys[0], "node_list") if keys else []
+
+    def default_init_ops(self) -> list[str]:
+        """Returns the initializers of the tables and local variables, which `default_local_init_op` runs."""
+        of_variables = self._items("local_variables").get("initializer_name", [])
+        return [name for name in self._values("table_initializer", "node_list") + of_variables if name]
+
+    def names_in(self, key: str) -> list[str]:
+        names, messages = list(self._values(key, "node_list")), [self._items(key)]
+        for message in messages:
+            for values in message.values():
+                if isinstance(values[0], str):
+                    names += values
+                else:
+                    messages += values
+        return names
+
+    def _values(self, key: str, kind: str) -> list[str]:
+        values: list[str] = last(self._by_key.get(key, {}), kind, {}).get("value", [])
+        return values
+
+    def _items(self, key: str) -> ParsedMessage:
+        """Returns the fields of all the messages in a collection, as if they were one message."""
+        if key not in _ITEMS:
+            return {}
+        body = b"".join(item.encode("utf-8", "surrogateescape") for item in self._values(key, "bytes_list"))
+        return parse(BinaryReader(self._reader.content), body, _ITEMS[key], f"the collection {key!r}")
