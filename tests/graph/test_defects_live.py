@@ -145,9 +145,10 @@ def export_reading(tf, folder, source, use, has_saver=False):
             "namesake": (namesake, lambda it: tf.raw_ops.ReadVariableOp(resource=it, dtype=tf.float32)),
         }[source]
         table, held = static_table(), make()
-        y = x * USES[use](tf, x, lambda: read(held))
-        if has_saver:
-            y *= saved * look_up(table)
+        scaled = x * saved * look_up(table) if has_saver else x
+        y = USES[use](tf, scaled, lambda: read(held))
+        if not use.endswith("that is fetched"):
+            y = y * scaled
         session.run(v1.global_variables_initializer())
         info = v1.saved_model.predict_signature_def({"x": x}, {"y": y})
         options = {"saver": v1.train.Saver([saved]), "main_op": table.initializer} if has_saver else {}
@@ -181,6 +182,10 @@ def in_call(choose, **options):
     return lambda tf, x, value: tf.function(lambda: choose(tf, x, value), autograph=False, **options)()
 
 
+def in_fetched_call(tf, x, value):
+    return tf.function(lambda a, b: (a * 2, b * 2), autograph=False)(x, value())[0]
+
+
 def in_loop(output):
     def use(tf, x, value):
         return tf.while_loop(lambda n, _: n < x[0] + 1, lambda n, it: (n + 1, it + value()), (0.0, 0.0))[
@@ -196,7 +201,8 @@ CONDITIONS = {
     "true by default": lambda tf, x: tf.compat.v1.placeholder_with_default(True, []),
     "false by default": lambda tf, x: tf.compat.v1.placeholder_with_default(False, []),
     "computed false": lambda tf, x: tf.equal(tf.constant(1), 2),
-    "fed": lambda tf, x: x[0] > 0,
+    "false in a variable": lambda tf, x: tf.compat.v1.global_variables("saved")[0] < 0,
+    "fed": lambda tf, x: x[0] >= 0,
 }
 USES = {
     "directly": lambda tf, x, value: value(),
@@ -209,6 +215,9 @@ USES = {
     ),
     "for an unused result": lambda tf, x, value: in_call(lambda *_: (-x, value()))(tf, x, value)[0],
     "beside another in an IdentityN": lambda tf, x, value: tf.identity_n([x, value()])[0],
+    "for an unused result of a call that is fetched": in_fetched_call,
+    "beside another in an IdentityN that is fetched": lambda tf, x, value: tf.identity_n([x, value()])[0],
+    "for its shape": lambda tf, x, value: tf.raw_ops.ZerosLike(x=value()),
     "in a call": in_call(lambda tf, x, value: value()),
     "in a loop": in_loop(1),
     "in a loop, for an unused result": in_loop(0),
@@ -270,12 +279,23 @@ def export_with_collections(tf, folder):
 
 @pytest.mark.parametrize(
     "renamed",
-    ["Cos", "w/Assign", "w/Read/ReadVariableOp", "cond/cond/Sin", "cond/Merge", "fifo_queue_Close", "init"],
+    [
+        "Cos",
+        "w/Assign",
+        "w/Read/ReadVariableOp",
+        "cond/cond/Sin",
+        "cond/Merge",
+        "fifo_queue_Close",
+        "x",
+        "init",
+    ],
 )
 def test_collection_that_names_a_missing_node(tf, tmp_path, renamed):
     def rename(meta):
         (node,) = (node for node in meta.graph_def.node if node.name == renamed)
         node.name = "other"
+        if renamed == "x":
+            meta.signature_def["serving_default"].inputs["x"].name = "other:0"
         for user in meta.graph_def.node:
             user.input[:] = [re.sub(rf"^(\^?){renamed}$", r"\1other", name) for name in user.input]
 

@@ -247,7 +247,7 @@ VARIABLE_DEFINITION = Message(
 QUEUE_RUNNER = Message(
     queue_name=Text(1), enqueue_op_name=Text(2), close_op_name=Text(3), cancel_op_name=Text(4)
 )
-CONTEXT_VALUES = Message(values=Text(1), external_values=Nested(2, Message(value=Text(2))))
+CONTEXT_VALUES = Message(values=Text(1), external_values=Nested(2, Message(key=Text(1), value=Text(2))))
 COND_CONTEXT = Message(pred_name=Text(2), pivot_name=Text(3), values_def=Nested(5, CONTEXT_VALUES))
 WHILE_CONTEXT = Message(
     pivot_name=Text(5),

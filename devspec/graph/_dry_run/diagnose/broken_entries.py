@@ -58,7 +58,8 @@ def _collected(structure: Structure) -> dict[str, list[Tensor]]:
     found: dict[str, list[Tensor]] = {}
     for key in collections:
         names = filter(None, dict.fromkeys(collections.names_in(key)))
-        found.setdefault(f"the collection {shorten(key)}", []).extend(map(tensor_named, names))
+        subject = f"the collection {shorten(key)}, which Python's importer reads,"
+        found.setdefault(subject, []).extend(map(tensor_named, names))
     return found
 
 

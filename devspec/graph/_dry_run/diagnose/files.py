@@ -61,11 +61,8 @@ def missing_files(model: Model, trial: Trial) -> Iterator[Diagnostic]:
 
 def _checkpoint_diagnostics(folder: Folder, trial: Trial) -> Iterator[Diagnostic]:
     """Yields diagnostics for the checkpoint files that the loader needs and that are missing or damaged."""
-    structure, entries, is_session = (
-        trial.structure,
-        trial.structure.entries,
-        trial.setting.loader == "session",
-    )
+    structure, entries = trial.structure, trial.structure.entries
+    is_session = trial.setting.loader == "session"
     reads_objects = entries.is_loaded_as_objects and not is_session
     if not (reads_objects or EntryPoint("restore") in entries.loading):
         return

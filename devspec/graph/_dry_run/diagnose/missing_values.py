@@ -73,11 +73,8 @@ def missing_values(trial: Trial, reach: Reach) -> Iterator[Fault]:
 
 def unfilled_variables(trial: Trial) -> Iterator[Fault]:
     """Yields a fault for each read of a variable that nothing has given a value."""
-    table, entries, by_python = (
-        trial.structure.table,
-        trial.structure.entries,
-        trial.setting.loader == "python",
-    )
+    table, entries = trial.structure.table, trial.structure.entries
+    by_python = trial.setting.loader == "python"
     if not (trial.loads and entries.signatures) or (by_python and entries.is_loaded_as_objects):
         return
     names = []
@@ -100,7 +97,7 @@ def _unfed_placeholders(trial: Trial) -> Iterator[Fault]:
         }
         # Python's loader refuses the signature before Grappler can remove a node from it.
         if unfed and trial.setting.loader == "session":
-            unfed &= needed_nodes(trial.structure, graph)
+            unfed &= needed_nodes(trial, graph)
         for row in sorted(rows[node] for node in unfed):
             what = f"is a placeholder that {entry_name(graph.entry)} needs, but has no input for"
             yield Fault("placeholder", row, f"The {location_of(table, row)} {what}.")
@@ -124,7 +121,7 @@ def _unfilled(state: _State, trial: Trial, restored: Iterable[int] = ()) -> Iter
     reads: defaultdict[int, set[int]] = defaultdict(set)
     for graph in graphs:
         makers = [node for node in graph.flat.having(forms) if graph.flat.row(node) not in filled]
-        needed = needed_nodes(structure, graph) if makers else set()
+        needed = needed_nodes(trial, graph) if makers else set()
         for maker, user, is_read in _uses(state, graph.flat, makers):
             if not is_read:
                 filled.add(graph.flat.row(maker))

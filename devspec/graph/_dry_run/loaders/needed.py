@@ -1,11 +1,13 @@
 """Finds the nodes that a call of a signature can run, once Grappler has removed what it does not need."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
+from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.placer.flat import Flag, FlatGraph
 from devspec.graph._dry_run.placer.placed_graph import PlacedGraph
-from devspec.graph._dry_run.program.forms import CALLS, Form
+from devspec.graph._dry_run.program.forms import Form
 from devspec.graph._dry_run.program.messages import read_flag
 from devspec.graph._dry_run.program.order import Trait
 from devspec.graph._dry_run.program.structure import Structure
@@ -15,29 +17,34 @@ _Output = tuple[int, int]
 """A node and the index of one of its outputs."""
 _CONTROL = -1
 _PARTS_OF_A_LOOP = ("cond", "body")
+_NEED_ONLY_A_SHAPE = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 _SWITCHES = ("Switch", "RefSwitch")
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 """Stateful ops that Grappler knows to have no side effects."""
 
 
-def needed_nodes(structure: Structure, graph: PlacedGraph) -> set[int]:
-    """Returns the nodes that run when a signature is called, for some value of its inputs."""
-    flat, branches = graph.flat, _Branches(structure, graph)
-    removed, skipped = branches.untaken(is_folded=True), branches.untaken(is_folded=False)
+def needed_nodes(trial: Trial, graph: PlacedGraph) -> set[int]:
+    """Returns the nodes that a signature runs, including each loop and each branch that an input may pick."""
+    flat = graph.flat
+    inputs_of, control_inputs_of = functools.cache(flat.inputs), functools.cache(flat.control_inputs)
+    removed, skipped = _Branches(trial.structure, graph).untaken()
 
     def sources(output: _Output) -> list[_Output]:
         node, port = output
+        op = flat.form(node).name
         if port == _CONTROL and _needs_values(flat, node):
             edges = [(node, 0)]
         elif port == _CONTROL:  # Grappler makes a NoOp of a node whose value is not used
             edges = [(it, _CONTROL) for it, _ in _edges_into(flat, node)]
-        elif flat.form(node).name == "IdentityN":
-            edges = flat.inputs(node)[port : port + 1] + _control_edges_into(flat, node)
+        elif op == "IdentityN" and not control_inputs_of(node):  # Grappler splits it into Identity nodes
+            edges = [*inputs_of(node)[port : port + 1], (flat.call(node), _CONTROL)]
+        elif op in _NEED_ONLY_A_SHAPE:
+            edges = [(node, _CONTROL)]
         else:
             edges = [(node, 0)] if port else _edges_into(flat, node)
         return [(source, at) for source, at in edges if source and source not in removed]
 
-    outputs = closure(_fetched_outputs(structure, graph), sources)
+    outputs = closure(_fetched_outputs(trial, graph), sources)
     return {
         node for node, port in outputs if port != _CONTROL or flat.form(node).name not in _READS
     } - skipped
@@ -51,12 +58,10 @@ def _needs_values(flat: FlatGraph, node: int) -> bool:
 
 
 def _edges_into(flat: FlatGraph, node: int) -> list[_Output]:
-    return flat.inputs(node) + _control_edges_into(flat, node)
-
-
-def _control_edges_into(flat: FlatGraph, node: int) -> list[_Output]:
-    """Returns a node's control inputs. The call or the branch that it was inlined from counts as one."""
-    return [(source, _CONTROL) for source in (*flat.control_inputs(node), flat.call(node))]
+    """Returns a node's inputs. The call or the branch that it was inlined from counts as a control input."""
+    return flat.inputs(node) + [
+        (source, _CONTROL) for source in (*flat.control_inputs(node), flat.call(node))
+    ]
 
 
 class _Branches:
@@ -71,14 +76,14 @@ class _Branches:
                 self._users[source].append((node, port))
 
         fed = table.rows_named(name for name, _ in structure.entries.signatures[graph.entry.name].feeds)
-        unknown = [
+        inputs = [
             *self._flat.outermost(set(fed.values())).values(),
             *self._takers(0),  # their input is a fed value
             *self._having("Placeholder"),
-            *self._flat.with_trait(Trait.STATEFUL),
         ]
-        self._varying = set(closure(unknown, self._takers))
-        self._from_defaults = set(closure(self._having("PlaceholderWithDefault"), self._takers))
+        self._varying = set(closure(inputs, self._takers))
+        opaque = self._having("PlaceholderWithDefault") + self._flat.with_trait(Trait.STATEFUL)
+        self._unfoldable = set(closure(opaque, self._takers))
 
         passers = set(self._having("Identity", "PlaceholderWithDefault", "Squeeze"))
         self._flags: dict[int, bool] = {}
@@ -93,22 +98,28 @@ class _Branches:
     def _takers(self, node: int) -> list[int]:
         return [user for user, port in self._users[node] if port != _CONTROL]
 
-    def untaken(self, is_folded: bool) -> set[int]:
-        """Returns the nodes of the branches that a constant condition rules out, or may rule out.
+    def untaken(self) -> tuple[set[int], set[int]]:
+        """Returns the nodes of the branches that are not taken, or may never be, as two sets.
 
-        With `is_folded`, those are the branches that Grappler removes. The others stay in the graph, so the
-        nodes that compute their inputs still run.
+        Grappler removes the first set. The second stays in the graph and is skipped, so the nodes that
+        compute its inputs still run.
         """
-        starts, joins = set(), set(self._flat.with_trait(Trait.MERGE))
+        removed, skipped = set(), set()
+        joins = set(self._flat.with_trait(Trait.MERGE))  # these run whichever branch is taken
         for start, condition, value in self._starts():
-            is_taken = condition in self._varying or (
-                value is not None and self._flags.get(condition) is value
-            )
-            if not is_taken and is_folded == (value is not None and condition not in self._from_defaults):
-                starts.add(start)
             if start in self._flat.labels:
                 joins.add(self._flat.control_inputs(start)[-1])
-        return set(closure(starts - joins, lambda it: {user for user, _ in self._users[it]} - joins))
+            if condition in self._varying or (value is not None and self._flags.get(condition) is value):
+                continue
+            if value is None or condition in self._unfoldable:
+                skipped.add(start)
+            else:
+                removed.add(start)
+
+        def dependants(node: int) -> set[int]:
+            return {user for user, _ in self._users[node]} - joins
+
+        return set(closure(removed - joins, dependants)), set(closure(skipped - joins, dependants))
 
     def _starts(self) -> Iterator[tuple[int, int, bool | None]]:
         """Yields the first nodes of each branch, each with its condition and the value that leads to it.
@@ -133,21 +144,26 @@ def _is_constant_bool(form: Form) -> bool:
     return form.name == "Const" and form.attributes.get("dtype") == ("bool",)
 
 
-def _fetched_outputs(structure: Structure, graph: PlacedGraph) -> Iterator[tuple[int, int]]:
-    """Yields the node and port of each output of a signature. For an inlined call, that is its result."""
-    flat, table, fetches = graph.flat, structure.table, structure.entries.signatures[graph.entry.name].fetches
-    rows = table.rows_named(name for name, _ in fetches)
+def _fetched_outputs(trial: Trial, graph: PlacedGraph) -> Iterator[_Output]:
+    """Yields the outputs that a signature fetches. For an inlined call, those are its results.
+
+    In a session, Grappler keeps a fetched node whole, so all of its outputs count.
+    """
+    flat, fetches = graph.flat, trial.structure.entries.signatures[graph.entry.name].fetches
+    rows = flat.table.rows_named(name for name, _ in fetches)
     nodes = flat.outermost(set(rows.values()))
-    results: dict[int, list[int]] = {
-        row: [] for row, node in nodes.items() if flat.flags(node) & Flag.EXPANDED and table.op(row) in CALLS
-    }
-    # Inlining makes an Identity for each argument and each result. Only an argument's borrows its device.
-    for node in range(1, len(flat)) if results else ():
-        if flat.row(node) in results and flat.flags(node) & (Flag.MADE | Flag.BORROWS) == Flag.MADE:
-            results[flat.row(node)].append(node)
+    ports = defaultdict(list)
     for name, port in fetches:
-        row = rows.get(name, 0)
-        if row in results:
-            yield from ((result, 0) for result in results[row][port : port + 1])
-        elif row in nodes:
-            yield nodes[row], port
+        if rows.get(name) in nodes:
+            ports[nodes[rows[name]]].append(port)
+    for node in ports:
+        if node in flat.outputs:
+            outputs = [(result, 0) for result in flat.outputs[node]]
+        elif flat.form(node).name == "IdentityN":
+            outputs = [(node, port) for port in range(len(flat.inputs(node)))]
+        else:
+            yield node, 0
+            continue
+        if trial.setting.loader == "python":
+            outputs = [outputs[port] for port in ports[node] if port < len(outputs)]
+        yield from outputs

@@ -45,7 +45,7 @@ cdef class FlatGraph:
     cdef readonly list forms
     cdef object budget  # the `Budget` of the dry run that this graph is a part of
     cdef readonly list calls  # the function calls that have not been inlined or lowered, as node numbers
-    cdef dict outputs  # maps each inlined or lowered call to the range of nodes that now give its outputs
+    cdef readonly dict outputs  # maps each inlined or lowered call to the nodes that now give its outputs
     cdef readonly set scopes  # the functions (and the top level) whose nodes were copied into this graph
     # Lowering an If, Case or While makes a call node for each of its functions. This maps each of those nodes
     # to the function's role, such as "then" or "body".

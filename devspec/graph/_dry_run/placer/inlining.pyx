@@ -112,6 +112,8 @@ cdef class Inliner:
                     entry += 1
                 if it.flags & CALLS and not it.flags & (EXPANDED | ABSENT):
                     self.queue.append((node, None))
+            if old in whole.outputs:
+                self.flat.outputs[numbers[old]] = [numbers.get(n, NO_NODE) for n in whole.outputs[old]]
             if old in whole.labels:
                 self.flat.labels[numbers[old]] = whole.labels[old]
         self.budget.spend(len(nodes), self.flat._edges.size // sizeof(Edge))

@@ -47,8 +47,10 @@ class Collections:
     def names_in(self, key: str) -> list[str]:
         names, messages = list(self._values(key, "node_list")), [self._items(key)]
         for message in messages:
-            for values in message.values():
-                if isinstance(values[0], str):
+            for field, values in message.items():
+                if field == "values_def":
+                    names += [name for definition in values for name in _names_of_context(definition)]
+                elif isinstance(values[0], str):
                     names += values
                 else:
                     messages += values
@@ -64,3 +66,10 @@ class Collections:
             return {}
         body = b"".join(item.encode("utf-8", "surrogateescape") for item in self._values(key, "bytes_list"))
         return parse(BinaryReader(self._reader.content), body, _ITEMS[key], f"the collection {key!r}")
+
+
+def _names_of_context(definition: ParsedMessage) -> list[str]:
+    """Returns the names in a `ValuesDef` that `ControlFlowContext._init_values_from_proto` looks up."""
+    external = {last(it, "key", ""): last(it, "value", "") for it in definition.get("external_values", ())}
+    own = [name.partition(":")[0] for name in definition.get("values", ()) if name not in external]
+    return own + list(external.values())

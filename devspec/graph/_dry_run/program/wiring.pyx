@@ -109,6 +109,7 @@ cdef inline int _fault_of(const Node* source, const Input* edge, list ports) exc
         return NO_SOURCE
     if edge.port == CONTROL_PORT:
         return 0
+    # `NodeTable.link` marks an input of a function that is written `NAME:PORT` with the text "::".
     cdef bint has_only_index = edge.text != NULL and edge.text[0] == c":" and edge.text[1] == c":"
     if source.role != NODE:  # an argument of a function
         if has_only_index and not edge.port:
