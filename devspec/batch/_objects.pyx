@@ -26,8 +26,9 @@ cdef extern from "Python.h":
 
 cdef enum:
     MEMO_SIZE = 16384
-    ITEMS_AHEAD = 16
+    ITEMS_AHEAD = 64
     CACHE_LINE = 64
+    USUAL_STRING = 104  # the bytes of a str that holds a full device name, which often lie on three lines
 
 cdef enum Result:
     NAME
@@ -138,6 +139,7 @@ cdef Py_ssize_t _append_known(_Memo memo, list items, Py_ssize_t row, list out) 
         if row + ITEMS_AHEAD < end:  # strings that lie scattered in memory would each cost a wait
             prefetch(devices[row + ITEMS_AHEAD])
             prefetch(<char*>devices[row + ITEMS_AHEAD] + CACHE_LINE)
+            prefetch(<char*>devices[row + ITEMS_AHEAD] + USUAL_STRING)
         device = devices[row]
         if not (PyUnicode_CheckExact(device) and PyUnicode_IS_COMPACT_ASCII(device)):
             break
