@@ -125,11 +125,8 @@ def test_number_of_walks(tmp_path, monkeypatch):
 
 
 def peak_mb(path):
-    path = repr(str(path))
-    return growth_mb(
-        "from devspec.graph import count_devices; from devspec import graph",
-        f"count_devices({path}); graph.check({path})",
-    )
+    work = f"count_devices({str(path)!r}); check({str(path)!r})"
+    return growth_mb("from devspec.graph import check, count_devices", work)
 
 
 @linux_only
@@ -142,8 +139,8 @@ def test_weights_are_not_held(tmp_path):
             text.write(
                 f'node {{ attr {{ key: "value" value {{ tensor {{ tensor_content: "{"a" * size}" }} }} }} }}'
             )
-    assert peak_mb(tmp_path / "binary") < 10
-    assert peak_mb(tmp_path / "text") < 20
+    assert peak_mb(tmp_path / "binary") < 4
+    assert peak_mb(tmp_path / "text") < 14
 
 
 @linux_only
@@ -151,7 +148,7 @@ def test_weights_are_not_held(tmp_path):
 def test_event_file_streams(tmp_path):
     record = event(field(4, node("a", "/gpu:0", field(9, bytes(100_000)))))
     (tmp_path / "events").write_bytes(record * 1000)
-    assert peak_mb(tmp_path / "events") < 20
+    assert peak_mb(tmp_path / "events") < 14
 
 
 @linux_only
@@ -163,7 +160,7 @@ def test_remote_call_in_a_large_graph(tmp_path):
     vocabulary = node("words", "", attribute("value", field(8, words)), op="Const")
     call = node("n0", op="Placeholder") + node("call", "", field(3, f"n{count - 1}"), op="RemoteCall")
     size = (tmp_path / "g").write_bytes(chain + vocabulary + call)
-    assert peak_mb(tmp_path / "g") * 1e6 < size + 200 * count
+    assert peak_mb(tmp_path / "g") * 1e6 < size + 190 * count
 
 
 def test_escaped_attribute_in_a_large_text_file(tmp_path):

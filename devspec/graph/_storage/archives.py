@@ -18,6 +18,8 @@ from devspec.graph._storage import companions, file_names, foreign
 from devspec.graph._storage.origin import Member
 
 _LARGEST_MEMBER = 2**31 - 1
+_LARGEST_HEADER = 16 << 20
+"""The most bytes that may describe one member of a tar. `tarfile` holds them all in memory."""
 _LARGEST_RATIO = 200
 """Real weights shrink by a tenth, and graphs about twentyfold. Zeros shrink a thousandfold."""
 _ALWAYS_READ, _ALWAYS_SKIPPED = 256 << 20, 4 << 30
@@ -271,9 +273,12 @@ def _tar_entries(stream: io.BufferedIOBase, limit: "_ExpansionLimit") -> Iterato
     watched: Any = _WatchedStream(stream, limit)
     archive = tarfile.TarFile(fileobj=watched)
     while info := archive.next():
+        watched.header_room = None
         vars(archive)["members"].clear()  # a list of all would grow without bound
         if not info.isdir():
             yield _ArchiveEntry(_plain(info.name), info.size, functools.partial(read, info), not info.isreg())
+        watched.header_room = _LARGEST_HEADER
+    watched.header_room = None
     # `tarfile` takes a cut or broken header for the end of the archive.
     if not watched.read_an_end_marker:
         raise EOFError("it has no end marker")
@@ -313,8 +318,14 @@ class _WatchedStream:
     def __init__(self, stream: io.BufferedIOBase, limit: _ExpansionLimit) -> None:
         self._stream, self._limit, self.tell = stream, limit, stream.tell
         self.read_an_end_marker = False
+        self.header_room: int | None = _LARGEST_HEADER
+        """How much more the header that is being read may take, or None between headers."""
 
     def read(self, size: int) -> bytes:
+        if self.header_room is not None:
+            self.header_room -= size
+            if self.header_room < 0:
+                raise tarfile.ReadError(f"a header expands past the limit of {_LARGEST_HEADER >> 20} MiB")
         self._limit.read(size)
         data = self._stream.read(size)
         self.read_an_end_marker = data == bytes(tarfile.BLOCKSIZE)

@@ -1,7 +1,9 @@
 """The constraints that a group of nodes puts on its device, and the rules for merging two groups."""
 
 import enum
-from typing import NamedTuple
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from devspec._runtime import ParsedName, conflicts, matches, overlay
 from devspec.graph._dry_run.placer.cache import PairCache
@@ -76,14 +78,20 @@ class GroupConstraints(NamedTuple):
 _MAKES_RESOURCE = int(Trait.MAKES_RESOURCE)
 
 
+def _cache_of(method: Callable[[int, int], Any]) -> PairCache:
+    """Returns a cache of a method that does not keep its object alive.
+
+    The object holds the cache, and a cycle would keep both until the garbage collector runs.
+    """
+    reference: Any = weakref.WeakMethod(method)
+    return PairCache(lambda first, second: reference()(first, second))
+
+
 class ConstraintTable:
     """Holds each distinct `GroupConstraints`, and merges them by the rules of TensorFlow's `Member` class.
 
     The Cython loops refer to constraints by their index in the list `by_number`. With `is_settled`, the
     device that a node asks for is treated as already assigned to the node.
-
-    A table and its caches refer to each other, so only the garbage collector frees them. They must therefore
-    hold nothing that leads to the model's bytes.
     """
 
     def __init__(
@@ -101,8 +109,8 @@ class ConstraintTable:
         self._types: dict[tuple[tuple[str, int], ...], Types] = {}
         self._starts: dict[tuple[int, Types, int], tuple[int, FailureKind]] = {}
         self._numbers = {self.by_number[0]: 0}
-        self.start, self.join = PairCache(self._start), PairCache(self._join)
-        self.across_edge, self.on_host = PairCache(self._across_edge), PairCache(self._on_host)
+        self.start, self.join = _cache_of(self._start), _cache_of(self._join)
+        self.across_edge, self.on_host = _cache_of(self._across_edge), _cache_of(self._on_host)
 
     def _number(self, constraints: GroupConstraints) -> int:
         if constraints not in self._numbers:
