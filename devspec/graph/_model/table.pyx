@@ -228,7 +228,7 @@ cdef class NodeTable:
         return [first[at].extra for at in range(count) if first[at].role == COLOCATION]
 
     def value(self, int32_t number, Py_ssize_t limit=SMALL_VALUE):
-        """Returns a row's `value` attribute for `Reader.parse`, or None if it has none within `limit` bytes."""
+        """Returns a row's `value` attribute for `Reader.parse`, if it has one of up to `limit` bytes."""
         self.checked(number)
         cdef Detail* detail = first_detail(self, number)
         while detail < first_detail(self, number + 1):
