@@ -13,13 +13,21 @@ from devspec.graph._wire import schema as _schema
 from tests.graph import printers
 from tests.support import SHARED
 
-NAMES = ["", "/gpu:0", "/device:GPU:1", "/job:ps/task:1/cpu:0", "/job:\xe9'\"\\/gpu:*", "/job:" + "j" * 116]
+NAMES = [
+    "",
+    "/gpu:0",
+    "/device:GPU:1",
+    "/job:ps/task:1/cpu:0",
+    "/job:\xe9\n'\"\\\u5de5/gpu:*",
+    "/job:" + "j" * 116,
+]
 RULES = [
     graph.canonical,
     graph.clear(),
     graph.clear("job", "task"),
     graph.remap({"/gpu:*": "/cpu:*", "/job:ps": "/job:localhost"}),
-    lambda name: name + "/job:\n'\"\\\u5de5" + "x" * 130,
+    # A job that needs escapes is malformed, and a rewrite may keep such a job but not write a new one.
+    lambda name: name + ("/job:" + "x" * 130 if name.isascii() else "/task:" + "0" * 130),
 ]
 
 
@@ -45,6 +53,7 @@ def fill_nodes(nodes, rng):
         elif op != "Add":
             node.attr["allowed_devices" if op == "VarHandleOp" else "devices"].list.s.extend(names)
             node.attr["api_preferred_device"].s = b"GPU"
+            node.attr["shared_name"].s = b"%d" % rng.getrandbits(64)  # so that no rule joins two resources
 
 
 def random_model(oracle, rng):

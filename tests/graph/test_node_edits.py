@@ -93,9 +93,13 @@ def test_edits_are_written_as_protobuf_writes_them(tf):
 
     for case in cases()[:150]:
         message = GraphDef.FromString(case.graph)
+        scopes = message.node, *(function.node_def for function in message.library.function)
+        for number, each in enumerate(each for nodes in scopes for each in nodes):
+            if each.op == "VarHandleOp":  # a pin that joins two resources is refused
+                each.attr["shared_name"].s = b"%d" % number
         data, as_text = message.SerializeToString(deterministic=True), text_format.MessageToBytes(message)
         output = pinned(data, "/job:w")
-        for nodes in (message.node, *(function.node_def for function in message.library.function)):
+        for nodes in scopes:
             for each in nodes:
                 each.device = tf.DeviceSpec.from_string(each.device).replace(job="w").to_string()
         assert output == message.SerializeToString(deterministic=True)

@@ -86,7 +86,7 @@ def test_cut_model_passes_only_if_protobuf_finds_a_meta_graph(tf, tmp_path, case
     for size in range(len(data) + 1) if len(data) < 20_000 else [*range(2000), *range(-50, 0), len(data)]:
         (tmp_path / name).write_bytes(data[:size])
         try:
-            assert graph.check(tmp_path, ["/cpu:0", "/gpu:0"]) == []
+            assert graph.check(tmp_path, ["/cpu:0", "/gpu:0"], ignore=["missing_file"]) == []
         except GraphError:
             continue
         try:

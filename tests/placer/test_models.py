@@ -77,6 +77,15 @@ def test_what_fix_writes_runs(tf, cases_without_gpus):
 def test_model_that_ran_in_a_session_still_runs_after_pin(tf, cases_without_gpus):
     rng = random.Random(0)
     ran = [it for it in cases_without_gpus if it.loader == "session" and not it.error and len(it.devices) > 1]
-    for case in rng.sample(ran, 30):
+    outcomes = []
+    for case in rng.sample(ran, 45):
         choice = rng.choice([{}, {"nodes": ["Stateful*"]}, {"ops": ["Placeholder", "VarHandleOp", "Mul"]}])
-        assert error_of(pinned(case, case.devices[1], **choice), case) is None, case
+        try:
+            model = pinned(case, case.devices[1], **choice)
+        except ValueError as refusal:
+            outcomes.append(str(refusal))
+        else:
+            assert error_of(model, case) is None, case
+            outcomes.append("ran")
+    assert outcomes.count("ran") >= 30
+    assert all(it == "ran" or "`tf.saved_model.load` ignores where those are pinned" in it for it in outcomes)
