@@ -75,7 +75,7 @@ fuzz: build/fuzz/built $(VENV)/has-fuzz
 
 # pytest-cov joins the workers' data. Its own report cannot order the files as Cython's plug-in needs.
 coverage: build/coverage/built $(VENV)/has-test $(VENV)/has-columns
-	$(call IN,coverage) $(PY) $(PYTEST) $(LONG_TIMEOUT) -m "not large and not memory" \
+	$(call IN,coverage) $(PY) $(PYTEST) $(LONG_TIMEOUT) -m "not large and not memory and not threads" \
 	--cov --cov-report= --cov-fail-under=0 && \
 	$(PY) $(abspath .ci/report_coverage.py)
 

@@ -104,6 +104,7 @@ def test_scope_can_be_entered_again():
         assert here() == "/job:a"
 
 
+@pytest.mark.threads
 def test_each_thread_has_its_own_stack():
     barrier, seen = threading.Barrier(2), {}
 

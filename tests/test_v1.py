@@ -58,6 +58,7 @@ def test_later_base_class_can_say_how_to_copy(base):
     assert copy.copy(type("Mixed", (base, Doubling), {})()) == "doubled"
 
 
+@pytest.mark.threads
 def test_threads_never_see_half_a_change():
     spec, names = DeviceSpecV1(job="a", task=1), ("/job:a/task:1", "/job:bb/task:22")
 
