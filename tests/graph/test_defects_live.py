@@ -178,8 +178,8 @@ def as_control_input(tf, x, value):
         return tf.negative(x)
 
 
-def in_call(choose, **options):
-    return lambda tf, x, value: tf.function(lambda: choose(tf, x, value), autograph=False, **options)()
+def in_call(tf, body):
+    return tf.function(body, autograph=False)()
 
 
 def in_fetched_call(tf, x, value):
@@ -213,12 +213,12 @@ USES = {
     "as an unused argument": lambda tf, x, value: tf.function(lambda it, _: it + 1, autograph=False)(
         x, value()
     ),
-    "for an unused result": lambda tf, x, value: in_call(lambda *_: (-x, value()))(tf, x, value)[0],
+    "for an unused result": lambda tf, x, value: in_call(tf, lambda: (-x, value()))[0],
     "beside another in an IdentityN": lambda tf, x, value: tf.identity_n([x, value()])[0],
     "for an unused result of a call that is fetched": in_fetched_call,
     "beside another in an IdentityN that is fetched": lambda tf, x, value: tf.identity_n([x, value()])[0],
     "for its shape": lambda tf, x, value: tf.raw_ops.ZerosLike(x=value()),
-    "in a call": in_call(lambda tf, x, value: value()),
+    "in a call": lambda tf, x, value: in_call(tf, value),
     "in a loop": in_loop(1),
     "in a loop, for an unused result": in_loop(0),
     "in a case": lambda tf, x, value: tf.switch_case(tf.cast(x[0], tf.int32), [lambda: x[0], value]),

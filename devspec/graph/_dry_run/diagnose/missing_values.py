@@ -114,14 +114,20 @@ def _unfilled(state: _State, trial: Trial, restored: Iterable[int] = ()) -> Iter
     graphs = [graph for graph in trial.signatures.values() if graph]
     loading = [graph.flat for graph in trial.graphs if graph.entry.kind in ("restore", "init")]
     filled = {flat.row(node) for flat in loading for node in flat.having(forms)}.union(restored)
-    if all(graph.flat.row(node) in filled for graph in graphs for node in graph.flat.having(forms)):
+    unloaded = {
+        graph: [node for node in graph.flat.having(forms) if graph.flat.row(node) not in filled]
+        for graph in graphs
+    }
+    if not any(unloaded.values()):
         return
     # A function that is not inlined may make the same resource again, and fill it.
     filled.update(row for row in table.rows_of_ops(state.makers) if table.scope(row) != TOP_LEVEL)
     reads: defaultdict[int, set[int]] = defaultdict(set)
-    for graph in graphs:
-        makers = [node for node in graph.flat.having(forms) if graph.flat.row(node) not in filled]
-        needed = needed_nodes(trial, graph) if makers else set()
+    for graph, nodes in unloaded.items():
+        makers = [node for node in nodes if graph.flat.row(node) not in filled]
+        if not makers:
+            continue
+        needed = needed_nodes(trial, graph)
         for maker, user, is_read in _uses(state, graph.flat, makers):
             if not is_read:
                 filled.add(graph.flat.row(maker))

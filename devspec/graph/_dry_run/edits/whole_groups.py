@@ -120,7 +120,7 @@ class WholeGroups:
         or of an IdentityN.
         """
         flat = self.flat
-        passers = [*self.calls, *flat.having({form for form in flat.forms if form.name == "IdentityN"})]
+        passers = [*self.calls, *flat.with_ops({"IdentityN"})]
         users = {user for edges in flat.users(passers).values() for user, _, _ in edges}
         for user in sorted(users.union(flat.with_trait(Trait.TAKES_VARIANT))):
             if user not in self.calls or self.calls[user].kind is CallKind.OTHER:

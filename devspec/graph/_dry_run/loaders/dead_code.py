@@ -33,7 +33,9 @@ class DeadCode:
         self, placer: Placer, graph: PlacedGraph, failures: list[Failure], results: list[int] | None = None
     ) -> None:
         self._placer, self._graph, self._flat, self._failures = placer, graph, graph.flat, failures
-        splittable = {node for node in self._having("IdentityN") if not graph.flat.control_inputs(node)}
+        splittable = {
+            node for node in graph.flat.with_ops({"IdentityN"}) if not graph.flat.control_inputs(node)
+        }
         self._is_live = graph.flat.live(results, splittable)
         self._is_unused = functools.cache(self._is_unused_call)
 
@@ -58,9 +60,6 @@ class DeadCode:
             self._flat.change(number, 0, self._flat.flags(number))
         self._flat.keep(self._is_live)
         return bypassed
-
-    def _having(self, *ops: str) -> list[int]:
-        return self._flat.having({form for form in self._flat.forms if form.name in ops})
 
     def _remains(self, failure: Failure) -> bool:
         if failure.first.graph is not self._graph or failure.second.graph is not self._graph:
@@ -103,7 +102,7 @@ class DeadCode:
 
     @functools.cached_property
     def _users(self) -> dict[int, list[tuple[int, int, int]]]:
-        return self._flat.users(self._having(*_IDENTITIES))
+        return self._flat.users(self._flat.with_ops(_IDENTITIES))
 
     def _live_users(self, node: PlacedNode) -> list[PlacedNode]:
         return [

@@ -78,7 +78,7 @@ class Executor:
             return
         self.executed.append(graph)
         forms = self._structure.forms
-        for number in graph.flat.having({form for form in forms if form.name == "XlaCallModule"}):
+        for number in graph.flat.with_ops({"XlaCallModule"}):
             self.compiler.check_platform(PlacedNode(graph, number), PlacedNode(graph, number))
         self.check_string_handles(graph)
         for number in graph.flat.calls:

@@ -79,21 +79,18 @@ class _Branches:
         inputs = [
             *self._flat.outermost(set(fed.values())).values(),
             *self._takers(0),  # their input is a fed value
-            *self._having("Placeholder"),
+            *self._flat.with_ops({"Placeholder"}),
         ]
         self._varying = set(closure(inputs, self._takers))
-        opaque = self._having("PlaceholderWithDefault") + self._flat.with_trait(Trait.STATEFUL)
+        opaque = self._flat.with_ops({"PlaceholderWithDefault"}) + self._flat.with_trait(Trait.STATEFUL)
         self._unfoldable = set(closure(opaque, self._takers))
 
-        passers = set(self._having("Identity", "PlaceholderWithDefault", "Squeeze"))
+        passers = set(self._flat.with_ops({"Identity", "PlaceholderWithDefault", "Squeeze"}))
         self._flags: dict[int, bool] = {}
         for node in self._flat.having(set(filter(_is_constant_bool, self._flat.forms))):
             if value := table.value(self._flat.row(node)):
                 holders = closure([node], lambda it: passers.intersection(self._takers(it)))
                 self._flags |= dict.fromkeys(holders, read_flag(table.reader, value))
-
-    def _having(self, *ops: str) -> list[int]:
-        return self._flat.having({form for form in self._flat.forms if form.name in ops})
 
     def _takers(self, node: int) -> list[int]:
         return [user for user, port in self._users[node] if port != _CONTROL]
@@ -127,7 +124,7 @@ class _Branches:
         For a branch of a Case, that value is None.
         """
         flat = self._flat
-        for switch in self._having(*_SWITCHES):
+        for switch in flat.with_ops(_SWITCHES):
             if not flat.flags(switch) & Flag.MADE and len(flat.inputs(switch)) == 2:
                 condition, _ = flat.inputs(switch)[1]
                 yield from (

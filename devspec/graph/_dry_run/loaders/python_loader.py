@@ -218,7 +218,7 @@ class PythonLoader:
         # Python's loader creates the variables that the graph's collections list, on devices of its own
         # choice. A model exported by TF2 lists none there.
         if not self._entries.has_objects:
-            for node in whole.having({form for form in self._structure.forms if form.name == "VarHandleOp"}):
+            for node in whole.with_ops({"VarHandleOp"}):
                 dtype = "".join(whole.form(node).attributes.get("dtype", ()))
                 placer.assign(whole, node, self._variable_position(dtype))
         self.outcomes = dict.fromkeys(runs)

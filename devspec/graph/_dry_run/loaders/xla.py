@@ -65,7 +65,7 @@ class Compiler:
         refused = _first_not_folded(flat, suspects) + refused
         if not refused:
             self.folded |= {flat.form(node).name for node in suspects} - {"Const", "Identity"}
-        modules = flat.having({form for form in forms if form.name == "XlaCallModule"})
+        modules = flat.with_ops({"XlaCallModule"})
         return [PlacedNode(graph, node) for node in refused[:1]], [
             PlacedNode(graph, node) for node in modules
         ]

@@ -154,7 +154,7 @@ cdef class Assignment:
         cdef int32_t node, call = 0
         cdef str prefix = ""
         cdef Py_ssize_t characters = 0
-        budget = self.groups.flat.budget
+        budget = self.groups.constraint_table.budget
         cdef FlatNode* it
         cdef Buffer nodes = self._computing_nodes() if is_inlined else self._outermost_nodes()
         for node in (<int32_t*>nodes.data)[:nodes.size // sizeof(int32_t)]:

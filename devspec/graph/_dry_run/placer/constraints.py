@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from devspec._runtime import ParsedName, conflicts, matches, overlay
+from devspec.graph._dry_run.placer.budget import Budget
 from devspec.graph._dry_run.placer.cache import PairCache
 from devspec.graph._dry_run.placer.names import ANY, Names
 from devspec.graph._dry_run.program.forms import Form
@@ -100,9 +101,10 @@ class ConstraintTable:
         soft: bool,
         names: Names,
         forms: list[Form],
+        budget: Budget,
         is_settled: bool = False,
     ) -> None:
-        self.target, self.soft, self.names = target, soft, names
+        self.target, self.soft, self.names, self.budget = target, soft, names, budget
         self._forms, self._is_settled = forms, is_settled
         self._all_types = _ranked(dict.fromkeys(target.types, 0))
         self.by_number = [GroupConstraints(ANY, ANY, ANY, self._all_types, Hardware.OPEN)]

@@ -43,7 +43,6 @@ cdef struct Colocation:
 cdef class FlatGraph:
     cdef readonly NodeTable table
     cdef readonly list forms
-    cdef object budget  # the `Budget` of the dry run that this graph is a part of
     cdef readonly list calls  # the function calls that have not been inlined or lowered, as node numbers
     cdef readonly dict outputs  # maps each inlined or lowered call to the nodes that now give its outputs
     cdef readonly set scopes  # the functions (and the top level) whose nodes were copied into this graph

@@ -20,9 +20,9 @@ cdef class FlatGraph:
     A node's `form` is an index in `forms`, whose entries each describe an op with its attributes.
     """
 
-    def __cinit__(self, NodeTable table not None, list forms not None, budget):
+    def __cinit__(self, NodeTable table not None, list forms not None):
         self.table, self.forms, self.calls, self.scopes, self.labels = table, forms, [], set(), {}
-        self.outputs, self.budget = {}, budget
+        self.outputs = {}
         self._nodes, self._edges, self._colocations = Buffer(), Buffer(), Buffer()
         add_node(self, NO_NODE, NO_NODE, 0, 0, ABSENT)
 
@@ -100,6 +100,10 @@ cdef class FlatGraph:
             if is_present(self, node) and self.forms[flat_node(self, node).form] in forms:
                 found.append(node)
         return found
+
+    def with_ops(self, ops):
+        """Returns the nodes whose op's name is in `ops`."""
+        return self.having({form for form in self.forms if form.name in ops})
 
     def with_trait(self, int trait):
         cdef int32_t node

@@ -185,7 +185,7 @@ cdef class ColocationGroups:
 
 
 cdef int _add_failure(ColocationGroups groups, tuple failure) except -1:
-    groups.flat.budget.spend_on_failures(1)
+    groups.constraint_table.budget.spend_on_failures(1)
     groups.failures.append(failure)
     return 0
 

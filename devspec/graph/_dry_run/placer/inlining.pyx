@@ -50,7 +50,7 @@ cdef class Inliner:
         self.order, self.functions, self.made_form = structure.order, structure.functions, structure.made_form
         self.merge, self.respell, self.full_name = names.merge, names.respell, names.full_name
         self.table, self.budget, self.by_python = structure.table, budget, by_python
-        self.flat, self.queue = FlatGraph(self.table, structure.forms, budget), deque()
+        self.flat, self.queue = FlatGraph(self.table, structure.forms), deque()
 
     def add_scope(self, int32_t scope, int32_t only_device=0):
         """Copy the nodes, arguments and results of a function (or the top level) into the flat graph.

@@ -65,7 +65,9 @@ class Placer:
     def constraint_table(self, soft: bool, is_settled: bool = False) -> ConstraintTable:
         key = soft, is_settled
         if key not in self._constraint_tables:
-            table = ConstraintTable(self.target, soft, self.names, self.structure.forms, is_settled)
+            table = ConstraintTable(
+                self.target, soft, self.names, self.structure.forms, self.budget, is_settled
+            )
             self._constraint_tables[key] = table
         return self._constraint_tables[key]
 

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from devspec.graph._dry_run.program.messages import ParsedMessage, last, parse
-from devspec.graph._model.table import TOP_LEVEL, NodeTable
 from devspec.graph._wire import schema
 from devspec.graph._wire.binary import BinaryReader
-from devspec.graph._wire.walk import Plan
+from devspec.graph._wire.walk import Plan, Reader
 
-_COLLECTION = Plan(schema.PARTS["collection_def"], None)
 _VARIABLE_KEYS = (
     *("variables", "trainable_variables", "local_variables", "metric_variables", "model_variables"),
     *("moving_average_variables", "global_step"),
@@ -25,11 +23,8 @@ _ITEMS = {
 class Collections:
     """The collections of one `MetaGraphDef`. Each name that they give is a node's or a tensor's."""
 
-    def __init__(self, table: NodeTable) -> None:
-        self._reader = table.reader
-        bodies = table.parts.get((TOP_LEVEL, "collection_def"), ())
-        entries = (parse(table.reader, body, _COLLECTION, "an entry of collection_def") for body in bodies)
-        self._by_key = {last(entry, "key", ""): last(entry, "value", {}) for entry in entries}
+    def __init__(self, reader: Reader, by_key: dict[str, ParsedMessage]) -> None:
+        self._reader, self._by_key = reader, by_key
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._by_key)

@@ -68,7 +68,7 @@ class EntryPoints:
             if restore_op := last(saver, "restore_op_name", ""):
                 filename = tensor_named(last(saver, "filename_tensor_name", ""))
                 self.loading[EntryPoint("restore")] = FeedsAndFetches([filename], [tensor_named(restore_op)])
-        self.collections = Collections(table)
+        self.collections = Collections(table.reader, self._keyed("collection_def"))
         init_ops = _tensors(definitions.get(_INIT, {}), "outputs")
         if init_ops := init_ops or list(map(tensor_named, self.collections.init_ops())):
             self.loading[EntryPoint("init")] = FeedsAndFetches([], init_ops)
