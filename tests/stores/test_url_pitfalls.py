@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import sys
 import pytest
 
 from devspec import graph
+from devspec.graph._storage import urls
 from tests.cli.helpers import files, heed_signals
 from tests.stores.helpers import lines, model, rewritten
 from tests.support import posix_only, run_python
@@ -25,6 +27,44 @@ def test_password_with_a_slash_is_not_printed(server, command):
     assert status == 2
     assert "hunter" not in out + err
     assert "second" not in out + err
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "memory://user:hunter@second/third@host/models",
+        "memory://user:2718/hunter@host/models",
+        "memory://user:hunter?second@host/models",
+        "memory://user:pass@host/models?mail=a@hunter&token=second",
+        "model=memory://user:hunter@host/models",
+        "simplecache::memory://user:hunter@host/models",
+        "zip://a/model.pb::memory://user:hunter@host/models.zip",
+        "simplecache::memory://host/model.pb?token=hunter",
+    ],
+)
+def test_password_of_any_shape_is_not_printed(memory, command, word):
+    status, out, err = command("show", word)
+    assert status == 2
+    with pytest.raises(ValueError, match=r"password|whole path") as raised:
+        graph.count_devices(word)
+    assert re.findall("hunter|second|third|2718", out + err + str(raised.value)) == []
+
+
+@pytest.mark.parametrize(
+    ("url", "printed"),
+    [
+        ("hdfs://namenode:8020/model@2", "hdfs://namenode:8020/model@2"),
+        ("http://localhost:8000/model@2", "http://localhost:8000/model@2"),
+        ("http://[::1]:8000/model@2", "http://[::1]:8000/model@2"),
+        ("s3://bucket/model@2", "s3://bucket/model@2"),
+        ("abfs://container@account/model@2", "abfs://container@account/model@2"),
+        ("sftp://user:hunter2@example.org:22/model@2", "sftp://example.org:22/model@2"),
+        ("https://hunter2@host/model@2", "https://host/model@2"),
+    ],
+)
+def test_at_sign_in_a_path_ends_no_password(url, printed):
+    assert urls.as_path(url) == printed
+    assert urls.with_secrets(urls.as_path(url)) == url
 
 
 @pytest.mark.parametrize(

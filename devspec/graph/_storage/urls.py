@@ -12,7 +12,8 @@ from devspec.graph._storage import file_names
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+://"
 _SECRET_QUERY = r"(?i)\?[^/]*?(sig|token|secret|password|credential|key)[\w-]*=.*"
 """A query that holds a secret. Except on the web, any other question mark is part of a key."""
-_WITHOUT_PORTS = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
+_PLAINLY_A_HOST = r"([\w-]+(\.[\w-]+)+|localhost|\[.*\])(:\d+)?"
+_WITHOUT_PASSWORDS = ("hdfs", "viewfs", "webhdfs")
 
 
 class Url(str):
@@ -45,27 +46,46 @@ def as_path(given: Any) -> Any:
     if isinstance(given, Url) or not isinstance(given, str | os.PathLike):
         return given
     path = os.fsdecode(given)
-    if isinstance(path, Url) or not is_url(path):
+    if isinstance(path, Url) or "://" not in path:
         return path
-    scheme, _, rest = path.partition("://")
+    if is_url(path):
+        path = _without_secrets(path)
+    for inner in re.finditer(_SCHEME, path):
+        if inner.start() and isinstance(_without_secrets(path[inner.start() :]), Url):
+            problem = "a URL must be the whole path, and cannot be chained to another."
+            raise ValueError(f"{path[: inner.end()]}...: {problem}")
+    return path
+
+
+def _without_secrets(url: str) -> str:
+    """Returns a `Url` if there are secrets to keep apart, and otherwise a plain URL or a local path."""
+    scheme, _, rest = url.partition("://")
     if (scheme := scheme.lower()) in ("file", "local"):  # so that the file keeps its access
         return rest[1:] if os.name == "nt" and re.match("/[A-Za-z]:", rest) else rest
     is_web = is_on_the_web(f"{scheme}://")
     user = _user(scheme, rest)
     rest = rest.removeprefix(user)
     query = found[0] if (found := re.search(r"\?.*" if is_web else _SECRET_QUERY, rest)) else ""
-    url = Url(f"{scheme}://{rest.removesuffix(query)}")
-    url.user, url.query = user, query
-    return url if user or query else str(url)
+    if "?" in user:  # the last `@` may be inside a query, and then the rest is a secret too
+        query = rest
+    result = Url(f"{scheme}://{rest.removesuffix(query)}")
+    result.user, result.query = user, query
+    return result if user or query else str(result)
 
 
 def _user(scheme: str, rest: str) -> str:
-    """Returns the `user:password@` at the start of what follows the scheme, or ""."""
-    plain = "[^/?]*@" if is_on_the_web(f"{scheme}://") else "[^/]*:[^/]*@"
-    # A password may have a slash, but `host:8020/model@2` has a port and no password.
-    not_a_port = "" if scheme in _WITHOUT_PORTS else r"(?!\d+[/?])"
-    found = re.match(plain, rest) or re.match(rf"[^/?:\[]*:{not_a_port}[^@]*@([^/?]*@)?", rest)
-    return found[0] if found else ""
+    """Returns the `user:password@` at the start of what follows the scheme, or "".
+
+    People paste passwords that have a slash or an `@`. So unless what comes before the first slash ends in
+    a host, as in `example.org:8080/model@2`, everything up to the last `@` is taken for the password.
+    """
+    is_web = is_on_the_web(f"{scheme}://")
+    authority = re.split("[/?]" if is_web else "/", rest, maxsplit=1)[0]
+    user, at, host = authority.rpartition("@")
+    if ":" in authority and scheme not in _WITHOUT_PASSWORDS and not re.fullmatch(_PLAINLY_A_HOST, host):
+        user, at, _ = rest.rpartition("@")
+    # Azure's `container@account` is no secret, but on the web a user's name alone is often a token.
+    return user + at if is_web or ":" in user else ""
 
 
 def is_open_file(given: object) -> bool:
