@@ -1,5 +1,6 @@
 """`-o` and mirrors, from and to a local folder, a bucket and fsspec's memory."""
 
+import os
 import re
 import shlex
 
@@ -191,6 +192,25 @@ def test_stopped_mirror_is_finished_from_the_store_as_it_is_now(ends, mirror, co
     assert finished[0] == 2
     assert target.files("out") == {name: data for name, data in (NEW | changed).items() if "a/2/" not in name}
     assert finished[1] == mirror(to="unbroken")[1]
+
+
+@pytest.mark.parametrize("origin", ["local", "memory"])
+def test_finishing_replaces_a_copy_that_was_edited_and_keeps_the_others(request, command, origin):
+    source = request.getfixturevalue(origin)
+    source.write(OLD, "store")
+    stop_mirror(source.path("store"), "out", "2")
+    edited = "out/a/1/variables/data"
+    later = os.stat(edited).st_mtime_ns + 10**7  # an edit may fall within one tick of the clock
+    with open(edited, "r+b") as file:
+        file.write(b"W")
+    os.utime(edited, ns=(later, later))
+    os.link("out/a/2/variables/data", "kept")
+    stop_mirror(source.path("store"), "out", "3")
+    os.link("out/a/3/variables/data", "kept later")
+    assert command("canonicalize", "-r", source.path("store"), "-o", "out")[0] == 0
+    assert files("out") == NEW
+    assert os.path.samefile("kept", "out/a/2/variables/data")
+    assert os.path.samefile("kept later", "out/a/3/variables/data")
 
 
 def test_unfinished_mirror_with_a_strange_file_or_of_another_store_is_left_alone(place, command):

@@ -24,6 +24,8 @@ class Record(NamedTuple):
     made_the_folder: bool
     listing: dict[str, Version]
     """The version of every file and folder that the mirror may hold, by its path relative to the store."""
+    time_of_downloads: int = 0
+    """The modification time that each copy from a URL is given, in nanoseconds, so that an edit shows."""
 
 
 def version_of(path: str) -> Version:

@@ -14,7 +14,7 @@ from devspec.graph._storage import file_names, staging
 from devspec.graph._storage.access import Access
 from devspec.graph._storage.folders import is_within
 from devspec.graph._stores import results, resuming
-from devspec.graph._stores.copier import Copier, outside_the_store, written_files
+from devspec.graph._stores.copier import Copier, outside_the_store
 from devspec.graph._stores.entries import Entry, Kind
 from devspec.graph._stores.marker import Marker, Record, Version, version_of
 from devspec.graph._stores.mirror_work import Job, MirrorWork
@@ -179,10 +179,7 @@ class Mirror:
         files = {relative(path): version for path, version in self._versions.items()}
         folders: dict[str, Version] = {relative(folder): [] for folder in self._folders}
         if earlier:
-            models = (
-                entry for entry in self._entries if entry.same_as or (entry.model and not entry.is_archive)
-            )
-            rewritten = {relative(path) for entry in models for path in written_files(entry)}
+            rewritten = set(map(relative, resuming.rewritten_files(self._entries)))
             copies = {name: version for name, version in files.items() if name not in rewritten}
             resuming.remove_outdated(self.copier, earlier.listing, folders, copies)
             self._made_the_folder = earlier.made_the_folder

@@ -11,6 +11,7 @@ import functools
 import json
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -86,6 +87,7 @@ class RemoteMirror:
         self._present = remote.objects_under(folder) if self._is_upload else {}
         self._made_the_folder = self._has_warned = False
         self._why_unfinished = ""
+        self._time = time.time_ns()
         if self._is_upload:
             names = set(self._present) - {"/"}
         elif os.path.isdir(folder):
@@ -101,7 +103,7 @@ class RemoteMirror:
         return marker.version_of(path)
 
     def work(self, task: Task, stages: bool) -> "_Work":
-        return _Work(task, self._store, self._real_store, self._folder)
+        return _Work(task, self._store, self._real_store, self._folder, self._time)
 
     @contextlib.contextmanager
     def claimed(self, jobs: list[list[Entry]]) -> Iterator[list[_Job]]:
@@ -150,21 +152,19 @@ class RemoteMirror:
         kept = set()
         if earlier:
             mirror.require_same_store(earlier, self._real_store, self._folder)
-            self._made_the_folder = earlier.made_the_folder
-            for name in sizes:
-                if name not in earlier.listing and not file_names.is_staged(name.rpartition("/")[2]):
-                    raise resuming.foreign_file(urls.join(self._folder, name))
-            models = (entry for entry in self._entries if entry.model and not entry.is_archive)
-            rewritten = {path for entry in models for path in copier.written_files(entry)}
-            # Graphs go first, so that no model is ever seen without one of its files.
-            for name in sorted(sizes, key=lambda name: name.rpartition("/")[2] not in file_names.MODEL_FILES):
-                path, version = urls.join(self._store, name), listing.get(name)
-                is_current = version and version == earlier.listing[name] and version[0] == sizes[name]
-                if is_current and path not in rewritten:
+            self._made_the_folder, self._time = earlier.made_the_folder, earlier.time_of_downloads
+            rewritten = resuming.rewritten_files(self._entries)
+            for name in resuming.in_order_of_removal(self._folder, sizes, earlier.listing):
+                path, copy = urls.join(self._store, name), urls.join(self._folder, name)
+                if (
+                    path not in rewritten
+                    and resuming.is_current(listing.get(name), earlier.listing.get(name), sizes[name])
+                    and (self._is_upload or resuming.has_time(copy, self._time))
+                ):
                     kept.add(path)
                 else:
-                    transfer.remove(urls.join(self._folder, name))
-        self._marker.write(Record(self._real_store, self._made_the_folder, listing))
+                    transfer.remove(copy)
+        self._marker.write(Record(self._real_store, self._made_the_folder, listing, self._time))
         return kept
 
     @functools.cached_property
@@ -233,6 +233,7 @@ class _Work(NamedTuple):
     store: str
     real_store: str
     mirror: str
+    time_of_downloads: int
 
     def do(self, job: _Job) -> list[list[Answer]]:
         """Returns the answers for each entry, as `Task.do` does."""
@@ -314,6 +315,9 @@ class _Work(NamedTuple):
             return [copier.RELATIVE]
         if path not in job.kept:
             transfer.put(file, place)
+            if not urls.is_url(place):
+                with contextlib.suppress(OSError):  # on a share, a new file may belong to someone else
+                    os.utime(place, ns=(self.time_of_downloads, self.time_of_downloads))
         return []
 
     def _other(self, entry: Entry, job: _Job) -> Answer:
