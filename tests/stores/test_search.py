@@ -124,6 +124,33 @@ def test_versions_that_share_a_graph_both_get_a_new_fingerprint(command, jobs):
     assert os.path.islink("store/1/saved_model.pb")
 
 
+@posix_only
+@pytest.mark.parametrize("excluded", ["old", "old/1"])
+def test_graph_that_an_excluded_model_links_to_is_not_changed(command, excluded):
+    write(model("1") | model("2") | model(excluded))
+    os.remove(f"store/{excluded}/saved_model.pb")
+    os.symlink(os.path.abspath("store/1/saved_model.pb"), f"store/{excluded}/saved_model.pb")
+    in_place = ["-r", "store", "--in-place", "--exclude", "old"]
+    status, _, err = command("canonicalize", *in_place)
+    assert status == 2
+    assert f"store/1: a rewrite would also change store/{excluded}, which is excluded" in err
+    assert files("store") == model("1") | rewritten("2") | model(excluded)
+    assert command("remap", *in_place, "--map", "/cpu:0=/cpu:1")[0] == 0
+    assert command("canonicalize", "-r", f"store/{excluded}", *in_place[1:])[0] == 0
+    assert files("store") == rewritten("1") | rewritten("2") | rewritten(excluded)
+
+
+@posix_only
+def test_excluded_link_to_a_folder_does_not_stop_its_rewrite(command):
+    write(model("1") | model("2"))
+    os.remove("store/2/saved_model.pb")
+    os.symlink("../1/saved_model.pb", "store/2/saved_model.pb")
+    os.symlink("2", "store/latest")
+    assert command("canonicalize", "-r", "store", "--in-place", "--exclude", "latest")[0] == 0
+    assert files("store/2") == files("store/1") | {"variables/data": b"weights of 2"}
+    assert Path("store/2/fingerprint.pb").read_bytes() == UPDATED
+
+
 def test_only_show_reads_a_log_in_a_search(command):
     log = {"logs/events.out.tfevents.1.host": event(field(4, PINNED))}
     write(log | {"a.pb": PINNED, "logs.tar.gz": packed(log)})

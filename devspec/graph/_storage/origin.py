@@ -70,6 +70,8 @@ class StoredModel(NamedTuple):
     """For a URL, the name, size and version of each of its objects, so that nobody lists them again."""
     is_copied_if_unchanged: bool = False
     """Whether a mirror copies the graph if nothing is written to `place`, which may save a download."""
+    excluded_sharer: str | None = None
+    """An excluded SavedModel whose graph is a link to this model's, so that neither may change."""
 
     def __fspath__(self) -> str:
         return self.path

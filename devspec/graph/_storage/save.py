@@ -43,6 +43,12 @@ def save(origin: Origin, destination: str, write: Writer, is_changed: bool) -> l
         target = os.path.realpath(destination)
     if not is_changed and origin.is_at(destination):
         origin.require_unchanged()
+    elif (excluded := origin.stored.excluded_sharer) and origin.is_at(destination):
+        problem = (
+            f"a rewrite would also change {excluded}, which is excluded, and whose graph is a link to this "
+            "one. Exclude both or neither, or replace the link with a copy."
+        )
+        raise GraphError(located(source, problem))
     elif destination.endswith(("/", os.sep)) or os.path.isdir(destination):
         raise IsADirectoryError(errno.EISDIR, "the output of a file must be a file", destination)
     elif streams.is_stream(destination):

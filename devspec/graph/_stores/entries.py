@@ -1,5 +1,6 @@
 """The files and folders that a search finds, and the merging of several paths to the same model."""
 
+import contextlib
 import enum
 import os
 from collections.abc import Iterator
@@ -128,6 +129,35 @@ def graph_owners(entries: list[Entry]) -> dict[int, int]:
                 if files.get(step, at) != at:
                     owners[at] = files[step]
     return {at: owner for at, owner in owners.items() if owner not in owners}  # a loop of links has no owner
+
+
+def with_excluded_sharers(entries: list[Entry]) -> list[Entry]:
+    """Returns the entries, with each model told of an excluded SavedModel whose graph is a link to its own."""
+    taken = {entry.real for entry in entries if entry.model}
+    excluded = [model for entry in entries for model in _excluded_models(entry) if model.real not in taken]
+    if not excluded:
+        return entries
+    result = entries + excluded
+    for at, owner in graph_owners(result).items():
+        if at >= len(entries) and (model := result[owner].model):
+            result[owner] = result[owner]._replace(model=model._replace(excluded_sharer=result[at].path))
+    return result[: len(entries)]
+
+
+def _excluded_models(entry: Entry) -> Iterator[Entry]:
+    """Yields an excluded folder and the versions in it, if they are SavedModels.
+
+    It looks no deeper, since a folder is often excluded for being too large to search.
+    """
+    if entry.kind is not Kind.EXCLUDED:
+        return
+    paths = [entry.path]
+    with contextlib.suppress(OSError), os.scandir(entry.path) as listing:
+        paths += sorted(item.path for item in listing if item.is_dir())
+    for path in paths:
+        present = (name for name in file_names.MODEL_FILES if os.path.lexists(os.path.join(path, name)))
+        if graph := next(present, None):
+            yield Entry(Kind.EXCLUDED, path, os.path.realpath(path), graph=graph)
 
 
 def share_a_file(entries: list[Entry]) -> bool:

@@ -10,7 +10,7 @@ from devspec.graph._errors import GraphError
 from devspec.graph._storage import staging, urls
 from devspec.graph._storage.identify import format_words
 from devspec.graph._stores import jobs, results
-from devspec.graph._stores.entries import Entry, Kind, replaced_file
+from devspec.graph._stores.entries import Entry, Kind, replaced_file, with_excluded_sharers
 from devspec.graph._stores.results import Answer
 from devspec.graph._stores.search import Root, Search, real_models
 from devspec.graph._stores.work import Mode, Task
@@ -78,6 +78,8 @@ class Run:
                 self._mirror = None
                 self._task = self._task._replace(function=repr, mode=Mode.READ, output=None, identifies=False)
             self._remove_abandoned_files()
+            if self._task.mode is Mode.IN_PLACE:
+                self._entries = with_excluded_sharers(self._entries)
             self._groups = jobs.groups(self._entries, self._task.mode)
         self._waiting = {at: None for group in self._groups for at in group}
         planned = [[self._entries[at] for at in group] for group in self._groups]
