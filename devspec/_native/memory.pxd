@@ -3,7 +3,7 @@
 cdef extern from * nogil:
     """
     #include <stdint.h>
-    #include <stdlib.h>
+    #include <stddef.h>
     #ifdef __linux__
     #include <sys/mman.h>
     #endif
@@ -20,17 +20,6 @@ cdef extern from * nogil:
         madvise((char *)start - skew, size + skew, populate_write);
     #endif
     }
-    CYTHON_UNUSED static inline void *devspec_allocate_large(size_t size) {
-    #ifdef MADV_HUGEPAGE
-        const size_t page = 2 << 20;
-        void *start;
-        if (posix_memalign(&start, page, size)) return NULL;
-        madvise(start, size / page * page, MADV_HUGEPAGE);
-        return start;
-    #else
-        return malloc(size);
-    #endif
-    }
     #ifdef __GNUC__
     #define devspec_prefetch __builtin_prefetch
     #else
@@ -40,7 +29,5 @@ cdef extern from * nogil:
     void prefetch "devspec_prefetch"(const void* address) noexcept
     # Faulting in a large output 4 KiB at a time costs more than writing it. Only a hint, and only on Linux.
     void advise_huge_pages "devspec_advise_huge_pages"(void* start, size_t size) noexcept
-    # Like malloc, but aligned for huge pages. A tail too short to fill a huge page gets ordinary pages.
-    void* allocate_large "devspec_allocate_large"(size_t size) noexcept
     # Has the kernel back a range with memory now. It changes no byte, so another thread may write meanwhile.
     void populate "devspec_populate"(void* start, size_t size) noexcept

@@ -23,7 +23,5 @@ def test_memory_for_each_node_is_bounded(form):
     assert bytes_per_node(form, 200_000) < BYTES_PER_NODE_LIMIT
 
 
-def test_memory_with_many_signatures_is_bounded(monkeypatch):
-    """This bounds what devspec holds. The benchmark has the peak with glibc's defaults, which varies."""
-    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")  # so that a freed buffer leaves the process
+def test_memory_with_many_signatures_is_bounded():
     assert bytes_per_node(hard_graphs.many_signatures, 100_000) < BYTES_PER_NODE_WITH_16_SIGNATURES
