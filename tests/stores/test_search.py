@@ -128,16 +128,17 @@ def test_versions_that_share_a_graph_both_get_a_new_fingerprint(command, jobs):
 @pytest.mark.parametrize("excluded", ["old", "old/1"])
 def test_graph_that_an_excluded_model_links_to_is_not_changed(command, excluded):
     write(model("1") | model("2") | model(excluded))
-    os.remove(f"store/{excluded}/saved_model.pb")
-    os.symlink(os.path.abspath("store/1/saved_model.pb"), f"store/{excluded}/saved_model.pb")
+    graph, target = f"{excluded}/saved_model.pb", os.path.abspath("store/1/saved_model.pb")
+    os.remove(f"store/{graph}")
+    os.symlink(target, f"store/{graph}")
     in_place = ["-r", "store", "--in-place", "--exclude", "old"]
     status, _, err = command("canonicalize", *in_place)
     assert status == 2
     assert f"store/1: a rewrite would also change store/{excluded}, which is excluded" in err
-    assert files("store") == model("1") | rewritten("2") | model(excluded)
+    assert files("store") == model("1") | rewritten("2") | model(excluded) | {graph: target}
     assert command("remap", *in_place, "--map", "/cpu:0=/cpu:1")[0] == 0
     assert command("canonicalize", "-r", f"store/{excluded}", *in_place[1:])[0] == 0
-    assert files("store") == rewritten("1") | rewritten("2") | rewritten(excluded)
+    assert files("store") == rewritten("1") | rewritten("2") | rewritten(excluded) | {graph: target}
 
 
 @posix_only

@@ -132,7 +132,7 @@ def graph_owners(entries: list[Entry]) -> dict[int, int]:
 
 
 def with_excluded_sharers(entries: list[Entry]) -> list[Entry]:
-    """Returns the entries, with each model told of an excluded SavedModel whose graph is a link to its own."""
+    """Returns the entries, with `excluded_sharer` set on each model that an excluded one links to."""
     taken = {entry.real for entry in entries if entry.model}
     excluded = [model for entry in entries for model in _excluded_models(entry) if model.real not in taken]
     if not excluded:
