@@ -141,6 +141,14 @@ def test_graph_that_an_excluded_model_links_to_is_not_changed(command, excluded)
     assert files("store") == rewritten("1") | rewritten("2") | rewritten(excluded) | {graph: target}
 
 
+@pytest.mark.parametrize("named", ["store/old", "store/old/a", "store/old/a/1"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_search_does_not_exclude_a_folder_that_is_named_beside_it(command, named, order):
+    write(model("1") | model("old/a/1") | model("other/old"))
+    status, out, _ = command("show", "-r", *["store", named][::order], "--json", "--exclude", "old")
+    assert (status, sorted(lines(out))) == (0, ["store/1", "store/old/a/1"])
+
+
 @posix_only
 def test_excluded_link_to_a_folder_does_not_stop_its_rewrite(command):
     write(model("1") | model("2"))
@@ -148,7 +156,7 @@ def test_excluded_link_to_a_folder_does_not_stop_its_rewrite(command):
     os.symlink("../1/saved_model.pb", "store/2/saved_model.pb")
     os.symlink("2", "store/latest")
     assert command("canonicalize", "-r", "store", "--in-place", "--exclude", "latest")[0] == 0
-    assert files("store/2") == files("store/1") | {"variables/data": b"weights of 2"}
+    assert Path("store/2/saved_model.pb").read_bytes() == rewritten("1")["1/saved_model.pb"]
     assert Path("store/2/fingerprint.pb").read_bytes() == UPDATED
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import itertools
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -56,10 +57,11 @@ class Entry(NamedTuple):
         return self.graph is None and file_names.is_archive(self.path)
 
 
-def each_once(entries: list[Entry]) -> list[Entry]:
+def each_once(entries: list[Entry], tops: set[str]) -> list[Entry]:
     """Returns the entries with every model once, by a path without a link if it has one.
 
-    Two folders are two models even if they share a graph, since their other files may differ.
+    Two folders are two models even if they share a graph, since their other files may differ. `tops` has the
+    real paths of the folders that the user gave, which the search of a folder above them cannot exclude.
     """
     graphs = {replaced_file(entry): entry.real for entry in entries if entry.graph}
     excluded = {entry.real: entry.reason for entry in entries if entry.kind is Kind.EXCLUDED}
@@ -71,7 +73,7 @@ def each_once(entries: list[Entry]) -> list[Entry]:
         if entry.model and first_at == at:
             identity = _identity(entry, graphs)
             # Another root or a link may lead to what is excluded.
-            if excluded and not entry.is_named and (reason := _exclusion(identity, excluded)):
+            if excluded and not entry.is_named and (reason := _exclusion(identity, excluded, tops)):
                 result[at] = entry._replace(kind=Kind.EXCLUDED, reason=reason, model=None, graph=None)
                 continue
             first_at = by_model.setdefault(identity, at)
@@ -90,8 +92,9 @@ def each_once(entries: list[Entry]) -> list[Entry]:
     return [entry for entry in result if entry]
 
 
-def _exclusion(path: str, excluded: dict[str, str]) -> str:
-    return next((excluded[each] for each in with_ancestors(path) if each in excluded), "")
+def _exclusion(path: str, excluded: dict[str, str], tops: set[str]) -> str:
+    below_top = itertools.takewhile(lambda each: each not in tops, with_ancestors(path))
+    return next((excluded[each] for each in below_top if each in excluded), "")
 
 
 def _preference(entry: Entry) -> tuple[bool, ...]:

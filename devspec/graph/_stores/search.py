@@ -65,12 +65,13 @@ class Search:
         self.trees: list[Tree] = []
         """The tree of each root that could be listed."""
         self._listing_errors: list[Exception] = []
+        self._real_tops: set[str] = set()
         for number, root in enumerate(roots):
             found = self._entries_at(root, tree)
             self.entries += [entry._replace(top=root.path, roots=(number,)) for entry in found]
         # A command that only reads answers for each path that it was given, as `cat` does.
         if rewrites or any(root.is_searched for root in roots):
-            self.entries = each_once(self.entries)
+            self.entries = each_once(self.entries, self._real_tops)
 
     def require_listed(self) -> None:
         """Raises the error of a URL that is missing, or that could not be listed."""
@@ -112,6 +113,7 @@ class Search:
 
     def _search(self, top: str) -> Iterator[Entry]:
         real_top = self._tree.realpath(top)
+        self._real_tops.add(real_top)
         if self._listing:
             for url in self._listing.odd_objects():
                 yield self._odd_object(url, top, real_top)
