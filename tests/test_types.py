@@ -15,13 +15,15 @@ from tests.support import PACKAGE, ROOT
 
 IMPORTS = """\
 from typing import Any, assert_type
-import devspec
+import devspec.tf
 from devspec import DeviceSpec, batch, graph, runtime
 """
 MISTAKES = """\
 DeviceSpec().replace(tsk=1)
 DeviceSpec().replace(task=[1])
 DeviceSpec().task = 1
+devspec.tf.DeviceSpec.from_string("/gpu:0").replace(tsk=1)
+devspec.tf.DeviceSpec().to_string().job
 devspec.canonical_name(0)
 runtime.merge_names("", "", on_conflict="ignore")
 batch.canonical_names(["/gpu:0"], errors="ignore")
@@ -43,6 +45,8 @@ graph.locations("model", format="pb")
 """
 VALID = """\
 assert_type(DeviceSpec().replace(job=None, task="1"), DeviceSpec)
+assert_type(devspec.tf.DeviceSpec().make_merged_spec(DeviceSpec()).replace(task=1).task, int | None)
+devspec.tf.DeviceSpecV1().task = 1
 assert_type(batch.canonical_names(["/gpu:0", None, DeviceSpec()]), list[str])
 assert_type(batch.canonicalize(iter(["/gpu:0"]), "/job:ps", errors="coerce"), list[str | None])
 assert_type(batch.merge(DeviceSpec(), ("/gpu:0",)), list[str])

@@ -74,6 +74,30 @@ class DeviceSpec(_TheirSpec):  # type: ignore[misc]
     _core: _parse.DeviceSpec | None = None
     """An equal `devspec.DeviceSpec`, used for merging. It is None in a subclass, which may be mutable."""
 
+    if TYPE_CHECKING:  # TensorFlow defines these, but without types
+        job: str | None
+        replica: int | None
+        task: int | None
+        device_type: str | None
+        device_index: int | None
+
+        def to_string(self) -> str:
+            """The canonical name."""
+
+        def parse_from_string(self, spec: str | None) -> Self:
+            """Parse a device name. The fields of this spec play no part."""
+
+        def replace(
+            self,
+            *,
+            job: object = ...,
+            replica: _Number = ...,
+            task: _Number = ...,
+            device_type: object = ...,
+            device_index: _Number = ...,
+        ) -> Self:
+            """A spec with some fields changed. None unsets a field."""
+
     def __init__(
         self,
         job: object = None,
@@ -101,7 +125,7 @@ class DeviceSpec(_TheirSpec):  # type: ignore[misc]
         """
         return cls(*cls._string_to_components(spec))
 
-    def make_merged_spec(self, dev: _HasFields) -> Any:
+    def make_merged_spec(self, dev: _HasFields) -> Self:
         """A spec with the fields of `dev`, and those of this one where `dev` has none.
 
         >>> DeviceSpec(job="ps").make_merged_spec(tf.DeviceSpec(task=1)).to_string()
@@ -109,7 +133,8 @@ class DeviceSpec(_TheirSpec):  # type: ignore[misc]
         """
         inner = (type(dev) is DeviceSpec and dev._core) or dev
         merged = (self._core or _parse.to_spec(self)).make_merged_spec(inner)
-        return twin_of(merged, DeviceSpec) if type(self) is DeviceSpec else type(self)(*values_of(merged))
+        kind = type(self)
+        return twin_of(merged, kind) if kind is DeviceSpec else kind(*values_of(merged))
 
     # The inherited methods parse and print through the next two. TensorFlow's versions cache without limit.
 
@@ -189,7 +214,7 @@ class MergeDevice(_their_device.MergeDevice):  # type: ignore[misc]
     def __init__(self, spec: _Device) -> None:
         self._spec = spec if type(spec) is DeviceSpec else _own_spec(spec)
 
-    def __call__(self, node_def: Any) -> Any:
+    def __call__(self, node_def: Any) -> DeviceSpec:
         return self._spec.make_merged_spec(DeviceSpec.from_string(node_def.device))
 
     def shortcut_string_merge(self, node_def: Any) -> str:
@@ -200,8 +225,7 @@ class MergeDevice(_their_device.MergeDevice):  # type: ignore[misc]
         """
         if type(self) is MergeDevice and self._spec._core is not None:
             return _parse.merge(self._spec._core, node_def.device)
-        name: str = self(node_def).to_string()
-        return name
+        return self(node_def).to_string()
 
 
 _shared_merge_device = functools.lru_cache(1024)(MergeDevice)
