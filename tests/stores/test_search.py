@@ -131,14 +131,16 @@ def test_graph_that_an_excluded_model_links_to_is_not_changed(command, excluded)
     graph, target = f"{excluded}/saved_model.pb", os.path.abspath("store/1/saved_model.pb")
     os.remove(f"store/{graph}")
     os.symlink(target, f"store/{graph}")
+    os.symlink("loop", "store/old/loop")
+    links = {graph: target, "old/loop": "loop"}
     in_place = ["-r", "store", "--in-place", "--exclude", "old"]
     status, _, err = command("canonicalize", *in_place)
     assert status == 2
     assert f"store/1: a rewrite would also change store/{excluded}, which is excluded" in err
-    assert files("store") == model("1") | rewritten("2") | model(excluded) | {graph: target}
+    assert files("store") == model("1") | rewritten("2") | model(excluded) | links
     assert command("remap", *in_place, "--map", "/cpu:0=/cpu:1")[0] == 0
     assert command("canonicalize", "-r", f"store/{excluded}", *in_place[1:])[0] == 0
-    assert files("store") == rewritten("1") | rewritten("2") | rewritten(excluded) | {graph: target}
+    assert files("store") == rewritten("1") | rewritten("2") | rewritten(excluded) | links
 
 
 @pytest.mark.parametrize("named", ["store/old", "store/old/a", "store/old/a/1"])

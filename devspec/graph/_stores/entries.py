@@ -155,8 +155,8 @@ def _excluded_models(entry: Entry) -> Iterator[Entry]:
     if entry.kind is not Kind.EXCLUDED:
         return
     paths = [entry.path]
-    with contextlib.suppress(OSError), os.scandir(entry.path) as listing:
-        paths += sorted(item.path for item in listing if item.is_dir())
+    with contextlib.suppress(OSError):
+        paths += (os.path.join(entry.path, name) for name in sorted(os.listdir(entry.path)))
     for path in paths:
         present = (name for name in file_names.MODEL_FILES if os.path.lexists(os.path.join(path, name)))
         if graph := next(present, None):
