@@ -43,11 +43,11 @@ def _resolve(url: str) -> tuple[Any, str]:
     if filesystem is None:
         if isinstance(url, urls.Url) and re.search("[/?#]", url.user):
             # A back end would take the start of the password for a host, and quote it in its error.
-            problem = (
-                "the password in this URL seems to have a /, ? or #. Write these as %2F, %3F and %23. If the "
-                "last @ is part of the path, give the password and the port in fsspec's settings instead."
+            raise GraphError(
+                f"{url.partition('://')[0]}://...: this URL has a /, ? or # before its last @, so it is not "
+                "clear where a password ends. In a password, write these as %2F, %3F and %23. If the @ is in "
+                "the path, write %40 for HTTP, and otherwise put the password and port in fsspec's settings."
             )
-            raise GraphError(located(url, problem))
         kind = _filesystem_class(url)
         # `url_to_fs` would take a `::` in a key for a chain of file systems.
         filesystem = kind(**kind._get_kwargs_from_urls(whole))
