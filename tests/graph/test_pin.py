@@ -1,7 +1,7 @@
 import pytest
 
 from devspec import DeviceSpec, DeviceSpecError, graph
-from testkit.text_nodes import call, cpu_only, function, number, op, read, text, variable
+from testkit.text_nodes import call, cpu_only, function, number, op, read, saved_model, text, variable
 from tests.graph.helpers import pinned
 from tests.support import CASES, numbers_on_cpus
 
@@ -16,6 +16,23 @@ def test_fields_are_given_as_by_remap():
     assert devices(data, DeviceSpec(task=2))["b"] == "/job:w/task:2/device:CPU:3"
     assert graph.pin(data, None, "").changes == {("/job:w/cpu:3", ""): 1, ("not a name", ""): 1}
     assert graph.pin(data, None, "/gpu:1", ["a"]) == ({("", "/device:GPU:1"): 1}, [])
+
+
+@pytest.mark.parametrize(
+    ("old", "device", "new"),
+    [
+        ("/task:-1", "/cpu:0", "/device:CPU:0"),
+        ("/job:localhost/replica:-1/task:0", "/cpu:0", "/job:localhost/task:0/device:CPU:0"),
+        ("/cpu:-1", "/task:0", "/task:0/device:CPU:*"),
+        ("/job:my-job", "/cpu:0", "/device:CPU:0"),
+        ("/job:my-job/cpu:0", "/job:localhost", "/job:localhost/device:CPU:0"),
+    ],
+)
+def test_field_that_the_runtime_refuses_is_not_kept(failing_loaders, old, device, new):
+    data = saved_model(number("x"), op("y", "Neg", "x", old, T="FLOAT"), serve="y")
+    assert "session" in failing_loaders(data)
+    assert devices(data, device, ["y"]) == {"y": new}
+    assert failing_loaders(pinned(data, device, ["y"])) == set()
 
 
 @pytest.mark.parametrize(

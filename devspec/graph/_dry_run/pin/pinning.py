@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from operator import itemgetter
 
 from devspec._errors import shorten
-from devspec._names import LOCAL_CPU, fields_of, meaning, meaning_or_none
-from devspec._runtime import conflicts, overlay, set_fields
+from devspec._names import LOCAL_CPU, fields_of, meaning
+from devspec._runtime import conflicts, overlay, parse_or_none, set_fields
 from devspec.graph._dry_run.diagnose.wording import listed, why_refused
 from devspec.graph._dry_run.edits.fields import with_fields
 from devspec.graph._dry_run.edits.objects import move_objects
@@ -137,11 +137,7 @@ class Pinner:
             if True in is_moved and not kinds:
                 plan.remarks.append(Remark(_ONLY_COMPILED))
         for alike in kinds:
-            old = table.device(alike[0])
-            # A malformed device name has no fields to keep, so the rule starts from an empty name.
-            table.set_devices(
-                alike, checked_length(self._rule(old if meaning_or_none(old) is not None else ""))
-            )
+            table.set_devices(alike, self._pinned_name(table.device(alike[0])))
         self._block_inheritance([node for node in inheritors if not is_moved[whole.groups.root(node)]])
         warnings = list(self._left_alone(held))
         compiled = [
@@ -160,6 +156,14 @@ class Pinner:
         warnings += self._unchecked({self._structure.order.form(alike[0]) for alike in kinds})
         plan.remarks += [*move_objects(self._structure), *map(Remark, warnings)]
         return plan
+
+    def _pinned_name(self, old: str) -> str:
+        """Returns the name `old` with the device's fields, and without those that the runtime cannot read."""
+        if fields := fields_of(old):
+            for start in (old, fields.to_string()):
+                if parse_or_none(new := checked_length(self._rule(start))):
+                    return new
+        return checked_length(self._rule(""))
 
     def _harms(self, moved: list[int], compiled_calls: list[int]) -> Iterator[str]:
         """Yields the reasons why the pinned model would not run as it did before.
