@@ -117,6 +117,8 @@ class EntryPoints:
             else self.collections.init_ops()
         )
         """The names that are listed as the init op, or None if the model has no such list."""
+        self.has_main_op = _INIT in definitions or "saved_model_main_op" in self.collections.by_key
+        """Whether the init op is listed elsewhere than in the collection `legacy_init_op`."""
         self.loading: dict[EntryPoint, FeedsAndFetches] = {}
         """The restore op and the init op, which a session's loader runs before any signature."""
         if restore_op := self.saver.get("restore_op_name"):

@@ -32,6 +32,7 @@ def lookup_faults(trial: Trial) -> Iterator[Fault]:
     """Yields a fault for each name that the loader needs, and that is absent or names the wrong thing."""
     structure, lookups = trial.structure, list(_lookups(trial))
     yield from _absent_names(trial)
+    yield from _init_tensors(trial)
     names = {name for lookup in lookups for side in lookup.names for name in side}
     tensors = {name: tensor_named(name) for name in names}
     rows = structure.table.rows_named(node for node, _ in tensors.values() if node)
@@ -104,6 +105,18 @@ def _absent_names(trial: Trial) -> Iterator[Fault]:
         yield Fault("init op", 0, f"The model lists {listed} where a loader needs exactly one.")
 
 
+def _init_tensors(trial: Trial) -> Iterator[Fault]:
+    """Yields a fault if the init op is a tensor, which raises when `get_init_op` tests it with `or`."""
+    entries = trial.structure.entries
+    # `legacy_init_op` is the last operand of that `or`, so only `tf.saved_model.load` goes on to test it.
+    if not entries.is_saved_model or (trial.loader.has_session and not entries.has_main_op):
+        return
+    for name in entries.init_ops or ():
+        if ":" in name:
+            what = f"is the tensor {shorten(name)}, but Python's loaders need an op"
+            yield Fault("init op", 0, f"The init op {what}. Export the model again with `tf.group` round it.")
+
+
 def _unusable(structure: Structure, name: str, row: int, port: int, is_fed: bool) -> str:
     """Returns what `name` asks for and why `Graph.as_graph_element` cannot give it, or "" if it can.
 
@@ -112,6 +125,8 @@ def _unusable(structure: Structure, name: str, row: int, port: int, is_fed: bool
     """
     if not name:
         return "a tensor whose name is empty"
+    if name.startswith("^"):
+        return f"{shorten(name)}, but only a node's input may start with '^'"
     if not row:
         return f"{shorten(tensor_named(name)[0])}, which is no node"
     if ":" not in name:
