@@ -6,7 +6,8 @@ import random
 import pytest
 
 from devspec import graph
-from testkit.text_nodes import function, number, op, read, saved_model, text, tf2_model
+from devspec.graph._ops.resource_ops import NAME_VARIABLE_TYPE
+from testkit.text_nodes import function, number, op, read, saved_model, text, tf2_model, variable
 from tests.graph.float_models import (
     BOTH,
     FLOATS,
@@ -81,6 +82,27 @@ def test_function_takes_an_output_by_its_name(failing_loaders, output, loaders):
     vector = op("k", "Const", dtype="FLOAT", value="tensor { tensor_shape { dim { size: 1 } } }")
     nodes = vector, op("u", "Unique", "k:output:0", T="FLOAT"), op("b", "Neg", f"u:{output}:0", T="FLOAT")
     assert failing_loaders(saved_model(X, of_floats("f", *nodes), calling("c", "f"), serve="c")) == loaders
+
+
+@pytest.mark.parametrize("user", sorted(NAME_VARIABLE_TYPE - {"VarHandleOp"}))
+@pytest.mark.parametrize(("held", "loaders"), [("FLOAT", NEITHER), ("DOUBLE", BOTH)])
+def test_variable_is_used_as_its_own_type(failing_loaders, user, held, loaders):
+    indices = {"Tindices": "INT32"} if user.startswith("Resource") else {}
+    inputs = "v" + (" i" if indices else "") + (" x" if "Assign" in user or "Scatter" in user else "")
+    nodes = op("v", "VarHandleOp", dtype=held), op("b", user, inputs, dtype="FLOAT", **indices)
+    data = saved_model(X, Y, op("i", "Placeholder", dtype="INT32"), *nodes, serve="y")
+    assert failing_loaders(data) == loaders
+    if loaders:
+        assert "uses the variable 'v' as float, but it holds double." in message_of(data)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "uncalled", "called"), [("FLOAT", NEITHER, NEITHER), ("HALF", PYTHON, BOTH)]
+)
+def test_variable_of_a_function_is_used_as_its_own_type(failing_loaders, dtype, uncalled, called):
+    callee = of_floats("f", variable("v"), op("b", "ReadVariableOp", "v:resource:0", dtype=dtype))
+    assert failing_loaders(saved_model(X, Y, callee, serve="y")) == uncalled
+    assert failing_loaders(saved_model(X, Y, callee, calling("c", "f"), serve="y")) == called
 
 
 def test_unknown_type_passes():

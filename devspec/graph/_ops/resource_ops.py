@@ -58,6 +58,12 @@ VARIABLE_READERS = PURE_READS | _ops(
     "VariableShape AssignAddVariableOp AssignSubVariableOp AssignAdd AssignSub"
 )
 """These fail if their variable has no value."""
+NAME_VARIABLE_TYPE = PURE_READS | _ops("""
+    VarHandleOp AssignVariableOp AssignAddVariableOp AssignSubVariableOp ResourceScatterUpdate
+    ResourceScatterAdd ResourceScatterSub ResourceScatterMul ResourceScatterDiv ResourceScatterMin
+    ResourceScatterMax
+""")
+"""The `dtype` of these is the type of their variable."""
 CONSTANT_TABLES = _ops("HashTable HashTableV2")
 ANONYMOUS_TABLE = "AnonymousHashTable"
 """This makes a new table each time that it runs, and the table lives only as long as its handle."""

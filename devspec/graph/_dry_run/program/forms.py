@@ -7,7 +7,7 @@ from devspec.graph._dry_run.program.messages import is_newer_type, type_numbers
 from devspec.graph._dry_run.program.order import Carries, Trait, Traits
 from devspec.graph._dry_run.program.wiring import Ports
 from devspec.graph._dry_run.setting import KNOWN_TYPES
-from devspec.graph._ops import cpu_limits, families, file_ops, passing
+from devspec.graph._ops import cpu_limits, families, file_ops, passing, resource_ops
 from devspec.graph._ops.kernels import Argument, Attributes, Kernel, OpDef, recorded_op
 
 _OPS_WITH_TRAIT = {
@@ -48,7 +48,9 @@ def ports_of(op: OpDef, given: Attributes) -> Ports:
     """Returns the tensors that an op takes and gives with these attributes, as `InOutTypesForNode` does."""
     attributes = op.defaults | given
     inputs = [_tensors(argument, attributes) for argument in op.inputs]
-    return Ports(inputs, {argument.name: _tensors(argument, attributes) for argument in op.outputs})
+    outputs = {argument.name: _tensors(argument, attributes) for argument in op.outputs}
+    held = "".join(attributes.get("dtype", ())) if op.name in resource_ops.NAME_VARIABLE_TYPE else ""
+    return Ports(inputs, outputs, type_numbers().get(held, 0))
 
 
 def _tensors(argument: Argument, attributes: Attributes) -> tuple[int, list[int]]:

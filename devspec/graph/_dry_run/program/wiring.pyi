@@ -18,6 +18,7 @@ class Ports:
         cls,
         inputs: list[tuple[int, list[int]]] | None = None,
         outputs: dict[str, tuple[int, list[int]]] | None = None,
+        held: int = ...,
     ) -> Self: ...
     @property
     def input_count(self) -> int: ...

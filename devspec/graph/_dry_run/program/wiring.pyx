@@ -14,6 +14,7 @@ cdef enum:
     # Types are the numbers of TensorFlow's `DataType`, in which a reference is its base type plus 100.
     UNKNOWN_TYPE = 0
     REFERENCE = 100
+    HELD = 256  # a variable's handle has the variable's type times this, added to its own type
 
 
 cdef struct Run:  # neighbouring tensors of one type. It starts where the previous run ends.
@@ -40,6 +41,7 @@ cdef class Ports:
     `inputs` has a pair for each input of the op, and `outputs` maps the name of each output to a pair. A pair
     is the number of tensors, or -1 if that is unknown, and a list of their types. A single type in the list
     holds for all the tensors. `input_count` and `output_count` are the totals, and may be -1 too.
+    `held` is the type of the variable whose handle is the op's first input, or else its first output.
     """
 
     cdef readonly int32_t input_count, output_count
@@ -48,7 +50,7 @@ cdef class Ports:
     cdef bytes _first_name
     cdef int32_t _first_count
 
-    def __cinit__(self, list inputs=None, dict outputs=None):
+    def __cinit__(self, list inputs=None, dict outputs=None, int held=UNKNOWN_TYPE):
         self._input_runs, self._output_runs = Buffer(), Buffer()
         self.input_count = self.output_count = UNKNOWN
         if inputs is None or outputs is None:
@@ -61,6 +63,9 @@ cdef class Ports:
                 self._first_name, self._first_count = name.encode("utf-8", "surrogateescape"), count
             self._outputs[name] = self.output_count, count
             self.output_count = _add_runs(self._output_runs, self.output_count, count, dtypes)
+        cdef Buffer runs = self._input_runs if inputs else self._output_runs
+        if runs.size:
+            (<Run*>runs.data).dtype += held * HELD
 
     cdef inline int _find(self, const char* name, int32_t port, int32_t* position) except -1:
         """Returns whether the op has an output called `name` that holds a tensor at index `port`.
@@ -184,7 +189,8 @@ def mistyped(NodeTable table not None, list ports not None, bytes declared not N
 
     Each is a tuple: (node, position of the input, source node, type given, type taken). The results of
     functions are checked as if they were nodes. `declared` has a byte for each row of the table, which for a
-    function's argument or result is its type.
+    function's argument or result is its type. If both ends of an edge know the type of the variable whose
+    handle it carries, those types are compared instead, as in `ValidateVariableResourceHandle`.
     """
     _check_ports(table, ports)
     if len(declared) < node_count(table):
@@ -202,6 +208,10 @@ def mistyped(NodeTable table not None, list ports not None, bytes declared not N
             if given == UNKNOWN:
                 break
             taken = types[row] if node.role == RESULT else _type_at((<Ports>ports[node.form])._input_runs, at)
+            if given < HELD or taken < HELD:
+                given, taken = given % HELD, taken % HELD
+            else:
+                given, taken = given // HELD, taken // HELD
             if given != taken and given != taken + REFERENCE and UNKNOWN_TYPE not in (given, taken):
                 found.append((row, at, first[at].source, given, taken))
                 break

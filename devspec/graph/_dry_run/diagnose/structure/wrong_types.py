@@ -112,6 +112,9 @@ def _describe_edge(
         if table.role(row) == Role.RESULT
         else f"takes {taken} as its input {position}"
     )
+    if table.op(source) == "VarHandleOp" and given != "resource":
+        variable = f"the variable {shorten(table.name(source))}"
+        return f"The {row_phrase(table, row)} uses {variable} as {taken}, but it holds {given}."
     message = f"The {row_phrase(table, row)} {needs}, but {shorten(table.name(source))} gives {given}."
     if is_frozen:
         message += (
