@@ -124,6 +124,14 @@ def test_result_of_the_wrong_type_stops_python_only_when_it_runs(failing_loaders
     assert "is declared as float, but 'i' gives int32" in message_of(run)
 
 
+@pytest.mark.parametrize(("result", "loaders"), [("a:output_ref:0", PYTHON), ("b:output:0", NEITHER)])
+def test_python_refuses_a_function_that_returns_a_reference(failing_loaders, result, loaders):
+    nodes = op("a", "Assign", "v:ref:0 x", T="FLOAT"), op("b", "Identity", "a:output_ref:0", T="FLOAT")
+    callee = of_floats("f", REFERENCE, *nodes, result=result)
+    assert failing_loaders(saved_model(X, callee, calling("c", "f"), serve="c")) == loaders
+    assert failing_loaders(tf2_model(X, Y, callee, serve="y")) == loaders
+
+
 @pytest.mark.parametrize(
     ("callee", "words"), [(TAKES_INTEGER, "which takes int32"), (GIVES_INTEGER, "which returns int32")]
 )

@@ -188,9 +188,11 @@ def mistyped(NodeTable table not None, list ports not None, bytes declared not N
     """Returns each node's first input whose type the node does not take, by TensorFlow's `TypesCompatible`.
 
     Each is a tuple: (node, position of the input, source node, type given, type taken). The results of
-    functions are checked as if they were nodes. `declared` has a byte for each row of the table, which for a
-    function's argument or result is its type. If both ends of an edge know the type of the variable whose
-    handle it carries, those types are compared instead, as in `ValidateVariableResourceHandle`.
+    functions are checked as if they were nodes, except that a reference never fits one. `declared` has a byte
+    for each row of the table, which for a function's argument or result is its type.
+
+    If both ends of an edge know the type of the variable whose handle it carries, those types are compared
+    instead, as in `ValidateVariableResourceHandle`.
     """
     _check_ports(table, ports)
     if len(declared) < node_count(table):
@@ -212,7 +214,9 @@ def mistyped(NodeTable table not None, list ports not None, bytes declared not N
                 given, taken = given % HELD, taken % HELD
             else:
                 given, taken = given // HELD, taken // HELD
-            if given != taken and given != taken + REFERENCE and UNKNOWN_TYPE not in (given, taken):
+            if given == taken + REFERENCE and node.role != RESULT:
+                continue
+            if given != taken and UNKNOWN_TYPE not in (given, taken):
                 found.append((row, at, first[at].source, given, taken))
                 break
     return found

@@ -65,11 +65,16 @@ def _mistyped_edges(trial: Trial) -> Iterator[Fault]:
         called = [structure.calls.scope_of.get(table.op(end), TOP_LEVEL) for end in (row, source)]
         if any(map(is_generic, (scope, *called))):
             continue
-        # Python's importer ignores the types that a function declares for its results.
-        is_result = table.role(row) == Role.RESULT
-        if is_result and scope in trial.loader.imported_by_python and scope not in trial.reached:
-            continue
         types = enum_name("DataType", given), enum_name("DataType", taken)
+        if table.role(row) == Role.RESULT:
+            by_python = scope in trial.loader.imported_by_python
+            if by_python and types[0].endswith("_ref"):  # as in `ValidateNonRefOutput`
+                what = "is a reference to a variable, which Python's loader refuses in a function"
+                yield Fault("reference result", row, f"The {row_phrase(table, row)} {what}.")
+                continue
+            # Python's importer ignores the types that a function declares for its results.
+            if types[0] == f"{types[1]}_ref" or (by_python and scope not in trial.reached):
+                continue
         is_frozen = _takes_variable(*types) and _is_constant(table, source)
         describe = functools.partial(_describe_edge, table, position, source, *types, is_frozen)
         yield Fault("frozen variable" if is_frozen else "edge type", row, describe)
