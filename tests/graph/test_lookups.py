@@ -217,3 +217,25 @@ def test_stock_type_specs_are_those_that_tensorflow_registers(tf):
     from tensorflow.python.framework.type_spec_registry import _NAME_TO_TYPE_SPEC
 
     assert {name for name in _NAME_TO_TYPE_SPEC if name.startswith("tf.")} == STOCK_TYPE_SPECS
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("kind", ["operator", "operator inside another type", "ragged tensor"])
+@pytest.mark.filterwarnings("ignore:Encoding a StructuredValue")
+def test_composite_tensor_in_a_tf1_signature(tf, tmp_path, kind):
+    v1, folder = tf.compat.v1, tmp_path / "model"
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [2])
+        composite = tf.linalg.LinearOperatorDiag(x)
+        if kind == "ragged tensor":
+            composite = tf.RaggedTensor.from_row_lengths(x, [2])
+        elif kind == "operator inside another type":
+
+            class Wrapper(tf.experimental.ExtensionType):
+                __name__ = "tests.Wrapper"
+                inner: tf.linalg.LinearOperatorDiag
+
+            composite = Wrapper(composite)
+        v1.saved_model.simple_save(session, str(folder), {"x": x}, {"y": -x, "z": composite})
+    real_loaders.assert_agrees_after(lambda meta_graph: None, tf, folder)
+    assert bool(graph.check(folder, loader="python")) == (kind == "operator")

@@ -36,11 +36,12 @@ _SUSPECT = re.compile(rb"\x08\x0c[\x12\x1a]")
 """Matches a binary `type_spec_class: REGISTERED_TYPE_SPEC`, and the tag of the spec's state or name."""
 
 
-def registered_type_specs(table: NodeTable, as_objects: bool) -> Iterator[str]:
+def registered_type_specs(table: NodeTable, as_objects: bool, nested: bool = True) -> Iterator[str]:
     """Yields the name of each class that Python's loader must find in TensorFlow's registry of type specs.
 
     `as_objects` says whether the model is loaded as TF2 objects. An `ExtensionType` is left out, because the
-    loader replaces one that it cannot find with an anonymous type.
+    loader replaces one that it cannot find with an anonymous type. Without `nested`, so is a spec inside
+    another.
     """
     pending = [
         parse(table.reader, body, message, f"an entry of {field}")
@@ -49,6 +50,7 @@ def registered_type_specs(table: NodeTable, as_objects: bool) -> Iterator[str]:
         if _SUSPECT.search(body) or b"type_spec_class_name" in body
     ]
     for fields in pending:
-        pending += [value for values in fields.values() for value in values if isinstance(value, dict)]
+        if nested or "type_state" not in fields:
+            pending += [value for values in fields.values() for value in values if isinstance(value, dict)]
         if last(fields, "type_spec_class", 0) in _REGISTERED:
             yield last(fields, "type_spec_class_name", "")

@@ -11,6 +11,7 @@ from devspec.graph._dry_run.loaders.trial import Trial
 from devspec.graph._dry_run.program.assets import listed_assets
 from devspec.graph._dry_run.program.entries import EntryPoint, Names, tensor_named
 from devspec.graph._dry_run.program.structure import Structure
+from devspec.graph._dry_run.program.type_specs import registered_type_specs
 from devspec.graph._model.table import TOP_LEVEL
 from devspec.graph._ops.kernels import recorded_op
 
@@ -33,6 +34,8 @@ def lookup_faults(trial: Trial) -> Iterator[Fault]:
     structure, lookups = trial.structure, list(_lookups(trial))
     yield from _absent_names(trial)
     yield from _init_tensors(trial)
+    if not trial.loader.has_session:
+        yield from _linear_operators(structure)
     names = {name for lookup in lookups for side in lookup.names for name in side}
     tensors = {name: tensor_named(name) for name in names}
     rows = structure.table.rows_named(node for node, _ in tensors.values() if node)
@@ -115,6 +118,16 @@ def _init_tensors(trial: Trial) -> Iterator[Fault]:
         if ":" in name:
             what = f"is the tensor {shorten(name)}, but Python's loaders need an op"
             yield Fault("init op", 0, f"The init op {what}. Export the model again with `tf.group` round it.")
+
+
+def _linear_operators(structure: Structure) -> Iterator[Fault]:
+    """Yields a fault for each type in a TF1 signature that `_get_element_from_tensor_info` cannot rebuild."""
+    for name in sorted(set(registered_type_specs(structure.table, as_objects=False, nested=False))):
+        if name.startswith("tf.linalg.LinearOperator"):
+            what = f"{shorten(name.removesuffix('Spec'))}, which Python's loader cannot rebuild"
+            yield Fault(
+                "operator", 0, f"A signature takes or returns a {what}. Export its tensors in its place."
+            )
 
 
 def _unusable(structure: Structure, name: str, row: int, port: int, is_fed: bool) -> str:
