@@ -164,6 +164,23 @@ def test_attribute_must_hold_a_base_type_of_this_release(failing_loaders, dtype)
     assert failing_loaders(saved_model(X, of_floats("f", node), calling("c", "f"), serve="c")) == PYTHON
 
 
+@pytest.mark.parametrize(("dtype", "is_allowed"), [("UINT8", True), ("BOOL", False)])
+def test_attribute_must_hold_a_type_that_the_op_allows(failing_loaders, dtype, is_allowed):
+    source = op("k", "Const", dtype=dtype)
+    idle = saved_model(X, Y, source, op("b", "Bitcast", "k", T=dtype, type="INT8"), serve="y")
+    assert failing_loaders(idle) == (NEITHER if is_allowed else BOTH)
+    if not is_allowed:
+        assert "bool' in its attribute T, which its op Bitcast does not allow." in message_of(idle)
+    nodes = (
+        op("k", "Cast", "x", SrcT="FLOAT", DstT=dtype),
+        op("b", "Bitcast", "k:y:0", T=dtype, type="INT8"),
+        op("o", "Cast", "b:output:0", SrcT="INT8", DstT="FLOAT"),
+    )
+    for result, loaders in (("o:y:0", BOTH), ("x", PYTHON)):
+        data = saved_model(X, of_floats("f", *nodes, result=result), calling("c", "f"), serve="c")
+        assert failing_loaders(data) == (NEITHER if is_allowed else loaders)
+
+
 def test_newer_type_names_the_release_and_not_a_missing_kernel():
     data = saved_model(X, Y, op("b", "Neg", "x", T="type: 40"), serve="y")
     data = data.replace(b'tags: "serve"', b'tags: "serve" tensorflow_version: "9.1.0"')

@@ -29,6 +29,7 @@ HEADER = """\
 #   needs     the attributes that have no default
 #   removed   the first version of graphs that may not use the op
 #   default   the default values of the attributes that matter to placement
+#   allows    the types that the op allows in an attribute, unless its CPU kernels take only those
 #   exempt    the op need not share a device with its resource and reference inputs
 #   stateful  the op has an effect besides its outputs
 #   xla       XLA can compile it, for a CPU and for a GPU alike, but for the attribute=types that follow
@@ -177,6 +178,17 @@ def argument(definition) -> str:
     return f"{'&' if definition.is_ref else ''}{text}{count}"
 
 
+def allowed_types(op, kernels: set[Kernel]) -> Iterator[str]:
+    """It leaves out what the CPU kernels already rule out. Only those are the same in every wheel."""
+    on_cpu = [dict(kernel.constraints) for kernel in kernels if kernel.device_type == "CPU"] or [{}]
+    of_arguments = {it.type_attr or it.type_list_attr for it in (*op.input_arg, *op.output_arg)}
+    for attribute in op.attr:
+        if attribute.name in of_arguments and attribute.allowed_values.list.type:
+            allowed = set(words_of(attribute.allowed_values))
+            if not all(allowed.issuperset(it.get(attribute.name, DTYPES.values())) for it in on_cpu):
+                yield setting(attribute.name, sorted(allowed))
+
+
 def op_lines(op, kernels: set[Kernel], is_exempt: bool, xla_types: dict | None) -> Iterator[str]:
     parts = [part for output in op.output_arg for part in deciding_parts(output.experimental_full_type)]
     is_host = any(FULL_TYPES[part.type_id] in HOST_TYPES for part in parts)
@@ -200,6 +212,8 @@ def op_lines(op, kernels: set[Kernel], is_exempt: bool, xla_types: dict | None) 
         yield f"removed {op.deprecation.version}"
     if defaults:
         yield " ".join(["default", *sorted(defaults)])
+    if allowed := list(allowed_types(op, kernels)):
+        yield " ".join(["allows", *allowed])
     if is_exempt:
         yield "exempt"
     if op.is_stateful:

@@ -60,6 +60,8 @@ class OpDef(NamedTuple):
     """The names of the attributes that have no default."""
     removed_in: int | None = None
     """The GraphDef version in which the op was removed, or None if it has not been."""
+    allowed: Attributes | None = None
+    """The dtypes that the op allows in a type attribute, unless its CPU kernels take only those."""
 
     @property
     def runs_nowhere(self) -> bool:
@@ -129,6 +131,7 @@ def _parse(name: str) -> OpDef:
         host_if_string=tuple(facts.get("host_if", ())),
         required=tuple(facts.get("needs", ())),
         removed_in=int(facts["removed"][0]) if "removed" in facts else None,
+        allowed=_attributes(facts["allows"]) if "allows" in facts else None,
     )
 
 

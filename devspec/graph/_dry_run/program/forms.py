@@ -179,11 +179,14 @@ class Form(Traits):
 
     @functools.cached_property
     def invalid_type(self) -> tuple[str, str] | None:
-        """The name and value of a type attribute that `AttrValueHasType` refuses, if the form has one."""
+        """The name and value of a type attribute that `ValidateAttrValue` refuses, if the form has one."""
+        allowed = (self.op and self.op.allowed) or {}
         for name, values in self.attributes.items():
             for value in values:
                 is_suspect = value.lstrip("-").isdigit() or value.endswith("_ref")
                 if is_suspect and not self.is_function and name in _type_attributes(self.name):
+                    return name, value
+                if name in allowed and value in type_numbers() and value not in allowed[name]:
                     return name, value
         return None
 

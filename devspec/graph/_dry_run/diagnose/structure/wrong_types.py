@@ -26,7 +26,7 @@ def wrong_types(trial: Trial) -> Iterator[Fault]:
 
 
 def _invalid_attributes(trial: Trial) -> Iterator[Fault]:
-    """Yields a fault for each node with a type attribute that is no base type of the recorded TensorFlow.
+    """Yields a fault for each node with a type attribute that is no base type, or that its op refuses.
 
     An import checks every node. In a session's functions, a node is checked only when its kernel is made.
     """
@@ -36,6 +36,8 @@ def _invalid_attributes(trial: Trial) -> Iterator[Fault]:
     def describe(row: int) -> str:
         name, dtype = invalid[table.form_number(row)]
         start = f"The {location_of(table, row)} has the type {shorten(dtype)} in its attribute {name}"
+        if dtype in type_numbers():
+            return f"{start}, which its op {table.op(row)} does not allow."
         if not is_newer_type(dtype):
             return f"{start}, which no attribute may hold."
         reason = newer_release(table) or " A newer release may have written the file."
