@@ -24,6 +24,7 @@ DeviceSpec().replace(task=[1])
 DeviceSpec().task = 1
 devspec.tf.DeviceSpec.from_string("/gpu:0").replace(tsk=1)
 devspec.tf.DeviceSpec().to_string().job
+devspec.tf.DeviceSpec().task = 1
 devspec.canonical_name(0)
 runtime.merge_names("", "", on_conflict="ignore")
 batch.canonical_names(["/gpu:0"], errors="ignore")

@@ -75,11 +75,17 @@ class DeviceSpec(_TheirSpec):  # type: ignore[misc]
     """An equal `devspec.DeviceSpec`, used for merging. It is None in a subclass, which may be mutable."""
 
     if TYPE_CHECKING:  # TensorFlow defines these, but without types
-        job: str | None
-        replica: int | None
-        task: int | None
-        device_type: str | None
-        device_index: int | None
+
+        @property
+        def job(self) -> str | None: ...
+        @property
+        def replica(self) -> int | None: ...
+        @property
+        def task(self) -> int | None: ...
+        @property
+        def device_type(self) -> str | None: ...
+        @property
+        def device_index(self) -> int | None: ...
 
         def to_string(self) -> str:
             """The canonical name."""
@@ -180,6 +186,13 @@ class DeviceSpecV1(_TheirSpecV1, DeviceSpec):  # type: ignore[misc]
     >>> spec.to_string()
     '/task:2/device:GPU:0'
     """
+
+    if TYPE_CHECKING:
+        job: str | None
+        replica: int | None
+        task: int | None
+        device_type: str | None
+        device_index: int | None
 
 
 _REPLACED: dict[type, type] = {DeviceSpec: _TheirSpec, DeviceSpecV1: _TheirSpecV1}
